@@ -1,6 +1,16 @@
 """Thin commands over `frauddesk.api`."""
 
-from frauddesk.cli import batch, comparing, desk, serving  # noqa: F401  (each adds its commands)
+from frauddesk.cli import (  # noqa: F401  (each adds its commands)
+    batch,
+    chain,
+    comparing,
+    desk,
+    graph,
+    monitoring,
+    refitting,
+    serving,
+    simulating,
+)
 from frauddesk.cli.app import app
 
 

@@ -10,10 +10,13 @@ from pydantic.fields import FieldInfo
 
 from frauddesk.config import Settings
 from frauddesk.config.analysis import Analysis
+from frauddesk.config.cluster import Cluster
 from frauddesk.config.comparing import Comparing, Tracking
 from frauddesk.config.learning import Learning
 from frauddesk.config.money import Capacity, Costs
+from frauddesk.config.network import Network
 from frauddesk.config.periods import Periods
+from frauddesk.config.refitting import Refitting
 from frauddesk.config.rules import Rules
 from frauddesk.config.section import Section
 from frauddesk.errors import InputError
@@ -24,6 +27,9 @@ _SECTIONS: dict[type[Section], str] = {
     Costs: "Money",
     Capacity: "Money",
     Learning: "Model",
+    Network: "Network",
+    Refitting: "Refits",
+    Cluster: "Spark",
     Comparing: "Comparison",
     Tracking: "Tracking",
     Rules: "Today's policy",

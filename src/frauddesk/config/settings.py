@@ -8,11 +8,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from frauddesk.config.analysis import Analysis
+from frauddesk.config.cluster import Cluster
 from frauddesk.config.comparing import Comparing, Tracking
 from frauddesk.config.learning import Learning
 from frauddesk.config.money import Capacity, Costs
+from frauddesk.config.network import Network
 from frauddesk.config.periods import Periods
 from frauddesk.config.reading import Reading
+from frauddesk.config.refitting import Refitting
 from frauddesk.config.rules import Rules
 from frauddesk.errors import InputError
 
@@ -20,7 +23,20 @@ CONFIG_NAME = "frauddesk.toml"
 CONFIG_VERSION = 1
 
 
-class Settings(Tracking, Comparing, Analysis, Rules, Learning, Capacity, Costs, Periods, Reading):
+class Settings(
+    Cluster,
+    Tracking,
+    Comparing,
+    Analysis,
+    Refitting,
+    Rules,
+    Network,
+    Learning,
+    Capacity,
+    Costs,
+    Periods,
+    Reading,
+):
     """Every setting of a run."""
 
     @property
@@ -60,7 +76,7 @@ def _read_config(path: Path) -> dict[str, Any]:
             "Upgrade frauddesk."
         )
     # Paths start at the config's folder, so that it works from any directory.
-    for name in stored.keys() & {"file", "labels"}:
+    for name in stored.keys() & {"file", "labels", "edges"}:
         value = stored[name]
         if isinstance(value, str):
             stored[name] = path.parent / Path(value).expanduser()

@@ -1,0 +1,1 @@
+"""Commands that investigate flows of money."""

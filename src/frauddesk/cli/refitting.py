@@ -1,0 +1,1 @@
+"""Commands that try a new model beside the one that serves."""

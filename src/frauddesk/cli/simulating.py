@@ -1,0 +1,1 @@
+"""`frauddesk chain simulate`."""
