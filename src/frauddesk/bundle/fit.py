@@ -60,9 +60,13 @@ def fit_bundle(
     *,
     with_rivals: bool,
     like: Fitted | None = None,
+    ruled: Ruled | None = None,
 ) -> Fitted:
-    """`like` is a fit with the same features and rules. It saves work and changes no result."""
-    ruled = like.ruled if like else apply_rules(dataset, audit, settings)
+    """`like` is a fit with the same features and rules. It saves work and changes no result.
+
+    `ruled` gives features that were computed elsewhere.
+    """
+    ruled = like.ruled if like else ruled or apply_rules(dataset, audit, settings)
     earlier = like.supervised if like and like.past.settings.only == settings.only else None
     dataset, plan, features, inputs = ruled.dataset, ruled.plan, ruled.features, ruled.inputs
     raw_ids = [name for name, feature in features.items() if feature in plan.raw_ids]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from frauddesk.arrays import Floats
 from frauddesk.data.outcomes import Outcomes
 from frauddesk.data.schema import Schema
 from frauddesk.data.timeline import Timeline
@@ -20,3 +21,4 @@ class Dataset:
     totals: dict[str, Any]  # `rows`, `frauds` and `amount` as read
     counts: dict[str, int]  # what happened while reading and joining, in words, to how often
     assumptions: tuple[str, ...]  # sentences for the top of the report
+    stands_for: Floats | None = None  # in a sample, how many transactions each row stands for

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from frauddesk.arrays import Bools, Ints, Labels
+from frauddesk.arrays import Bools, Floats, Ints, Labels
 
 FRAUD, LEGITIMATE, UNKNOWN = 1, 0, -1
 UNDATED = np.iinfo(np.int64).min
@@ -23,6 +23,8 @@ class OutcomeLog:
     sources: tuple[str, ...]
     # One per transaction: silence about it means nothing, as when it was declined.
     unknowable: Bools
+    # One per transaction: 1 over the chance that its outcome could be seen. None means all 1.
+    weight: Floats | None = None
 
     def last_moment(self, time: Ints) -> int:
         """The time of the last transaction or dated report."""
@@ -63,6 +65,7 @@ class Outcomes:
             known_at=log.known_at[kept],
             source=log.source[kept],
             unknowable=log.unknowable[first:],
+            weight=None if log.weight is None else log.weight[first:],
         )
         return Outcomes(later, self.time[first:], self.delay)
 
