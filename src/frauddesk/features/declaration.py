@@ -56,6 +56,12 @@ class Feature(BaseModel):
         return ()
 
     @property
+    def partition(self) -> tuple[str, ...] | None:
+        """The key by which rows can be split without changing its values: () if any split will
+        do, and None if it reads other entities' rows."""
+        return None
+
+    @property
     def levels(self) -> int:
         """How many known categories its values stand for; 0 for a number."""
         return 0
@@ -80,6 +86,10 @@ class RowFeature(Feature):
     @abstractmethod
     def compute(self, source: Fields) -> Values: ...
 
+    @property
+    def partition(self) -> tuple[str, ...] | None:
+        return ()
+
 
 class HistoryFeature(Feature):
     """A feature of an entity's past. Beyond the window, the entity is new again."""
@@ -96,6 +106,10 @@ class HistoryFeature(Feature):
     def key(self) -> tuple[str, ...]:
         """The columns that the sweep groups by."""
         return self.per
+
+    @property
+    def partition(self) -> tuple[str, ...] | None:
+        return self.key
 
     @property
     def length(self) -> int:
