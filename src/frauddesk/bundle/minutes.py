@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+import numpy as np
+
 from frauddesk.bundle.past import Past
 from frauddesk.bundle.record import FitRecord, Period
 from frauddesk.bundle.supervised import FEW_FRAUDS, Supervised
@@ -13,8 +15,8 @@ def supervised_record(past: Past, fit: Supervised) -> FitRecord:
     matured = past.outcomes.count_matured(past.cutoff) if past.outcomes else len(past)
     select = past.folds[0].rows.start if past.folds else matured
     calibrate = fit.selected_on[-1].rows.stop if fit.selected_on else select
-    labels = past.labels[fit.scored_rows]
-    labels = labels[labels != UNKNOWN]
+    scored = fit.scored_rows[past.labels[fit.scored_rows] != UNKNOWN]
+    rate = np.average(past.labels[scored], weights=past.weight[scored]) if len(scored) else None
     return FitRecord(
         regime="few labels" if fit.few_labels else "many labels",
         model=fit.choice.name,
@@ -23,9 +25,9 @@ def supervised_record(past: Past, fit: Supervised) -> FitRecord:
             *_period(past, "select", select, calibrate),
             *_period(past, "calibrate", calibrate, matured),
         ),
-        rows=int((past.labels != UNKNOWN).sum()),
+        rows=round(past.stands_for[past.labels != UNKNOWN].sum()),
         frauds=past.frauds,
-        calibration_fraud_rate=float(labels.mean()) if len(labels) else None,
+        calibration_fraud_rate=rate,
         candidates=fit.choice.candidates,
         features=fit.model.names,
         dropped_features=tuple(n for n in past.inputs.layout.names if n not in fit.model.names),
@@ -56,7 +58,8 @@ def _period(
         return ()
     frauds = int((past.labels[first:end] == FRAUD).sum()) if past.outcomes else None
     until = int(past.time[end]) if end < len(past) else past.cutoff
-    return (Period(name=name, start=past.time[first], end=until, rows=end - first, frauds=frauds),)
+    rows = round(past.stands_for[first:end].sum())
+    return (Period(name=name, start=past.time[first], end=until, rows=rows, frauds=frauds),)
 
 
 def _notes(past: Past, fit: Supervised) -> tuple[str, ...]:

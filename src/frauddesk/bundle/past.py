@@ -49,6 +49,8 @@ class Past:
         self.time = transactions.time[rows]
         self.day = transactions.clock.day(self.time)
         self.amount = None if transactions.amount is None else transactions.amount[rows]
+        sampled = dataset.stands_for
+        self.stands_for = np.ones(len(self.time)) if sampled is None else sampled[rows]
         self.ruling: Labels = np.full(len(self.time), NO_RULE, np.int8)
         self.spending_levels = frozenset(spending_levels)
         self._dataset = dataset
@@ -83,6 +85,13 @@ class Past:
     def labels(self) -> Labels:
         """The matured labels at the cutoff."""
         return self.matured(self.cutoff)
+
+    @cached_property
+    def weight(self) -> Floats:
+        """How many transactions each row's outcome speaks for: those that a sample left out, and
+        the declines like it that were not let through."""
+        seen = self.outcomes.log.weight if self.outcomes else None
+        return self.stands_for if seen is None else self.stands_for * seen[self.order]
 
     @cached_property
     def frauds(self) -> int:

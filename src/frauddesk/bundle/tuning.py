@@ -17,7 +17,9 @@ from frauddesk.policy.decide import Policy
 def calibrate(past: Past, fit: Supervised) -> Calibrator:
     labels = past.labels[fit.scored_rows]
     known = labels != UNKNOWN
-    return fit_calibrator(fit.scores[known], labels[known].astype(float), np.ones(known.sum()))
+    return fit_calibrator(
+        fit.scores[known], labels[known].astype(float), past.weight[fit.scored_rows[known]]
+    )
 
 
 def cost_policy(
@@ -31,10 +33,18 @@ def cost_policy(
     unruled = np.where(past.ruling == MUST_REVIEW, NO_REVIEW, past.ruling).astype(np.int8)
     learnt = {
         "bar": learn.saving_bar(
-            past.prices(rows), probability, past.day[rows], main, past.ruling[rows]
+            past.prices(rows),
+            probability,
+            past.day[rows],
+            main,
+            past.ruling[rows],
+            past.stands_for[rows],
         ),
         "threshold": learn.best_threshold(
-            past.prices(rows[known]), probability[known], past.labels[rows[known]].astype(float)
+            past.prices(rows[known]),
+            probability[known],
+            past.labels[rows[known]].astype(float),
+            past.weight[rows[known]],
         ),
         "unusual_bar": _unusual_bar(past, detectors, reserved, unruled) if team.reserved else 0.0,
     }
@@ -51,7 +61,7 @@ def capacity_policy(past: Past, detectors: RollingDetectors) -> Policy:
 def _team(past: Past, share: float) -> Policy:
     """The costs and capacity, with no bar yet."""
     settings, given = past.settings, past.settings.review_capacity
-    capacity = learn.default_capacity(past.day) if given is None else given
+    capacity = learn.default_capacity(past.day, past.stands_for) if given is None else given
     reserved = min(max(round(share * capacity), 1), capacity) if share else 0
     weekdays = settings.weekday_capacity
     return Policy(
@@ -61,10 +71,15 @@ def _team(past: Past, share: float) -> Policy:
 
 def _unusual_bar(past: Past, detectors: RollingDetectors, week: Ints, ruling: Labels) -> float:
     reviews = int(np.median(week[week > 0])) if week.any() else 0  # on a working day
-    recent = past.day[past.count_before(int(past.time[-1]) - WINDOW) :]
+    recent = slice(past.count_before(int(past.time[-1]) - WINDOW), None)
     scores = _scores_once(detectors)
-    rows, volume = slice(-len(scores), None), learn.median_day(recent)
-    return learn.unusualness_bar(scores, past.day[rows], reviews, volume, ruling[rows])
+    rows, volume = (
+        slice(-len(scores), None),
+        learn.median_day(past.day[recent], past.stands_for[recent]),
+    )
+    return learn.unusualness_bar(
+        scores, past.day[rows], reviews, volume, ruling[rows], past.stands_for[rows]
+    )
 
 
 @remembered

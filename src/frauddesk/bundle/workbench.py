@@ -115,7 +115,7 @@ class Workbench:
     def _downsampled(self, recipe: Recipe, moment: int, seed: int) -> Examples:
         """Drawn from all the rows, since the bench's own sample favours the difficult ones."""
         every = np.arange(len(self.past))
-        rows, fraud, weight = self._weighed(recipe, moment, every, np.ones(len(every)))
+        rows, fraud, weight = self._weighed(recipe, moment, every, self.past.weight)
         kept = balance.downsample(fraud, seed)
         inputs = self.past.inputs.rows(rows[kept])
         if self.detectors.name in recipe.names:

@@ -1,4 +1,7 @@
-"""Sets the capacity and the bars, from scores that were made out of time."""
+"""Sets the capacity and the bars, from scores that were made out of time.
+
+In a sample, `stands_for` says how many transactions each row stands for.
+"""
 
 import numpy as np
 
@@ -12,13 +15,14 @@ _BARS_TRIED = 60
 _FEWEST_DAYS = 7
 
 
-def median_day(day: Ints) -> float:
+def median_day(day: Ints, stands_for: Floats | None = None) -> float:
     """How many transactions a typical day with any has."""
-    return float(np.median(np.unique(day, return_counts=True)[1]))
+    sizes = np.bincount(day - day.min(), stands_for)
+    return float(np.median(sizes[sizes > 0]))
 
 
-def default_capacity(day: Ints) -> int:
-    return max(1, round(CAPACITY_SHARE * median_day(day)))
+def default_capacity(day: Ints, stands_for: Floats | None = None) -> int:
+    return max(1, round(CAPACITY_SHARE * median_day(day, stands_for)))
 
 
 def saving_bar(
@@ -27,6 +31,7 @@ def saving_bar(
     day: Ints,
     capacity: int | Ints,
     ruling: Labels | None = None,
+    stands_for: Floats | None = None,
 ) -> float:
     """The bar that saves most when replayed: too low, and small cases use up the day.
 
@@ -34,7 +39,8 @@ def saving_bar(
     """
     saving = unaided(prices, probability)[1]
     ruling = np.full(len(day), NO_RULE, np.int8) if ruling is None else ruling
-    wanted = wants_review(saving, 0, ruling)
+    wanted = np.flatnonzero(wants_review(saving, 0, ruling))
+    wanted = _in_full(wanted, stands_for)
     day, saving, ruling = day[wanted], saving[wanted], ruling[wanted]
     free = np.sort(saving[ruling == NO_RULE])
     if not len(free):
@@ -48,23 +54,38 @@ def saving_bar(
 
 
 def unusualness_bar(
-    unusualness: Floats, day: Ints, reviews: int, rows_a_day: float, ruling: Labels | None = None
+    unusualness: Floats,
+    day: Ints,
+    reviews: int,
+    rows_a_day: float,
+    ruling: Labels | None = None,
+    stands_for: Floats | None = None,
 ) -> float:
     """The score at which a typical day has about `reviews`, those that rules ask for included."""
     if ruling is not None:
         ruled = np.where(ruling == MUST_REVIEW, unusualness.max(), unusualness.min())
         unusualness = np.where(ruling == NO_RULE, unusualness, ruled)
     # Day by day where there are enough, or one wild day would idle the analysts on all others.
-    days = np.split(unusualness, np.flatnonzero(np.diff(day)) + 1)
-    days = days if len(days) >= _FEWEST_DAYS else [unusualness]
+    rows = _in_full(np.arange(len(day)), stands_for)
+    days = np.split(unusualness[rows], np.flatnonzero(np.diff(day[rows])) + 1)
+    days = days if len(days) >= _FEWEST_DAYS else [unusualness[rows]]
     return float(np.median([np.quantile(one, max(1 - reviews / rows_a_day, 0)) for one in days]))
 
 
-def best_threshold(prices: Prices, probability: Floats, fraud: Floats) -> float | None:
+def _in_full(rows: Ints, stands_for: Floats | None) -> Ints:
+    """Each of the rows as often as it stands for, with the fractions carried forward."""
+    if stands_for is None:
+        return rows
+    return rows.repeat(np.diff(np.rint(stands_for[rows].cumsum()), prepend=0).astype(int))
+
+
+def best_threshold(
+    prices: Prices, probability: Floats, fraud: Floats, weight: Floats | float = 1
+) -> float | None:
     """The cheapest probability from which to decline, with no reviews; 1 if it never pays."""
     if not fraud.any():
         return None
     approve, _, decline = prices.options(fraud)
     levels, level = np.unique(-probability, return_inverse=True)
-    saved = np.bincount(level, approve - decline).cumsum()
+    saved = np.bincount(level, (approve - decline) * weight).cumsum()
     return float(-levels[saved.argmax()]) if saved.max() > 0 else 1.0
