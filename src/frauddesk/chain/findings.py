@@ -1,0 +1,67 @@
+"""What screening reports about a transaction."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from frauddesk.chain.calls import Call, Transaction
+from frauddesk.chain.movements import Movement
+
+
+class Kind(StrEnum):
+    REENTRANCY = "reentrancy"
+    PRICE_MANIPULATION = "price_manipulation"
+    FLASH_LOAN = "flash_loan"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    kind: Kind
+    contract: str  # the one entered again, the one that acted on the price, or the lender
+    text: str
+    calls: dict[str, Call]  # the calls that show it, each under the part that it plays
+
+
+@dataclass(frozen=True, slots=True)
+class Screening:
+    transaction: Transaction
+    findings: list[Finding]
+    movements: list[Movement]
+    gains: dict[str, dict[str, int]]  # party, then asset, then amount
+
+    @property
+    def tx(self) -> str:
+        return self.transaction.id
+
+    @property
+    def alert(self) -> bool:
+        """A flash loan alone is context, and no alert."""
+        return any(finding.kind is not Kind.FLASH_LOAN for finding in self.findings)
+
+    @property
+    def kinds(self) -> list[str]:
+        return [kind.value for kind in Kind if any(own.kind is kind for own in self.findings)]
+
+    def as_json(self) -> dict[str, Any]:
+        """The transaction's line in the output of `frauddesk chain screen`."""
+        return {
+            "tx": self.tx,
+            "alert": self.alert,
+            "kinds": self.kinds,
+            "evidence": [self._evidence(finding) for finding in self.findings],
+            "gains": {
+                party: {asset: str(amount) for asset, amount in assets.items()}
+                for party, assets in self.gains.items()
+            },
+        }
+
+    def _evidence(self, finding: Finding) -> dict[str, Any]:
+        return {
+            "kind": finding.kind.value,
+            "contract": finding.contract,
+            "text": finding.text,
+            "calls": [
+                {"role": role, **self.transaction.describe(call)}
+                for role, call in finding.calls.items()
+            ],
+        }

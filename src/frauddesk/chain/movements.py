@@ -1,0 +1,140 @@
+"""What a transaction moves, read from its calls alone so that every trace form agrees."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from frauddesk.chain.calls import WORD, Call, CallType, Transaction
+
+NATIVE = "native"
+NOBODY = f"0x{0:040x}"  # sends what is minted, and receives what is burnt
+
+# The arguments that hold a token function's sender, receiver, amount and item number.
+_CALLER, _NOBODY, _ONE = -1, -2, -3
+_TRANSFERS: dict[str, tuple[int, int, int, int | None]] = {
+    "a9059cbb": (_CALLER, 0, 1, None),  # ERC-20 transfer
+    "23b872dd": (0, 1, 2, None),  # ERC-20 transferFrom
+    "4000aea0": (_CALLER, 0, 1, None),  # ERC-677 transferAndCall
+    "9bd9bbc6": (_CALLER, 0, 1, None),  # ERC-777 send
+    "62ad1b83": (0, 1, 2, None),  # ERC-777 operatorSend
+    "42842e0e": (0, 1, _ONE, 2),  # ERC-721 safeTransferFrom
+    "b88d4fde": (0, 1, _ONE, 2),  # the same, with data
+    "f242432a": (0, 1, 3, 2),  # ERC-1155 safeTransferFrom
+    "40c10f19": (_NOBODY, 0, 1, None),  # mint(address,uint256)
+    "9dc29fac": (0, _NOBODY, 1, None),  # burn(address,uint256)
+    "79cc6790": (0, _NOBODY, 1, None),  # burnFrom(address,uint256)
+}
+_ERC20 = ("a9059cbb", "23b872dd", "095ea7b3")  # transfer, transferFrom, approve
+_DEPOSIT, _WITHDRAW = "d0e30db0", "2e1a7d4d"
+# WETH and WBNB. Other wrappers are recognised when a transaction also uses them as tokens.
+_WRAPPED = {
+    "0xc02aaa39b223fe8d0a0e5c4f27ead9083c756cc2",
+    "0xbb4cdb9cbd36b01bd1cbaebf2de08d9173bc095c",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Movement:
+    call: int  # the index of the call that made it
+    asset: str  # `native`, a token's address, or address#number for an NFT
+    sender: str
+    receiver: str
+    amount: int | None  # in the asset's smallest unit; None if the trace doesn't say
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "call": self.call,
+            "asset": self.asset,
+            "from": self.sender,
+            "to": self.receiver,
+            "amount": None if self.amount is None else str(self.amount),
+        }
+
+
+def find_movements(tx: Transaction) -> list[Movement]:
+    """The movements that last, in the order of their calls."""
+    wrapping = wrappers(tx)
+    found: list[Movement] = []
+    # For each call, the token function that it runs in, through any delegate calls.
+    serving: dict[int | None, Call] = {}
+    for call in tx.calls:
+        if call.borrows_code and call.parent in serving:
+            serving[call.index] = serving[call.parent]
+        if call.reverted or call.borrows_code or call.type is CallType.STATICCALL:
+            continue
+        found.extend(_native(tx, call, wrapping))
+        if call.selector in _TRANSFERS:
+            outer, serving[call.index] = serving.get(call.parent), call
+            # Some tokens are a front that passes the same request on to a second contract.
+            if outer is None or outer.input != call.input:
+                found.extend(_token(call))
+    return [move for move in found if move.sender != move.receiver and move.amount != 0]
+
+
+def wrappers(tx: Transaction) -> set[str]:
+    """The contracts that swap the native coin for a token one for one, as WETH does."""
+    tokens = {call.to for call in tx.calls if call.selector in _ERC20 and not call.borrows_code}
+    found, unlike = set(), set()
+    for call in tx.calls:
+        if call.to in tokens and call.selector in (_DEPOSIT, _WITHDRAW) and not call.reverted:
+            (found if _wraps(tx, call) else unlike).add(call.to)
+    return (found - unlike) | _WRAPPED
+
+
+def _wraps(tx: Transaction, call: Call) -> bool:
+    made = list(tx.children(call))
+    while len(made) == 1 and made[0].borrows_code:
+        made = list(tx.children(made[0]))
+    if call.selector == _DEPOSIT:
+        return not made
+    return (
+        len(made) == 1
+        and (made[0].to, made[0].input) == (call.sender, b"")
+        and made[0].value in (None, call.argument(0))
+    )
+
+
+def _native(tx: Transaction, call: Call, wrapping: set[str]) -> Iterator[Movement]:
+    amount, unwraps = call.value, call.to in wrapping and call.selector == _WITHDRAW
+    wraps = call.to in wrapping and call.selector in ("", _DEPOSIT)
+    if amount is None and call.sender in wrapping and call.parent is not None:
+        asked = tx.calls[call.parent]
+        amount = asked.argument(0) if asked.selector == _WITHDRAW and not call.input else None
+    # A call that names no function is there to pay, even where the trace omits how much.
+    pays = wraps or (call.type is not CallType.CREATE and not call.input)
+    if call.to and (amount or (amount is None and pays)):
+        yield Movement(call.index, NATIVE, call.sender, call.to, amount)
+        if wraps:
+            yield Movement(call.index, call.to, call.to, call.sender, amount)
+    if unwraps and (amount := call.argument(0)):
+        yield Movement(call.index, call.to, call.sender, call.to, amount)
+
+
+def _token(call: Call) -> Iterator[Movement]:
+    *places, item = _TRANSFERS[call.selector]
+    fixed = {_CALLER: int(call.sender, 16), _NOBODY: 0, _ONE: 1}
+    sender, receiver, amount = (fixed[at] if at < 0 else call.argument(at) for at in places)
+    refused = call.selector in _ERC20 and call.output == bytes(WORD)
+    if refused or sender is None or receiver is None or amount is None:
+        return
+    asset = call.to if item is None else f"{call.to}#{call.argument(item)}"
+    yield Movement(call.index, asset, as_address(sender), as_address(receiver), amount)
+
+
+def as_address(word: int) -> str:
+    return f"0x{word % 2**160:040x}"
+
+
+def net_gains(movements: Iterable[Movement]) -> dict[str, dict[str, int]]:
+    """What each party ends up with, by asset, leaving out zeros and unknown amounts."""
+    totals: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for move in movements:
+        totals[move.sender][move.asset] -= move.amount or 0
+        totals[move.receiver][move.asset] += move.amount or 0
+    totals.pop(NOBODY, None)
+    return {
+        party: changed
+        for party, assets in totals.items()
+        if (changed := {asset: amount for asset, amount in assets.items() if amount})
+    }

@@ -1,0 +1,150 @@
+"""Reads parsed JSON from geth's `callTracer` or Parity's `trace_*` methods into call trees."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+from frauddesk.chain.calls import DEEPEST_CALL, Call, Transaction
+from frauddesk.chain.frames import BadFrame, geth_call, parity_call, quantity
+from frauddesk.errors import InputError
+
+_RECORD = (
+    'Record it with debug_traceTransaction and {"tracer": "callTracer"}, or trace_transaction.'
+)
+_HASH = re.compile(r"0x[0-9a-fA-F]{1,64}")
+_PRECOMPILES = frozenset(f"0x{number:040x}" for number in (*range(1, 0x12), 0x100))
+_WRAPPERS = 4  # a batch, a response, a block's list, and one transaction's entry in it
+
+
+def read_transactions(document: Any, source: str, name: str | None = None) -> list[Transaction]:
+    """The transactions in one parsed JSON document.
+
+    Messages call the document `source`. A transaction without a hash gets `name` as its id (by
+    default `source`), followed by `#` and its position if the document holds several.
+    """
+    found = list(_unwrap(document, source, None, _WRAPPERS))
+    name = name or source
+    return [
+        Transaction(tx or (name if len(found) == 1 else f"{name}#{position}"), calls, *block)
+        for position, (tx, calls, block) in enumerate(found)
+    ]
+
+
+_Found = tuple[str | None, list[Call], tuple[int | None, str | None]]
+
+
+def _unwrap(item: Any, where: str, tx: str | None, wrappers: int) -> Iterator[_Found]:
+    if wrappers < 0 or not isinstance(item, list | dict):
+        raise InputError(f"{where} is not a call trace. {_RECORD}")
+    if isinstance(item, list):
+        if item and isinstance(item[0], dict) and "action" in item[0]:
+            yield from _parity_transactions(item, where, tx)
+        else:
+            for position, entry in enumerate(item):
+                yield from _unwrap(entry, f"{where}, item {position}", None, wrappers - 1)
+        return
+    tx = _hash(item, where, "txHash") or _hash(item, where, "transactionHash") or tx
+    if "action" in item:
+        yield from _parity_transactions([item], where, tx)
+    elif "from" in item and "type" in item:
+        yield tx, _geth_tree(item, where), (None, None)
+    elif (inner := item.get("result", item.get("trace"))) is not None:
+        yield from _unwrap(inner, where, tx, wrappers - 1)
+    elif error := item.get("error"):
+        said = error.get("message") if isinstance(error, dict) else error
+        said = repr(said[:200]) if isinstance(said, str) else "no message"
+        raise InputError(f"{where} holds a node's error ({said}), not a trace. Trace it again.")
+    else:
+        raise InputError(f"{where} is not a call trace. {_RECORD}")
+
+
+def _hash(item: dict[str, Any], where: str, key: str) -> str | None:
+    if (text := item.get(key)) is None:
+        return None
+    if not isinstance(text, str) or not _HASH.fullmatch(text):
+        raise InputError(f"{where}: `{key}` must be a hash in hex, starting with 0x.")
+    return text.lower()
+
+
+def _geth_tree(root: dict[str, Any], where: str) -> list[Call]:
+    entered: list[tuple[int, Call]] = []
+    waiting: list[tuple[Any, int, int]] = [(root, 0, 0)]
+    path: list[int] = []
+    while waiting:
+        frame, depth, position = waiting.pop()
+        path[depth:] = [position]
+        try:
+            entered.append((depth, geth_call(frame)))
+            if not isinstance(children := frame.get("calls") or [], list):
+                raise BadFrame("`calls` must be a list")
+        except BadFrame as fault:
+            raise InputError(f"{where}, call {path[1:]}: {fault}. {_RECORD}") from None
+        waiting.extend((children[at], depth + 1, at) for at in reversed(range(len(children))))
+    return _link(entered, where)
+
+
+def _parity_transactions(entries: list[Any], where: str, tx: str | None) -> Iterator[_Found]:
+    # Entries with a hash may come in any order. Without one, each first call starts a transaction.
+    groups: dict[str | int, list[tuple[list[int], Call, int]]] = {}
+    blocks: dict[str | int, tuple[int | None, str | None]] = {}
+    started = 0
+    for number, entry in enumerate(entries):
+        place = f"{where}, trace {number}"
+        try:
+            if isinstance(entry, dict) and entry.get("type") == "reward":
+                continue
+            call, path = parity_call(entry)
+            started += not path
+            key = _hash(entry, place, "transactionHash") or started
+            if not path:
+                blocks[key] = quantity(entry, "blockNumber"), _hash(entry, place, "blockHash")
+        except BadFrame as fault:
+            raise InputError(f"{place}: {fault}. {_RECORD}") from None
+        groups.setdefault(key, []).append((path, call, number))
+    for key, group in groups.items():
+        group.sort(key=lambda traced: traced[0])
+        _check_whole(group, entries, where)
+        calls = _link([(len(path), call) for path, call, _ in group], where)
+        yield key if isinstance(key, str) else tx if len(groups) == 1 else None, calls, blocks[key]
+
+
+def _check_whole(group: list[tuple[list[int], Call, int]], entries: list[Any], where: str) -> None:
+    """A part of a transaction, as `trace_filter` gives, would pass for a harmless whole."""
+    for (earlier, _, _), (path, _, number) in pairwise(group):
+        if path == earlier:
+            raise InputError(f"{where}, trace {number}: this call is listed twice. Remove one.")
+    children = Counter(tuple(path[:-1]) for path, _, _ in group if path)
+    known = {tuple(path) for path, _, _ in group}
+    for path, _, number in group:
+        if tuple(path[:-1]) not in known:
+            raise InputError(f"{where}, trace {number}: the call above it is missing. {_RECORD}")
+        stated = entries[number].get("subtraces")
+        if isinstance(stated, int) and stated > children[tuple(path)]:
+            raise InputError(f"{where}, trace {number}: a call below it is missing. {_RECORD}")
+
+
+def _link(entered: list[tuple[int, Call]], where: str) -> list[Call]:
+    """Join calls, given with their depths in order of entry, into a tree."""
+    calls: list[Call] = []
+    running: list[Call] = []
+    for at, (depth, call) in enumerate(entered):
+        if depth > DEEPEST_CALL:
+            raise InputError(f"{where}: calls nest deeper than the EVM's limit of 1,024. {_RECORD}")
+        # Parity leaves out calls to precompiled contracts, so they are left out of every form.
+        is_leaf = at + 1 == len(entered) or entered[at + 1][0] <= depth
+        if depth and is_leaf and call.to in _PRECOMPILES and (call.borrows_code or not call.value):
+            continue
+        if len(running) > depth:
+            call.position = running[depth].position + 1
+        while len(running) > depth:
+            running.pop().end = len(calls)
+        call.index, call.depth = len(calls), depth
+        call.parent = running[-1].index if running else None
+        call.reverted = call.error is not None or (depth > 0 and running[-1].reverted)
+        calls.append(call)
+        running.append(call)
+    for call in running:
+        call.end = len(calls)
+    return calls
