@@ -25,6 +25,8 @@ class Answer:
     features: Matrix = field(repr=False, compare=False)  # in the order of `Bundle.features`
     shadow: bool = False
     base_value: float | None = None  # only once explained
+    # Of a would-be decline, if the bundle lets some through. It was, unless `decision` is decline.
+    let_through_chance: float | None = None
 
 
 def explained(bundle: Bundle, answer: Answer) -> Answer:

@@ -13,7 +13,10 @@ from frauddesk.store.database import wall_clock
 from frauddesk.store.sql import insert_rows
 from frauddesk.store.tables import decisions, review_days
 
-_PLAIN = ("model", "decision", "probability", "score", "explored", "partial_history", "shadow")
+_PLAIN = (
+    "model", "decision", "probability", "score", "explored", "partial_history", "shadow",
+    "let_through_chance",
+)  # fmt: skip
 _CLAIM = sa.text(
     "INSERT INTO review_days (day, pool, taken) VALUES (:day, :pool, 1) ON CONFLICT (day, pool) "
     "DO UPDATE SET taken = review_days.taken + 1 WHERE review_days.taken < :most RETURNING taken"
@@ -27,7 +30,7 @@ def save_answers(connection: sa.Connection, answers: Mapping[int, Answer]) -> No
         (
             seq, answer.model, answer.decision, answer.probability, answer.score,
             orjson.dumps(answer.reasons).decode(), answer.features.astype("<f4").tobytes(),
-            answer.explored, answer.partial_history, answer.shadow, now,
+            answer.explored, answer.partial_history, answer.shadow, now, answer.let_through_chance,
         )
         for seq, answer in answers.items()
     ]  # fmt: skip

@@ -47,6 +47,27 @@ decisions = Table(
     Column("partial_history", Boolean, nullable=False),
     Column("shadow", Boolean, nullable=False),
     Column("decided_at", BigInteger, nullable=False),  # by the wall clock
+    Column("let_through_chance", Double),  # of a would-be decline; null for any other
+)
+
+# What the challenger would have decided. See `store.challengers`.
+challenger_decisions = Table(
+    "challenger_decisions",
+    metadata,
+    Column("seq", Sequence, primary_key=True, autoincrement=False),  # of its transaction
+    Column("decision", Text, nullable=False),
+    Column("probability", Double),
+    Column("score", Double, nullable=False),
+    Column("explored", Boolean, nullable=False),
+    Column("crowded_out", Boolean, nullable=False),  # it wanted a review, but the day was full
+    Column("day", BigInteger, nullable=False),
+)
+
+let_through_days = Table(
+    "let_through_days",
+    metadata,
+    Column("day", BigInteger, primary_key=True, autoincrement=False),
+    Column("staked", BigInteger, nullable=False),  # in hundredths
 )
 
 review_days = Table(
