@@ -1,11 +1,13 @@
 """A run's features, with its rules and today's policy applied to every transaction."""
 
 import logging
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from frauddesk.arrays import Bools, Floats, Labels
+from frauddesk.arrays import Bools, Floats, Labels, Matrix
 from frauddesk.config import Settings
 from frauddesk.config.rules import RuleSetting
 from frauddesk.data.audit import Audit
@@ -64,8 +66,16 @@ class Ruled:
         return ruling_of([rule.setting.action for rule in rules], hits.T)
 
 
-def apply_rules(dataset: Dataset, audit: Audit, settings: Settings) -> Ruled:
-    """Check the rules, and only then compute the features and find each rule's hits."""
+def apply_rules(
+    dataset: Dataset,
+    audit: Audit,
+    settings: Settings,
+    elsewhere: Callable[[Sequence[Feature]], Matrix] | None = None,
+) -> Ruled:
+    """Check the rules, and only then compute the features and find each rule's hits.
+
+    A sample lacks its rows' history, so its features are computed `elsewhere`.
+    """
     score, decision, columns = _today_columns(dataset, settings)
     judged, audit = audit.excluded, _without(audit, columns, settings)
     plan = plan_features(dataset, audit, settings)
@@ -83,7 +93,8 @@ def apply_rules(dataset: Dataset, audit: Audit, settings: Settings) -> Ruled:
     log.info("Computing %d features", len(features))
     layout = Layout(names=tuple(features), levels=tuple(f.levels for f in plan.features))
     # No feature depends on a rule's decisions, so `score` and the service give the same values.
-    inputs = Inputs(compute(plan.features, dataset.transactions, dataset.outcomes), layout)
+    here = partial(compute, transactions=dataset.transactions, outcomes=dataset.outcomes)
+    inputs = Inputs((elsewhere or here)(plan.features), layout)
 
     by_name = {rule.name: rule for rule in settings.rules}
     hits = every.hits(dataset.transactions, slice(None), inputs)
@@ -104,7 +115,7 @@ def apply_rules(dataset: Dataset, audit: Audit, settings: Settings) -> Ruled:
         today_score=None if todays.reads("column") & set(columns) else score,
         today_decision=decision,
         blocked=blocked,
-        notes=_notes(applied),
+        notes=_notes(applied, sampled=dataset.stands_for is not None),
     )
 
 
@@ -179,7 +190,7 @@ def _judged(
     return applied, blocked
 
 
-def _notes(applied: tuple[AppliedRule, ...]) -> tuple[str, ...]:
+def _notes(applied: tuple[AppliedRule, ...], *, sampled: bool) -> tuple[str, ...]:
     notes = []
     if names := [quoted(rule.setting.name) for rule in applied if rule.unmeasurable]:
         subject, verb = ("rule", "is") if len(names) == 1 else ("rules", "are")
@@ -188,5 +199,6 @@ def _notes(applied: tuple[AppliedRule, ...]) -> tuple[str, ...]:
             "outcomes. That blocking stays on, and savings come on top of it."
         )
     if names := [quoted(rule.setting.name) for rule in applied if not rule.hits.any()]:
-        notes.append(f"No transaction matches {', '.join(names)}. Check the values' spelling.")
+        rows = "transaction of the sample" if sampled else "transaction"
+        notes.append(f"No {rows} matches {', '.join(names)}. Check the values' spelling.")
     return tuple(notes)

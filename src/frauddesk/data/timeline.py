@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 
 from frauddesk.arrays import Ints
-from frauddesk.config.durations import describe_duration
+from frauddesk.config.durations import describe_duration, parse_duration
+from frauddesk.config.periods import Periods
 from frauddesk.data.clock import Clock
 from frauddesk.data.delays import delay_curve
 from frauddesk.data.outcomes import UNDATED, OutcomeLog
+from frauddesk.data.rows.timing import read_moment
+from frauddesk.data.values.times import TimeFormat
 from frauddesk.errors import InputError
 
 TEST_SHARE = 0.2
@@ -30,6 +33,32 @@ class Timeline:
         return self.as_of + 1
 
 
+def timeline_of(
+    time: Ints,
+    log: OutcomeLog | None,
+    form: TimeFormat,
+    clock: Clock,
+    settings: Periods,
+    *,
+    hold_out: bool,
+    log_time: Ints | None = None,
+) -> Timeline:
+    """`settle_timeline`, with the moments that the settings name."""
+    as_of, test_from = settings.as_of, settings.test_from if hold_out else None
+    start = settings.train_from
+    return settle_timeline(
+        time,
+        log,
+        clock,
+        delay=parse_duration(settings.label_delay) if settings.label_delay else None,
+        as_of=read_moment("--as-of", as_of, form, clock, day_end=True) if as_of else None,
+        test_from=read_moment("--test-from", test_from, form, clock) if test_from else None,
+        hold_out=hold_out,
+        train_from=read_moment("--train-from", start, form, clock) if start else None,
+        log_time=log_time,
+    )
+
+
 def settle_timeline(
     time: Ints,
     log: OutcomeLog | None,
@@ -40,8 +69,14 @@ def settle_timeline(
     test_from: int | None,
     hold_out: bool,
     train_from: int | None = None,
+    log_time: Ints | None = None,
 ) -> Timeline:
-    """Fill in what the user left open. `time` is ascending; `hold_out` keeps a test period."""
+    """Fill in what the user left open. `time` is ascending; `hold_out` keeps a test period.
+
+    Where the log covers only some of the transactions, `log_time` has the times of those. `time`
+    is then only measured, indexed and searched, so it need not be in memory.
+    """
+    log_time = time if log_time is None else log_time
     if as_of is None:
         as_of = log.last_moment(time) if log else int(time[-1])
     end = as_of + 1
@@ -52,11 +87,11 @@ def settle_timeline(
         delay = None
     cutoff = _last_fifth(time, end - (delay or 0)) if fixed is None else fixed
     if log and estimated:
-        delay = _estimate_delay(log, time, cutoff)
+        delay = _estimate_delay(log, log_time, cutoff)
         # The default test period and the delay depend on each other; the cutoff only moves back.
         while fixed is None and (earlier := _last_fifth(time, end - delay)) < cutoff:
             cutoff = earlier
-            delay = _estimate_delay(log, time, cutoff)
+            delay = _estimate_delay(log, log_time, cutoff)
 
     timeline = Timeline(as_of, cutoff, delay, estimated, train_from)
     _check_rows(time, timeline, clock, hold_out)
