@@ -1,0 +1,64 @@
+"""The reference, as the bundle stores it."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from frauddesk.bundle.reference.usual import Usual
+
+Fault = Literal["empty", "stuck", "unseen", "large", "small"]
+
+
+class Symptom(BaseModel, frozen=True):
+    """The share of rows in which a column shows one sign of being broken."""
+
+    column: str
+    fault: Fault
+    median: float | None = None  # of its positive numbers, for `large` and `small`
+    feature: str | None = None  # for `unseen`, the one that lists the known values
+
+
+class Distribution(BaseModel, frozen=True):
+    """The share of rows that are missing, and then that are at most each cut or, for a category,
+    in each of the places that the cuts name."""
+
+    cuts: tuple[float, ...]
+    shares: tuple[Usual, ...]
+    median: float | None
+
+
+class Figure(BaseModel, frozen=True):
+    """A share or a rate, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+    evidence: float  # as many independent rows of a share, or events of a rate, would tell as much
+    bunch: float = 1  # how much of a rate's total tends to come at once
+
+
+class Performance(BaseModel, frozen=True):
+    source: Literal["backtest", "calibration"]
+    overall: dict[str, Figure]
+    undeclined: dict[str, Figure]  # what can still be measured once declines hide their outcomes
+
+
+class Reference(BaseModel, frozen=True):
+    start: int
+    end: int  # exclusive
+    age: int  # how far back the data went, in the middle of the period
+    hours: tuple[float, ...]  # the share of a day's transactions that have come by each hour's end
+    importance: dict[str, float]  # each feature's share
+    symptoms: tuple[tuple[Symptom, Usual], ...]
+    features: dict[str, Distribution]
+    ageing: tuple[str, ...]  # features that move with the age of the data alone
+    scores: Distribution | None
+    volume: Usual  # a count
+    # As the final model decides the period and, where there are any, as out-of-time scores do.
+    demand: tuple[Usual, ...]  # a count of the reviews asked for, whatever the capacity
+    alerts: tuple[Usual, ...]
+    declines: tuple[Usual, ...]
+    # The delays within which evenly rising shares of frauds were reported; empty if undated.
+    delays: tuple[int, ...]
+    large_fraud: float | None  # an amount that few frauds exceed
+    performance: Performance | None

@@ -1,0 +1,153 @@
+"""What decisions caught and cost, measured in one way for the reference and for later periods."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import betaincinv, gammaincinv
+
+from frauddesk.arrays import Bools, Floats, Ints, Labels
+from frauddesk.bundle.reference.model import Figure, Performance
+from frauddesk.bundle.reference.usual import rounded
+from frauddesk.config import Costs
+from frauddesk.data.schema import Schema
+from frauddesk.data.transactions import Transactions
+from frauddesk.features.declaration import key_columns
+from frauddesk.policy.prices import APPROVE, DECLINE, REVIEW, Prices
+
+_TAILS = np.array([0.025, 0.975])
+
+
+@dataclass(frozen=True)
+class Judged:
+    """Transactions whose outcomes are known, and what was decided on each."""
+
+    transactions: Transactions
+    schema: Schema
+    position: Ints
+    fraud: Bools
+    weight: Floats
+    decision: Labels
+    probability: Floats | None
+
+    def where(self, kept: Bools) -> "Judged":
+        return Judged(
+            self.transactions,
+            self.schema,
+            self.position[kept],
+            self.fraud[kept],
+            self.weight[kept],
+            self.decision[kept],
+            None if self.probability is None else self.probability[kept],
+        )
+
+
+def performance(
+    source: Literal["backtest", "calibration"], rows: Judged, costs: Costs, large: float | None
+) -> Performance:
+    undeclined = rows.where(rows.decision != DECLINE)
+    return Performance(
+        source=source,
+        overall=measure(rows, costs, large),
+        undeclined=measure(undeclined, costs, large),
+    )
+
+
+def measure(rows: Judged, costs: Costs, large: float | None) -> dict[str, Figure]:
+    """The figures that are defined. Those of fraud's amounts count none as more than `large`."""
+    if not len(rows.position):
+        return {}
+    telling = rows.where(rows.fraud | (rows.decision != APPROVE))
+    sums = _Sums(rows, telling)
+    fraud, decision = telling.fraud, telling.decision
+    alert, review = decision != APPROVE, decision == REVIEW
+    paid = None if rows.transactions.amount is None else rows.transactions.amount[telling.position]
+    money = fraud * (1.0 if paid is None else np.fmax(paid, 0))
+    stopped = np.select([decision == DECLINE, review], [1, costs.review_catch_rate], 0.0)
+    figures = {
+        "precision": sums.share(fraud * alert, alert),
+        "review_precision": sums.share(fraud * review, review),
+        "recall": sums.share(fraud * alert, fraud),
+        "fraud_rate": sums.rate(fraud),
+        "missed_rate": sums.rate(fraud * ~alert),
+    }
+    if large:
+        figures["fraud_amount"] = sums.rate(money.clip(max=large), large)
+        figures["missed_amount"] = sums.rate(money.clip(max=large) * ~alert, large)
+    if rows.probability is not None:
+        cost = Prices.of(paid, len(fraud), costs).cost(decision, fraud.astype(float))
+        figures["calibration"] = sums.rate(fraud, over=float(rows.probability @ rows.weight))
+        figures["money_stopped"] = sums.share(money * stopped, money)
+        figures["cost"] = sums.rate(cost, costs.review_cost + (large or costs.fraud_cost))
+    return {name: figure for name, figure in figures.items() if figure}
+
+
+def share_figure(share: float, evidence: float) -> Figure:
+    low, high = betaincinv(share * evidence + 0.5, (1 - share) * evidence + 0.5, _TAILS)
+    return _figure(share, low, high, evidence, 1)
+
+
+def entity_codes(transactions: Transactions, schema: Schema, position: Ints) -> list[Ints]:
+    """For each entity, a number for each row's key. A row without one stands alone."""
+    found = []
+    for column in dict.fromkeys(key_columns(parts)[0] for parts in schema.entities):
+        codes = transactions.columns.get_column(column).gather(position).rank("dense")
+        known = codes.cast(float).to_numpy()
+        alone = len(position) + 1 + np.arange(len(position))
+        found.append(np.where(np.isnan(known), alone, known).astype(np.int64))
+    return found
+
+
+class _Sums:
+    """Sums over the frauds and alerts, whose variance is that of the rows, of whole days or of
+    whole entities, whichever is largest."""
+
+    def __init__(self, rows: Judged, telling: Judged) -> None:
+        transactions = rows.transactions
+        day = transactions.clock.day(transactions.time[rows.position])
+        self._traffic = np.bincount(day - day.min(), rows.weight)
+        self._day = transactions.clock.day(transactions.time[telling.position]) - day.min()
+        self._weight = telling.weight
+        entities = entity_codes(transactions, rows.schema, telling.position)
+        self._units = [*entities, np.arange(len(telling.position))]
+
+    def share(self, part: Floats | Bools, whole: Floats | Bools) -> Figure | None:
+        sizes = whole * self._weight
+        if not (total := sizes.sum()):
+            return None
+        share = min(float(part @ self._weight / total), 1)
+        surplus = part * self._weight - share * sizes
+        variance = max(_squares(unit, surplus) for unit in (*self._units, self._day)) / total**2
+        # Where nearly all rows agree, the surplus is too small to show how they bunch.
+        most = total**2 / _squares(self._units[0 if min(share, 1 - share) < 0.1 else -1], sizes)
+        return share_figure(share, min(share * (1 - share) / variance, most) if variance else most)
+
+    def rate(
+        self, values: Floats | Bools, size: float = 1, over: float | None = None
+    ) -> Figure | None:
+        """Per transaction, or over another total. `size` is an event's, if there were none."""
+        over = self._traffic.sum() if over is None else over
+        if not over:
+            return None
+        weighted = values * self._weight
+        bunch = size
+        if total := float(weighted.sum()):
+            daily = np.bincount(self._day, weighted, len(self._traffic))
+            surplus = daily - total * self._traffic / self._traffic.sum()
+            bunch = max(surplus @ surplus, *(_squares(u, weighted) for u in self._units)) / total
+        low, high = gammaincinv(total / bunch + np.array([0.5, 1]), _TAILS) * bunch / over
+        return _figure(total / over, low, high, total / bunch, bunch)
+
+
+def _squares(unit: Ints, values: Floats) -> float:
+    return float(np.square(np.bincount(unit, values)).sum())
+
+
+def _figure(value: float, low: float, high: float, evidence: float, bunch: float) -> Figure:
+    return Figure(
+        value=rounded(value, 4),
+        low=rounded(min(low, value), 4),
+        high=rounded(max(high, value), 4),
+        evidence=rounded(evidence),
+        bunch=rounded(bunch),
+    )

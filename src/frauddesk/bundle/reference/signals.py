@@ -1,0 +1,101 @@
+"""What is counted in each row, in the same way for the reference and for new transactions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from frauddesk.arrays import Bools, Floats, Ints
+from frauddesk.bundle.reference.model import Symptom
+from frauddesk.config.durations import DAY, HOUR
+from frauddesk.data.schema import Schema
+from frauddesk.data.transactions import Transactions
+from frauddesk.features import Feature
+from frauddesk.features.declaration import RowFeature, window_length
+from frauddesk.models.inputs import Inputs
+
+MEMORY = 14 * DAY  # a value that did not occur within this time is unseen
+FAR = 20  # times the median, or a part of it
+FULL = 0.9  # of a look-back or of a day, which is as good as all of it
+_GAP = 4 * DAY  # without a transaction: longer than a holiday weekend
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some of the transactions, in order, with their features."""
+
+    transactions: Transactions
+    schema: Schema
+    position: Ints
+    inputs: Inputs
+
+    def feature(self, name: str) -> Floats:
+        return self.inputs.x[:, self.inputs.layout.names.index(name)].astype(float)
+
+    def column(self, name: str) -> pl.Series:
+        if name == self.schema.amount and self.transactions.amount is not None:
+            return pl.Series(self.transactions.amount[self.position], nan_to_null=True)
+        return self.transactions.columns.get_column(name).gather(self.position)
+
+    def showing(self, symptom: Symptom, features: Mapping[str, Feature]) -> tuple[Bools, Bools]:
+        """Which rows show the symptom, and which could."""
+        values = self.column(symptom.column)
+        filled = values.is_not_null().to_numpy()
+        if symptom.fault == "empty":
+            return ~filled, np.ones(len(filled), bool)
+        if symptom.fault == "stuck":
+            return (values == values.forward_fill().shift()).fill_null(False).to_numpy(), filled
+        if symptom.median is not None:
+            size = values.to_numpy() / symptom.median
+            return (size > FAR if symptom.fault == "large" else size < 1 / FAR), filled
+        if symptom.feature:
+            return self.feature(symptom.feature) == features[symptom.feature].levels, filled
+        remembered = coverage(self.transactions.time, self.time, MEMORY) >= FULL
+        return self._is_unseen(symptom.column), filled & remembered
+
+    @property
+    def time(self) -> Ints:
+        return self.transactions.time[self.position]
+
+    def _is_unseen(self, name: str) -> Bools:
+        first = self.transactions.count_before(int(self.time[0]) - MEMORY)
+        recent = slice(first, int(self.position[-1]) + 1)
+        values = self.transactions.columns.get_column(name)[recent]
+        frame = pl.DataFrame({"value": values, "time": self.transactions.time[recent]})
+        since = frame.select(pl.col("time").diff().over("value")).to_series()
+        return (since > MEMORY).fill_null(True).to_numpy()[self.position - first]
+
+
+def in_parts(values: Floats, cuts: Sequence[float], is_category: bool) -> list[Bools]:
+    """The rows behind each share of a `Distribution`."""
+    return [np.isnan(values), *(values == cut if is_category else values <= cut for cut in cuts)]
+
+
+def look_back(feature: Feature) -> int:
+    return (
+        0 if isinstance(feature, RowFeature) else window_length(getattr(feature, "window", "90d"))
+    )
+
+
+def coverage(time: Ints, moments: Ints, length: int) -> Floats:
+    """How much of the look-back before each moment lies within the data, and in no gap of it."""
+    if not length:
+        return np.ones(len(moments))
+    gaps = np.flatnonzero(np.diff(time) > _GAP)
+    begins, ends = np.append(time[0], time[gaps + 1]), np.append(time[gaps], time[-1])
+    edges = np.column_stack([begins, ends]).ravel()
+    covered = np.column_stack([np.zeros(len(ends)), ends - begins]).ravel().cumsum()
+    return (
+        np.interp(moments, edges, covered) - np.interp(moments - length, edges, covered)
+    ) / length
+
+
+def whole_days(local: Ints, hours: Sequence[float]) -> Bools:
+    """For each day from the first local time to the last, whether the data holds all of it."""
+    passed = np.append(0, hours)
+    first, last = local.min(), local.max()
+    share = np.ones(last // DAY - first // DAY + 1)
+    share[-1] = passed[last % DAY // HOUR + 1]
+    share[0] -= passed[first % DAY // HOUR]
+    return share >= FULL

@@ -1,0 +1,144 @@
+"""A daily share as it usually is: its level by weekday, and how much it varies."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from frauddesk.arrays import Bools, Floats, Ints
+from frauddesk.policy.week import weekday_of
+
+# A count is a share of this many chances, so that counts and shares need only one method.
+CHANCES = 1e9
+_PRIOR_DAYS = 6  # the weight of the assumed variation, which matters in a short reference
+_ASSUMED_VARIATION = 0.1  # of the level, from day to day
+_WILD = 5  # standard deviations, beyond which a day was an incident and is not the norm
+_LEAST_PERSISTENCE = 0.1
+
+
+def rounded(value: float, figures: int = 3) -> float:
+    return float(f"{value:.{figures}g}")
+
+
+def angle(share: Floats) -> Floats:
+    """The scale on which a share of n rows has the variance 1/n, whatever its level."""
+    return 2 * np.arcsin(np.sqrt(share.clip(0, 1)))
+
+
+@dataclass(frozen=True)
+class Daily:
+    """A part and its whole for each of some consecutive days."""
+
+    day: Ints
+    part: Floats
+    whole: Floats
+    thinning: float = 1  # how many times the variance of sampling is that of all the rows
+
+    def only(self, days: Bools) -> Self:
+        return type(self)(self.day, self.part * days, self.whole * days, self.thinning)
+
+
+class Calendar:
+    """Adds up rows by day. In a sample, `weight` says how many each row stands for."""
+
+    def __init__(self, day: Ints, weight: Floats | None = None) -> None:
+        self.days = np.arange(day.min(), day.max() + 1)
+        self.place = day - self.days[0]
+        self._weight = np.ones(len(day)) if weight is None else weight
+        self.rows = self.sum(np.ones(len(day)))
+
+    def sum(self, values: Floats | Bools) -> Floats:
+        return np.bincount(self.place, self._weight * values, len(self.days)).astype(float)
+
+    def share(self, flag: Bools, among: Bools | None = None) -> Daily:
+        if among is None:
+            return Daily(self.days, self.sum(flag), self.rows, self._thinning(flag))
+        return Daily(self.days, self.sum(flag & among), self.sum(among), self._thinning(flag))
+
+    def count(self, flag: Bools) -> Daily:
+        return Daily(self.days, self.sum(flag), (self.rows > 0) * CHANCES, self._thinning(flag))
+
+    def _thinning(self, flag: Bools) -> float:
+        weight = self._weight[flag] if flag.any() else self._weight
+        return float(np.square(weight).sum() / weight.sum())
+
+
+class Usual(BaseModel, frozen=True):
+    levels: tuple[float, ...]  # from Monday to Sunday, or one for every day
+    spread: float  # a day's standard deviation, as an `angle`
+    persistence: float  # the part of a day's variance that lasts for days on end
+    whole: float  # of a typical day
+    days: int
+
+    @classmethod
+    def assumed(cls, level: float, whole: float, bunch: float) -> Self:
+        """For a level that was not measured, whose rows come about `bunch` at a time."""
+        spread = np.sqrt(bunch / whole + _ASSUMED_VARIATION**2 * level)
+        return cls(levels=(level,), spread=spread, persistence=0.3, whole=whole, days=30)
+
+    @classmethod
+    def of(cls, daily: Daily) -> Self | None:
+        seen = daily.whole > 0
+        if not seen.any():
+            return None
+        weekday, whole = weekday_of(daily.day[seen]), daily.whole[seen]
+        chance = float(np.mean(1 / whole))
+        share = _tamed(daily.part[seen] / whole, chance * daily.thinning)
+        mean = float(np.average(share, weights=whole))
+        levels, freedom = _weekly(share, weekday, mean)
+        level = np.broadcast_to(levels, 7)[weekday]
+        surprise = (share - level) / np.sqrt(max(mean * (1 - mean), 1e-30))
+        squares = float(surprise @ surprise)
+        measured = max(squares / max(freedom, 1) - chance * (daily.thinning - 1), chance)
+        assumed = 2 * chance + _ASSUMED_VARIATION**2 * min(mean, 1 - mean)
+        variance = (freedom * measured + _PRIOR_DAYS * assumed) / (freedom + _PRIOR_DAYS)
+        lasting = sum(surprise[lag:] @ surprise[:-lag] for lag in (1, 2, 3)) / 3
+        persistence = lasting / max(freedom * measured, 1e-30)
+        return cls(
+            levels=tuple(rounded(one, 4) for one in levels),
+            spread=rounded(np.sqrt(variance)),
+            persistence=rounded(min(max(persistence, _LEAST_PERSISTENCE), 1), 2),
+            whole=rounded(1 / chance),
+            days=len(share),
+        )
+
+    @property
+    def level(self) -> float:
+        return float(np.mean(self.levels))
+
+    @property
+    def freedom(self) -> int:
+        return self.days - len(self.levels) + _PRIOR_DAYS
+
+    def on(self, day: Ints) -> Floats:
+        return np.broadcast_to(np.array(self.levels), 7)[weekday_of(day)]
+
+    def variance(self, days: int, whole: Floats) -> Floats:
+        """Of the angle over a run of days. More rows than usual do not make it any smaller."""
+        passing = np.maximum(1 / days, self.whole / np.maximum(whole, 1e-9))
+        lasting = self.persistence + len(self.levels) / (self.days * min(days, len(self.levels)))
+        variance: Floats = self.spread**2 * (lasting + (1 - self.persistence) * passing)
+        return variance
+
+
+def _tamed(share: Floats, chance: float) -> Floats:
+    """An outage in the reference must not make the next one look ordinary."""
+    angles = angle(share)
+    middle = np.median(angles)
+    scale = max(1.5 * float(np.median(np.abs(angles - middle))), 1.5 * np.sqrt(chance))
+    tamed: Floats = np.sin(angles.clip(middle - _WILD * scale, middle + _WILD * scale) / 2) ** 2
+    return tamed
+
+
+def _weekly(share: Floats, weekday: Ints, mean: float) -> tuple[Floats, int]:
+    """A level for each weekday where they clearly differ, and the degrees of freedom left."""
+    seen = np.bincount(weekday, minlength=7)
+    if (seen >= 2).sum() >= 5:
+        levels = np.where(seen > 0, np.bincount(weekday, share, 7) / np.maximum(seen, 1), mean)
+        freedom = len(share) - np.count_nonzero(seen)
+        within = np.square(share - levels[weekday]).sum() / freedom
+        between = np.square(levels[weekday] - mean).sum() / (np.count_nonzero(seen) - 1)
+        if between > 4 * within:
+            return levels, int(freedom)
+    return np.array([mean]), len(share) - 1

@@ -1,0 +1,1 @@
+"""Whether a model is still fit for the traffic that it meets."""
