@@ -1,7 +1,7 @@
 """A transaction as a tree of calls, whichever client recorded it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -32,23 +32,25 @@ class Call:
     index: int = 0  # in `Transaction.calls`
     end: int = 0  # the index after its last descendant
     parent: int | None = None
+    caller: int | None = None  # as `parent`, but passing over delegate calls
     position: int = 0  # among its parent's children
     depth: int = 0
     reverted: bool = False  # it failed, or a call above it did
+    selector: str = field(init=False)  # the function's four bytes in hex, if one is named
+    borrows_code: bool = field(init=False)  # the code at `to` runs on the sender's own account
 
-    @property
-    def borrows_code(self) -> bool:
-        """Whether the code at `to` runs on the sender's own storage and balance."""
-        return self.type in (CallType.DELEGATECALL, CallType.CALLCODE)
-
-    @property
-    def selector(self) -> str:
-        """The function's four bytes in hex, or nothing if no function is named."""
-        return "" if self.type is CallType.CREATE or len(self.input) < 4 else self.input[:4].hex()
+    def __post_init__(self) -> None:
+        named = len(self.input) >= 4 and self.type is not CallType.CREATE
+        self.selector = self.input[:4].hex() if named else ""
+        self.borrows_code = self.type in (CallType.DELEGATECALL, CallType.CALLCODE)
 
     def holds(self, index: int) -> bool:
         """Whether the call at `index` is this one or runs inside it."""
         return self.index <= index < self.end
+
+    def names(self, address: str) -> bool:
+        """Whether an address is among the first arguments."""
+        return bytes.fromhex(address[2:]) in self.input[: 4 + 128 * WORD]
 
     def argument(self, position: int) -> int | None:
         word = self.input[4 + WORD * position : 4 + WORD * (position + 1)]
@@ -73,6 +75,10 @@ class Transaction:
         while index < call.end:
             yield self.calls[index]
             index = self.calls[index].end
+
+    def caller(self, call: Call) -> Call | None:
+        """The call that entered the account which made this one."""
+        return None if call.caller is None else self.calls[call.caller]
 
     def path(self, call: Call) -> list[int]:
         """Which child to take at each level to reach a call, as in Parity's `traceAddress`."""

@@ -5,28 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from frauddesk.chain import interfaces as abi
 from frauddesk.chain.calls import WORD, Call, CallType, Transaction
 
 NATIVE = "native"
 NOBODY = f"0x{0:040x}"  # sends what is minted, and receives what is burnt
 
-# The arguments that hold a token function's sender, receiver, amount and item number.
-_CALLER, _NOBODY, _ONE = -1, -2, -3
-_TRANSFERS: dict[str, tuple[int, int, int, int | None]] = {
-    "a9059cbb": (_CALLER, 0, 1, None),  # ERC-20 transfer
-    "23b872dd": (0, 1, 2, None),  # ERC-20 transferFrom
-    "4000aea0": (_CALLER, 0, 1, None),  # ERC-677 transferAndCall
-    "9bd9bbc6": (_CALLER, 0, 1, None),  # ERC-777 send
-    "62ad1b83": (0, 1, 2, None),  # ERC-777 operatorSend
-    "42842e0e": (0, 1, _ONE, 2),  # ERC-721 safeTransferFrom
-    "b88d4fde": (0, 1, _ONE, 2),  # the same, with data
-    "f242432a": (0, 1, 3, 2),  # ERC-1155 safeTransferFrom
-    "40c10f19": (_NOBODY, 0, 1, None),  # mint(address,uint256)
-    "9dc29fac": (0, _NOBODY, 1, None),  # burn(address,uint256)
-    "79cc6790": (0, _NOBODY, 1, None),  # burnFrom(address,uint256)
-}
-_ERC20 = ("a9059cbb", "23b872dd", "095ea7b3")  # transfer, transferFrom, approve
-_DEPOSIT, _WITHDRAW = "d0e30db0", "2e1a7d4d"
+_MOVING = abi.TRANSFERS | abi.SUPPLY
 # WETH and WBNB. Other wrappers are recognised when a transaction also uses them as tokens.
 _WRAPPED = {
     "0xc02aaa39b223fe8d0a0e5c4f27ead9083c756cc2",
@@ -64,20 +49,33 @@ def find_movements(tx: Transaction) -> list[Movement]:
         if call.reverted or call.borrows_code or call.type is CallType.STATICCALL:
             continue
         found.extend(_native(tx, call, wrapping))
-        if call.selector in _TRANSFERS:
+        if call.selector in _MOVING:
             outer, serving[call.index] = serving.get(call.parent), call
             # Some tokens are a front that passes the same request on to a second contract.
             if outer is None or outer.input != call.input:
                 found.extend(_token(call))
+        elif call.selector in (abi.ON_ERC721, abi.ON_ERC1155) and call.argument(1) == 0:
+            # Only its receiver's hook shows that an NFT was minted, which `mint` took for an amount.
+            minting = serving.get(call.parent)
+            if (
+                minting
+                and minting.selector in abi.SUPPLY
+                and found
+                and found[-1].call == minting.index
+            ):
+                found.pop()
+            amount = 1 if call.selector == abi.ON_ERC721 else call.argument(3)
+            item = f"{call.sender}#{call.argument(2)}"
+            found.append(Movement(call.index, item, NOBODY, call.to, amount))
     return [move for move in found if move.sender != move.receiver and move.amount != 0]
 
 
 def wrappers(tx: Transaction) -> set[str]:
     """The contracts that swap the native coin for a token one for one, as WETH does."""
-    tokens = {call.to for call in tx.calls if call.selector in _ERC20 and not call.borrows_code}
+    tokens = {call.to for call in tx.calls if call.selector in abi.ERC20 and not call.borrows_code}
     found, unlike = set(), set()
     for call in tx.calls:
-        if call.to in tokens and call.selector in (_DEPOSIT, _WITHDRAW) and not call.reverted:
+        if call.to in tokens and call.selector in (abi.DEPOSIT, abi.WITHDRAW) and not call.reverted:
             (found if _wraps(tx, call) else unlike).add(call.to)
     return (found - unlike) | _WRAPPED
 
@@ -86,7 +84,7 @@ def _wraps(tx: Transaction, call: Call) -> bool:
     made = list(tx.children(call))
     while len(made) == 1 and made[0].borrows_code:
         made = list(tx.children(made[0]))
-    if call.selector == _DEPOSIT:
+    if call.selector == abi.DEPOSIT:
         return not made
     return (
         len(made) == 1
@@ -96,11 +94,11 @@ def _wraps(tx: Transaction, call: Call) -> bool:
 
 
 def _native(tx: Transaction, call: Call, wrapping: set[str]) -> Iterator[Movement]:
-    amount, unwraps = call.value, call.to in wrapping and call.selector == _WITHDRAW
-    wraps = call.to in wrapping and call.selector in ("", _DEPOSIT)
+    amount, unwraps = call.value, call.to in wrapping and call.selector == abi.WITHDRAW
+    wraps = call.to in wrapping and call.selector in ("", abi.DEPOSIT)
     if amount is None and call.sender in wrapping and call.parent is not None:
         asked = tx.calls[call.parent]
-        amount = asked.argument(0) if asked.selector == _WITHDRAW and not call.input else None
+        amount = asked.argument(0) if asked.selector == abi.WITHDRAW and not call.input else None
     # A call that names no function is there to pay, even where the trace omits how much.
     pays = wraps or (call.type is not CallType.CREATE and not call.input)
     if call.to and (amount or (amount is None and pays)):
@@ -112,10 +110,10 @@ def _native(tx: Transaction, call: Call, wrapping: set[str]) -> Iterator[Movemen
 
 
 def _token(call: Call) -> Iterator[Movement]:
-    *places, item = _TRANSFERS[call.selector]
-    fixed = {_CALLER: int(call.sender, 16), _NOBODY: 0, _ONE: 1}
+    *places, item = _MOVING[call.selector]
+    fixed = {abi.CALLER: int(call.sender, 16), abi.NO_ONE: 0, abi.ONE: 1}
     sender, receiver, amount = (fixed[at] if at < 0 else call.argument(at) for at in places)
-    refused = call.selector in _ERC20 and call.output == bytes(WORD)
+    refused = call.selector in abi.ERC20 and call.output == bytes(WORD)
     if refused or sender is None or receiver is None or amount is None:
         return
     asset = call.to if item is None else f"{call.to}#{call.argument(item)}"

@@ -141,8 +141,12 @@ def _link(entered: list[tuple[int, Call]], where: str) -> list[Call]:
         while len(running) > depth:
             running.pop().end = len(calls)
         call.index, call.depth = len(calls), depth
-        call.parent = running[-1].index if running else None
-        call.reverted = call.error is not None or (depth > 0 and running[-1].reverted)
+        call.reverted = call.error is not None
+        if running:
+            parent = running[-1]
+            call.parent = parent.index
+            call.caller = parent.caller if parent.borrows_code else parent.index
+            call.reverted |= parent.reverted
         calls.append(call)
         running.append(call)
     for call in running:

@@ -1,0 +1,80 @@
+"""What each contract takes in and pays out in each call to it. One that does both is a pool."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from frauddesk.chain.calls import Call, Transaction
+from frauddesk.chain.interfaces import TOKEN_FUNCTIONS
+from frauddesk.chain.movements import NOBODY, Movement
+
+
+@dataclass(eq=False)
+class Trade:
+    call: Call
+    net: dict[str, int] = field(default_factory=dict)  # the contract's own change, by asset
+    unknown: set[str] = field(default_factory=set)  # assets that moved by an unrecorded amount
+    prepaid: list[Movement] = field(default_factory=list)
+
+    def add(self, move: Movement, sign: int) -> None:
+        if move.amount is None:
+            self.unknown.add(move.asset)
+        self.net[move.asset] = self.net.get(move.asset, 0) + sign * (move.amount or 1)
+
+    @cached_property
+    def taken(self) -> list[str]:
+        return [asset for asset, change in self.net.items() if change > 0]
+
+    @cached_property
+    def paid(self) -> list[str]:
+        return [asset for asset, change in self.net.items() if change < 0]
+
+    @cached_property
+    def pair(self) -> tuple[str, str] | None:
+        """The asset in and the asset out, if this is a swap of one for another."""
+        taken, paid = self.taken, self.paid
+        return (taken[0], paid[0]) if len(taken) == len(paid) == 1 else None
+
+
+def find_trades(tx: Transaction, actions: list[Call], transfers: list[Movement]) -> list[Trade]:
+    """A trade for each of the `actions` that changes its contract's holdings, in order.
+
+    What a contract receives between calls counts towards its next call, as pools are often
+    paid first and called afterwards.
+    """
+    trades: list[Trade] = []
+    running: defaultdict[str, list[Trade]] = defaultdict(list)
+    prepaid: defaultdict[str, list[Movement]] = defaultdict(list)
+    calls = (call for call in actions if call.selector not in TOKEN_FUNCTIONS)
+    events: list[Call | Movement] = [*calls, *transfers]
+    for event in sorted(events, key=_moment):
+        index = _moment(event)
+        if isinstance(event, Call):
+            if event.selector or event.end > index + 1:
+                trades.append(trade := Trade(event))
+                running[event.to].append(trade)
+                # A token may call the pool in the middle of a transfer that it has yet to make.
+                for move in prepaid.pop(event.to, []):
+                    if tx.calls[move.call].holds(index):
+                        prepaid[event.to].append(move)
+                    else:
+                        trade.prepaid.append(move)
+                        trade.add(move, 1)
+            continue
+        for party, sign in ((event.sender, -1), (event.receiver, 1)):
+            # Whoever mints or burns a token deals in it, as if from a stock of its own.
+            party = tx.calls[index].sender if party == NOBODY else party
+            own = running[party]
+            while own and not own[-1].call.holds(index):
+                own.pop()
+            if own:
+                own[-1].add(event, sign)
+            elif sign > 0:
+                prepaid[party].append(event)
+            else:
+                prepaid.pop(party, None)
+    return [trade for trade in trades if any(trade.net.values())]
+
+
+def _moment(event: Call | Movement) -> int:
+    return event.index if isinstance(event, Call) else event.call

@@ -1,0 +1,76 @@
+"""The ways in which a transaction moves a pool's price, and for how long."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from frauddesk.chain.calls import Call
+from frauddesk.chain.interfaces import RESYNCS, TOKEN_FUNCTIONS
+from frauddesk.chain.movements import NATIVE
+from frauddesk.chain.pools import Trade
+from frauddesk.chain.scene import Scene
+
+
+@dataclass(frozen=True, slots=True)
+class Push:
+    call: Call
+    is_swap: bool
+    undo: Call | None  # takes back at least half of it
+    lasts_until: int  # a call's index
+
+
+def find_pushes(scene: Scene) -> dict[str, list[Push]]:
+    """By pool and in order: swaps, changes of liquidity that are later undone, loans and gifts."""
+    pushes = defaultdict(list)
+    for pool, trades in scene.trades_by_pool.items():
+        pushes[pool].extend(_by_trading(trades, len(scene.tx.calls)))
+    for loan in scene.loans:
+        pushes[loan.lent.sender].append(Push(loan.request, False, None, loan.repaid[0].call))
+    for pool, gift in _gifts(scene):
+        pushes[pool].append(gift)
+    return {pool: sorted(own, key=lambda push: push.call.index) for pool, own in pushes.items()}
+
+
+def _by_trading(trades: list[Trade], end: int) -> Iterator[Push]:
+    # Deposits and withdrawals of a lender's or a vault's one asset leave its price as it was.
+    is_pool = len({asset for trade in trades for asset in trade.net if "#" not in asset}) > 1
+    undoing: dict[tuple[str, bool], Trade] = {}  # the next trade that takes, or pays, an asset
+    for trade in reversed(trades if is_pool else []):
+        asset = (trade.paid or trade.taken)[0]
+        undo = undoing.get((asset, bool(trade.paid)))
+        is_swap = bool(trade.taken and trade.paid)
+        if undo and not _undoes(undo, trade, asset):
+            undo = None
+        # A trace without values shows only one half of a swap that is paid in the native coin.
+        if undo and trade.call.value is None and undo.pair == (asset, NATIVE):
+            is_swap = True
+        if undo:
+            yield Push(trade.call, is_swap, undo.call, undo.call.end)
+        elif is_swap:
+            yield Push(trade.call, is_swap, None, end)
+        undoing.update(
+            ((asset, change > 0), trade) for asset, change in trade.net.items() if change
+        )
+
+
+def _undoes(undo: Trade, trade: Trade, asset: str) -> bool:
+    if trade.pair and undo.net.get(trade.pair[0], 0) >= 0:
+        return False
+    return asset in undo.unknown or 2 * abs(undo.net[asset]) >= abs(trade.net[asset])
+
+
+def _gifts(scene: Scene) -> Iterator[tuple[str, Push]]:
+    """Tokens sent straight to a contract, which swell its balance until a call accounts for them."""
+    used = {
+        move.call: trade.call.index
+        for trade in scene.trades
+        if trade.call.selector not in RESYNCS
+        for move in trade.prepaid
+    }
+    for move in scene.payments:
+        call = scene.tx.calls[move.call]
+        caller = scene.tx.caller(call)
+        # A payment from a callback is one that the contract asked for.
+        is_unasked = call.sender == move.sender and (not caller or caller.sender != move.receiver)
+        if is_unasked and call.selector in TOKEN_FUNCTIONS:
+            yield move.receiver, Push(call, False, None, used.get(move.call, len(scene.tx.calls)))

@@ -1,0 +1,103 @@
+"""The facts about a transaction that the findings share, each worked out once."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from dataclasses import replace
+from functools import cached_property
+
+from frauddesk.chain.calls import Call, CallType, Transaction
+from frauddesk.chain.interfaces import LIQUIDATIONS, VIEWS
+from frauddesk.chain.loans import find_loans
+from frauddesk.chain.movements import NATIVE, Movement, wrappers
+from frauddesk.chain.parties import Gain, beneficiaries, gain_of, is_wide, senders_side
+from frauddesk.chain.pools import Trade, find_trades
+
+
+class Scene:
+    def __init__(self, tx: Transaction, movements: list[Movement]) -> None:
+        self.tx = tx
+        self.wrappers = wrappers(tx)
+        moved = [m for m in movements if not {m.sender, m.receiver} & self.wrappers]
+        self.loans = find_loans(tx, moved)
+        self.side = senders_side(tx, self.loans)
+        # Wrapping changes nobody's wealth, so a wrapped coin counts as the coin.
+        self.transfers = [
+            replace(m, asset=NATIVE) if m.asset in self.wrappers else m for m in moved
+        ]
+        self.lending = {m.call for loan in self.loans for m in (loan.lent, *loan.repaid)}
+        self.gainers = self.side | beneficiaries(tx, self.side, self.transfers)
+        self.entries: list[Call] = []  # calls that enter an account and last
+        self.reads: set[int] = set()  # calls that change nothing
+        # For each call, the latest call above it, or itself, that leaves the sender's side.
+        self.steps: list[Call | None] = []
+        for call in tx.calls:
+            enters = not call.borrows_code and call.type is not CallType.SELFDESTRUCT
+            if enters and not call.reverted:
+                self.entries.append(call)
+            if (
+                call.type is CallType.STATICCALL
+                or call.selector in VIEWS
+                or call.parent in self.reads
+            ):
+                self.reads.add(call.index)
+            if enters and call.sender in self.side and call.to not in self.side:
+                self.steps.append(call)
+            else:
+                self.steps.append(None if call.parent is None else self.steps[call.parent])
+        self.actions = [call for call in self.entries if call.index not in self.reads]
+
+    @cached_property
+    def trades(self) -> list[Trade]:
+        outside = [call for call in self.actions if call.to not in self.side]
+        return find_trades(self.tx, outside, self.transfers)
+
+    @cached_property
+    def trades_by_pool(self) -> dict[str, list[Trade]]:
+        trades = defaultdict(list)
+        for trade in self.trades:
+            trades[trade.call.to].append(trade)
+        return dict(trades)
+
+    @cached_property
+    def liquidates(self) -> bool:
+        return any(call.selector in LIQUIDATIONS for call in self.actions)
+
+    @cached_property
+    def has_wide_margin(self) -> bool:
+        return is_wide(self.gain, self.payments, self.trades)
+
+    @cached_property
+    def gain(self) -> Gain:
+        return gain_of(self.gainers, self.transfers, self.trades, self.actions)
+
+    @cached_property
+    def payouts(self) -> list[Movement]:
+        """What the sender's side receives from others, other than flash loans."""
+        return [
+            move
+            for move in self.transfers
+            if move.receiver in self.gainers
+            and move.sender not in self.gainers
+            and move.call not in self.lending
+        ]
+
+    @cached_property
+    def payments(self) -> list[Movement]:
+        """What the sender's side pays to others, other than to repay flash loans."""
+        return [
+            move
+            for move in self.transfers
+            if move.sender in self.gainers
+            and move.receiver not in self.gainers
+            and move.call not in self.lending
+        ]
+
+
+def first_between(movements: list[Movement], start: int, end: int) -> Movement | None:
+    """The first movement made by a call from index `start` up to, but not at, `end`."""
+    at = bisect_left(movements, start, key=lambda move: move.call)
+    return movements[at] if at < len(movements) and movements[at].call < end else None
+
+
+def first_in(movements: list[Movement], call: Call) -> Movement | None:
+    return first_between(movements, call.index, call.end)
