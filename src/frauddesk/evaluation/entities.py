@@ -15,7 +15,7 @@ from frauddesk.features.source import Key, Source
 from frauddesk.parallel import in_parallel
 
 MEMORY = parse_duration(LOOK_BACK)
-_MOST_ENTITIES = 3
+MOST_ENTITIES = 3
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class EntityPast:
         entity[rows] = begins.cumsum() - 1
         new = np.zeros(len(entity), bool)
         new[rows] = _after_silence(source.time[rows], begins)
+        if getattr(trial, "census", None):
+            new[trial.test] = trial.census.new[key]
         unreported = np.zeros(len(trial.score), bool)
         if trial.dataset.outcomes:
             end = trial.dataset.timeline.end
@@ -43,7 +45,7 @@ class EntityPast:
 
 def entity_pasts(trial: Trial) -> list[EntityPast]:
     source = Source(trial.dataset.transactions)
-    keys = trial.dataset.schema.entities[:_MOST_ENTITIES]
+    keys = trial.dataset.schema.entities[:MOST_ENTITIES]
     in_parallel(source.codes, {part for key in keys for part in key})
     return in_parallel(lambda key: EntityPast.of(trial, source, key), keys)
 
