@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from frauddesk.arrays import Bools, Floats
+from frauddesk.arrays import Bools, Floats, Ints
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.features import words
 from frauddesk.models.inputs import Inputs
@@ -33,14 +33,18 @@ def reasons(
     return [found[row] for row in range(len(inputs))]
 
 
+def telling_rows(alert: Bools) -> list[Ints]:
+    """The alerts, and then the other rows, from which importance is judged."""
+    kinds = (np.flatnonzero(alert), np.flatnonzero(~alert))
+    return [rows[:: -(-len(rows) // _IMPORTANCE_ROWS)] for rows in kinds if len(rows)]
+
+
 def importance(bundle: Bundle, inputs: Inputs, alert: Bools) -> dict[str, float]:
     """Mean absolute contribution, with alerts and other rows counting half each."""
     means = []
-    for rows in (np.flatnonzero(alert), np.flatnonzero(~alert)):
-        if len(rows):
-            sample = inputs.rows(rows[:: -(-len(rows) // _IMPORTANCE_ROWS)])
-            seen, shares = bundle.scorer.contributions(sample)
-            means.append(np.abs(shares).mean(axis=0))
+    for rows in telling_rows(alert):
+        seen, shares = bundle.scorer.contributions(inputs.rows(rows))
+        means.append(np.abs(shares).mean(axis=0))
     sizes = zip(seen.layout.names, np.mean(means, axis=0).tolist(), strict=True)
     return dict(sorted(((name, size) for name, size in sizes if size), key=lambda pair: -pair[1]))
 

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
@@ -17,7 +18,7 @@ def check_table_path(path: str | Path) -> None:
         raise InputError(f"Can't write {path}: give a file name that ends in .csv or .parquet.")
 
 
-def write_table(frame: pl.DataFrame, path: str | Path) -> None:
+def write_table(frame: pl.DataFrame | pl.LazyFrame, path: str | Path) -> None:
     """Write Parquet or CSV, by extension. An earlier file is replaced only by a complete one."""
     check_table_path(path)
     path = Path(path)
@@ -27,7 +28,9 @@ def write_table(frame: pl.DataFrame, path: str | Path) -> None:
         try:
             with partial.open("wb") as stream:
                 if path.suffix.lower() == ".csv":
-                    _for_spreadsheets(frame).write_csv(stream)
+                    _write_csv(frame, stream)
+                elif isinstance(frame, pl.LazyFrame):
+                    frame.sink_parquet(stream)
                 else:
                     frame.write_parquet(stream)
             partial.replace(path)
@@ -35,6 +38,12 @@ def write_table(frame: pl.DataFrame, path: str | Path) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Can't write {path}: {error.strerror or error}.") from None
+
+
+def _write_csv(frame: pl.DataFrame | pl.LazyFrame, stream: BinaryIO) -> None:
+    parts = frame.collect_batches() if isinstance(frame, pl.LazyFrame) else [frame]
+    for number, part in enumerate(parts):
+        _for_spreadsheets(part).write_csv(stream, include_header=not number)
 
 
 def _for_spreadsheets(frame: pl.DataFrame) -> pl.DataFrame:
