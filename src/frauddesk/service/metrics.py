@@ -3,6 +3,7 @@
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from frauddesk.policy.prices import DECISIONS
+from frauddesk.service.health_metrics import HealthMetrics
 
 _SECONDS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 1, 5)
 
@@ -29,3 +30,5 @@ class Metrics:
         self.unmatched = gauge("unmatched_outcomes", "Outcomes that match no transaction so far.")
         self.available = gauge("available", "1 if decisions can be stored, else 0.")
         self.model = gauge("model_info", "1 for the model that serves.", "model")
+        self.health = HealthMetrics()
+        registry.register(self.health)

@@ -35,6 +35,7 @@ class Figure(BaseModel, frozen=True):
     high: float
     evidence: float  # as many independent rows of a share, or events of a rate, would tell as much
     bunch: float = 1  # how much of a rate's total tends to come at once
+    over: float = 1  # what a rate's total was divided by
 
 
 class Performance(BaseModel, frozen=True):
@@ -52,7 +53,7 @@ class Reference(BaseModel, frozen=True):
     symptoms: tuple[tuple[Symptom, Usual], ...]
     features: dict[str, Distribution]
     ageing: tuple[str, ...]  # features that move with the age of the data alone
-    scores: Distribution | None
+    scores: Distribution
     volume: Usual  # a count
     # As the final model decides the period and, where there are any, as out-of-time scores do.
     demand: tuple[Usual, ...]  # a count of the reviews asked for, whatever the capacity

@@ -84,7 +84,7 @@ def measure(rows: Judged, costs: Costs, large: float | None) -> dict[str, Figure
 
 def share_figure(share: float, evidence: float) -> Figure:
     low, high = betaincinv(share * evidence + 0.5, (1 - share) * evidence + 0.5, _TAILS)
-    return _figure(share, low, high, evidence, 1)
+    return _figure(share, low, high, evidence)
 
 
 def entity_codes(transactions: Transactions, schema: Schema, position: Ints) -> list[Ints]:
@@ -136,18 +136,18 @@ class _Sums:
             surplus = daily - total * self._traffic / self._traffic.sum()
             bunch = max(surplus @ surplus, *(_squares(u, weighted) for u in self._units)) / total
         low, high = gammaincinv(total / bunch + np.array([0.5, 1]), _TAILS) * bunch / over
-        return _figure(total / over, low, high, total / bunch, bunch)
+        return _figure(total / over, low, high, total / bunch, bunch=bunch, over=over)
 
 
 def _squares(unit: Ints, values: Floats) -> float:
     return float(np.square(np.bincount(unit, values)).sum())
 
 
-def _figure(value: float, low: float, high: float, evidence: float, bunch: float) -> Figure:
+def _figure(value: float, low: float, high: float, evidence: float, **more: float) -> Figure:
     return Figure(
         value=rounded(value, 4),
         low=rounded(min(low, value), 4),
         high=rounded(max(high, value), 4),
         evidence=rounded(evidence),
-        bunch=rounded(bunch),
+        **{name: rounded(size, 4) for name, size in more.items()},
     )

@@ -12,7 +12,7 @@ from frauddesk.config.durations import DAY, HOUR
 from frauddesk.data.schema import Schema
 from frauddesk.data.transactions import Transactions
 from frauddesk.features import Feature
-from frauddesk.features.declaration import RowFeature, window_length
+from frauddesk.features.declaration import window_length
 from frauddesk.models.inputs import Inputs
 
 MEMORY = 14 * DAY  # a value that did not occur within this time is unseen
@@ -73,9 +73,7 @@ def in_parts(values: Floats, cuts: Sequence[float], is_category: bool) -> list[B
 
 
 def look_back(feature: Feature) -> int:
-    return (
-        0 if isinstance(feature, RowFeature) else window_length(getattr(feature, "window", "90d"))
-    )
+    return window_length(getattr(feature, "window", "0d"))
 
 
 def coverage(time: Ints, moments: Ints, length: int) -> Floats:

@@ -114,10 +114,12 @@ class Usual(BaseModel, frozen=True):
     def on(self, day: Ints) -> Floats:
         return np.broadcast_to(np.array(self.levels), 7)[weekday_of(day)]
 
-    def variance(self, days: int, whole: Floats) -> Floats:
+    def variance(self, days: Floats, whole: Floats) -> Floats:
         """Of the angle over a run of days. More rows than usual do not make it any smaller."""
         passing = np.maximum(1 / days, self.whole / np.maximum(whole, 1e-9))
-        lasting = self.persistence + len(self.levels) / (self.days * min(days, len(self.levels)))
+        lasting = self.persistence + len(self.levels) / (
+            self.days * np.minimum(days, len(self.levels))
+        )
         variance: Floats = self.spread**2 * (lasting + (1 - self.persistence) * passing)
         return variance
 

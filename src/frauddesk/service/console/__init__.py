@@ -2,7 +2,16 @@
 
 from fastapi import FastAPI
 
-from frauddesk.service.console import accounts, case, lead, listing, queue, signing, uploading
+from frauddesk.service.console import (
+    accounts,
+    case,
+    health,
+    lead,
+    listing,
+    queue,
+    signing,
+    uploading,
+)
 from frauddesk.service.console.door import ANYONE, Door, Page
 from frauddesk.service.console.rendering import static_file
 from frauddesk.service.handover import Handover
@@ -27,6 +36,7 @@ PAGES = (
     Page("POST", "/cases/{case}/note", ANALYST, case.add_note),
     Page("POST", "/cases/{case}/take-over", ADMIN, case.take_over),
     Page("GET", "/overview", ADMIN, lead.overview),
+    Page("GET", "/model-health", ADMIN, health.show),
     Page("GET", "/disagreements", ADMIN, lead.disagreements),
     Page("GET", "/record", ADMIN, lead.record),
     Page("POST", "/export/{table}", ADMIN, lead.export),

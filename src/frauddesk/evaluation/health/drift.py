@@ -1,0 +1,125 @@
+"""Features and scores whose distribution has moved."""
+
+import numpy as np
+
+from frauddesk.arrays import Bools, Floats
+from frauddesk.bundle.reference import signals
+from frauddesk.bundle.reference.model import Distribution
+from frauddesk.evaluation.health.findings import (
+    CHANCE,
+    NO_REFERENCE,
+    REFIT,
+    Finding,
+    Level,
+    Result,
+    unchecked,
+)
+from frauddesk.evaluation.health.shifts import DOWN, UP, Shift, find_shift
+from frauddesk.evaluation.health.watch import Watch
+from frauddesk.evaluation.wording import counted, number, percent
+from frauddesk.features import Category, Feature
+
+_LEAST_MOVED = 0.15  # of the transactions, across one cut of a feature
+_LEAST_WEIGHTED = 0.02  # the mean of that over the features, weighted by their importance
+_LEAST_SCORES_MOVED = 0.2
+_AGEING = 0.1  # of the importance: with more, the bulk of the scores moves with time alone
+_NAMED = 3
+SHORT_HISTORY = "Give earlier transactions with --history."
+_ACTION = f"If the change is real and lasting, {REFIT}. If not, fix the feed."
+
+
+def check_features(watch: Watch) -> Result:
+    if (reference := watch.reference) is None:
+        return unchecked(NO_REFERENCE)
+    moves: list[tuple[float, str, Shift, str]] = []
+    table, cold = [], 0
+    for name, usual in reference.features.items():
+        feature, importance = watch.bundle.features[name], reference.importance[name]
+        days = watch.whole_days & (watch.coverage(signals.look_back(feature)) >= signals.FULL)
+        if not (days & (watch.calendar.rows > 0)).any():
+            cold += 1
+            continue
+        parts = signals.in_parts(watch.rows.feature(name), usual.cuts, bool(feature.levels))
+        chance = CHANCE / len(reference.features)
+        moved, found = _largest_shift(watch, usual, parts, days, chance, _LEAST_MOVED)
+        if found:
+            words = _describe(feature, usual, *found)
+            moves.append((importance * moved, name, found[1], words))
+        row = {"feature": name, "label": feature.label, "importance": importance}
+        table.append(row | {"moved": moved, "significant": found is not None})
+    if not table:
+        return unchecked(f"No feature has a whole day with a full look-back. {SHORT_HISTORY}")
+    weighted = sum(move[0] for move in moves)
+    result = Result(figures={"weighted": weighted, "features": table})
+    if cold:
+        result.note = f"{counted(cold, 'feature')} lacked a full look-back. {SHORT_HISTORY}"
+    if moves:
+        moves.sort(key=lambda move: -move[0])
+        share = percent(sum(reference.importance[move[1]] for move in moves))
+        named = " ".join(move[3] for move in moves[:_NAMED])
+        level: Level = "attention" if weighted >= _LEAST_WEIGHTED else "watch"
+        _, name, shift, _ = moves[0]
+        title = f"{counted(len(moves), 'feature')} with {share} of the model's weight drifted"
+        result.findings = [Finding(title, named, _ACTION, shift.first, shift.last, level, name)]
+    return result
+
+
+def check_scores(watch: Watch) -> Result:
+    if (reference := watch.reference) is None:
+        return unchecked(NO_REFERENCE)
+    if watch.lacks_outcomes:
+        return unchecked("The model reads known frauds, and none were given. Use --labels.")
+    days = watch.whole_days & watch.warm_days
+    if not days.any():
+        return unchecked(f"No whole day has the history that the model reads. {SHORT_HISTORY}")
+    usual = reference.scores
+    parts = signals.in_parts(watch.score, usual.cuts, is_category=False)
+    moved, found = _largest_shift(watch, usual, parts, days, CHANCE, _LEAST_SCORES_MOVED)
+    result = Result(figures={"moved": moved})
+    if found:
+        shift = found[1]
+        words = (
+            f"{percent(1 - shift.seen)} of transactions score above a mark that "
+            f"{percent(1 - shift.expected)} usually exceed."
+        )
+        ageing = sum(reference.importance[name] for name in reference.ageing)
+        level: Level = "attention"
+        if ageing > _AGEING:
+            level = "watch"
+            words += f" Features that move with time alone carry {percent(ageing)} of the model."
+        title = f"Scores have {'risen' if shift.seen < shift.expected else 'fallen'}"
+        result.findings = [Finding(title, words, _ACTION, shift.first, shift.last, level)]
+    return result
+
+
+def _largest_shift(
+    watch: Watch, usual: Distribution, parts: list[Bools], days: Bools, chance: float, least: float
+) -> tuple[float, tuple[int, Shift] | None]:
+    """The largest share of transactions that crossed a cut and, if it counts, which and when."""
+
+    def matters(seen: Floats, expected: Floats) -> Bools:
+        return np.abs(seen - expected) >= least
+
+    shifts, gaps = [], []
+    for place, (part, share) in enumerate(zip(parts, usual.shares, strict=True)):
+        daily = watch.calendar.share(part).only(days)
+        gaps.append(abs(daily.part.sum() - daily.whole @ share.on(daily.day)) / daily.whole.sum())
+        for way in (UP, DOWN):
+            if shift := find_shift(daily, share, way, chance / (2 * len(parts)), matters):
+                shifts.append((abs(shift.seen - shift.expected), place, shift))
+    if not shifts:
+        return float(max(gaps)), None
+    moved, place, shift = max(shifts, key=lambda found: found[0])
+    return moved, (place, shift)
+
+
+def _describe(feature: Feature, usual: Distribution, place: int, shift: Shift) -> str:
+    seen, expected, state = shift.seen, shift.expected, "missing"
+    if place and isinstance(feature, Category):
+        state = str(feature.shown(usual.cuts[place - 1]))
+    elif place:
+        state = f"at most {number(usual.cuts[place - 1])}"
+    return (
+        f"{feature.label[:1].upper()}{feature.label[1:]}: {state} in {percent(seen)} of "
+        f"transactions, against {percent(expected)} usually."
+    )

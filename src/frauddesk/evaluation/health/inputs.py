@@ -1,0 +1,127 @@
+"""Columns that have broken: empty, stuck, in another unit, or full of unseen values."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from frauddesk.arrays import Bools, Floats
+from frauddesk.bundle.reference.model import Symptom
+from frauddesk.bundle.reference.signals import FAR
+from frauddesk.bundle.reference.usual import CHANCES, Daily, Usual, angle
+from frauddesk.data.masking import quoted
+from frauddesk.evaluation.health.findings import CHANCE, NO_REFERENCE, REFIT, Finding, Level, Result
+from frauddesk.evaluation.health.shifts import DOWN, UP, Shift, find_shift
+from frauddesk.evaluation.health.watch import Watch
+from frauddesk.evaluation.wording import number, percent
+
+_LEAST_RISE = {"empty": 0.1, "stuck": 0.3, "unseen": 0.25, "large": 0.15, "small": 0.2}
+_LEAST_ANGLE = 0.6
+_FIX = "Fix the feed that supplies it. Do not refit on these rows until it is fixed."
+
+
+def check_inputs(watch: Watch) -> Result:
+    reference, features = watch.reference, watch.bundle.features
+    symptoms = reference.symptoms if reference else tuple(_without_reference(watch))
+    found: dict[str, Finding] = {}
+    # A stuck column shows other symptoms too, and the first says most.
+    for symptom, usual in symptoms:
+        if symptom.column not in found:
+            daily = watch.calendar.share(*watch.rows.showing(symptom, features))
+            matters = partial(_matters, symptom)
+            if shift := find_shift(daily, usual, UP, CHANCE / len(symptoms), matters):
+                found[symptom.column] = _finding(watch, symptom, shift)
+    if reference is None:
+        note = f"Only the amount and the required columns were checked. {NO_REFERENCE}"
+        return Result(list(found.values()), note=note)
+    return Result([*found.values(), *_volume(watch, reference.volume)])
+
+
+def unreadable(problem: str) -> Finding:
+    return Finding(
+        "The file can't be read as the model's training data was",
+        problem,
+        "Fix the export. Until then the model can't decide on these transactions.",
+    )
+
+
+def _without_reference(watch: Watch) -> Iterator[tuple[Symptom, Usual]]:
+    """What any bundle knows: the columns that were never empty, and the typical amount."""
+    bundle = watch.bundle
+    for name in bundle.required:
+        if name == bundle.reading.amount or name in bundle.reading.columns:
+            yield Symptom(column=name, fault="empty"), Usual.assumed(0.001, 1000, 5)
+    if bundle.reading.amount and (median := bundle.typical.get("amount", 0)) > 0:
+        symptom = Symptom(column=bundle.reading.amount, fault="large", median=median)
+        yield symptom, Usual.assumed(0.1, 1000, 5)
+
+
+def _matters(symptom: Symptom, seen: Floats, usual: Floats) -> Bools:
+    large = (seen - usual >= _LEAST_RISE[symptom.fault]) & (
+        angle(seen) - angle(usual) >= _LEAST_ANGLE
+    )
+    matters: Bools = large | ((seen == 1) & (symptom.fault == "empty"))
+    return matters
+
+
+def _finding(watch: Watch, symptom: Symptom, shift: Shift) -> Finding:
+    name, action = quoted(symptom.column), _FIX
+    shares = f"{percent(shift.seen)} of transactions, against {percent(shift.expected)} usually."
+    values = watch.rows.column(symptom.column)
+    if symptom.fault == "empty":
+        title, moved = f"{name} has gone empty", f"It is missing or unreadable in {shares}"
+    elif symptom.fault == "stuck":
+        title = f"{name} is stuck on one value"
+        moved = f"It repeats the value of the transaction before in {shares}"
+    elif symptom.median is None:
+        title, moved = f"{name} is full of unseen values", f"Its value is rare or new in {shares}"
+        action = f"If its codes or ids were renamed, map them back. If they are real, {REFIT}."
+    else:
+        day = watch.calendar.days[watch.calendar.place]
+        during = values.to_numpy()[(shift.first <= day) & (day <= shift.last)]
+        median = float(np.nanmedian(during))
+        title = f"{name} {_unit(median / symptom.median, symptom.fault)}"
+        side = f"over {FAR} times" if symptom.fault == "large" else f"under 1/{FAR} of"
+        moved = (
+            f"Its median is {number(median)}, against {number(symptom.median)} usually. "
+            f"It is {side} the usual median in {shares}"
+        )
+    is_read = symptom.column in {watch.bundle.reading.amount, *watch.bundle.columns}
+    if not is_read:
+        moved += " This model does not read it, but a refit would be offered it."
+    # A caller need not send the service what the model does not read.
+    optional = not is_read and watch.observed.live and not values.count()
+    level: Level = "watch" if optional else "attention"
+    return Finding(title, moved, action, shift.first, shift.last, level, symptom.column)
+
+
+def _unit(ratio: float, fault: str) -> str:
+    if 50 < ratio < 200:
+        return "is about 100 times its usual size, as if in cents"
+    if 50 * ratio < 1 < 200 * ratio:
+        return "is about a hundredth of its usual size"
+    return f"has far {'larger' if fault == 'large' else 'smaller'} values than usual"
+
+
+def _volume(watch: Watch, usual: Usual) -> Iterator[Finding]:
+    """A file may be a sample, so only days that are empty by its own standard are an outage."""
+    calendar = watch.calendar
+    daily = Daily(calendar.days, calendar.rows, watch.whole_days * CHANCES)
+    typical = float(np.median(calendar.rows[calendar.rows > 0])) / CHANCES
+    scaled = usual.on(calendar.days) * min(typical / usual.level, 1)
+    outage = find_shift(daily, usual, DOWN, CHANCE, lambda seen, due: seen < due / 10, scaled)
+    if outage:
+        action = "Check that transactions still reach the service or the export."
+        yield _about_volume("Transactions stopped arriving", outage, action, "attention")
+    elif fall := find_shift(daily, usual, DOWN, CHANCE, lambda seen, due: seen < due / 2):
+        action = "Check that no part of the traffic is being lost."
+        yield _about_volume("There are far fewer transactions", fall, action, "watch")
+    if rise := find_shift(daily, usual, UP, CHANCE, lambda seen, due: seen > 1.5 * due):
+        action = "If this is the new normal, check that the review capacity still fits."
+        yield _about_volume("There are far more transactions", rise, action, "watch")
+
+
+def _about_volume(title: str, shift: Shift, action: str, level: Level) -> Finding:
+    seen, usual = number(shift.seen * CHANCES), number(shift.expected * CHANCES)
+    moved = f"There were {seen} a day, against {usual} usually."
+    return Finding(title, moved, action, shift.first, shift.last, level, "volume")

@@ -1,0 +1,165 @@
+"""The transactions under watch, with what the model made of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from frauddesk.arrays import Bools, Floats, Ints, Labels
+from frauddesk.bundle.bundle import Bundle
+from frauddesk.bundle.reference import signals
+from frauddesk.bundle.reference.model import Performance
+from frauddesk.bundle.reference.usual import Calendar
+from frauddesk.config.durations import DAY
+from frauddesk.data.outcomes import FRAUD, UNDATED, UNKNOWN, Outcomes
+from frauddesk.data.transactions import Transactions
+from frauddesk.policy.prices import APPROVE, DECISIONS, DECLINE
+
+_COLD = 0.05  # of the importance: with more on a short look-back, scores are not comparable
+_NEARLY = 0.8  # of the look-back that the reference had
+_SOME_REPORTED = 0.2  # of the frauds among declines, if nobody acted on the declines
+
+
+@dataclass(frozen=True)
+class Matching:
+    """Of the recent outcomes, how many found their transaction."""
+
+    matched: int
+    unmatched: int
+    since: int | None
+    certain: bool  # that their transactions should be in the data
+
+
+@dataclass(frozen=True)
+class Observed:
+    transactions: Transactions  # with their history
+    rows: Ints  # those under watch
+    outcomes: Outcomes | None  # None if no source of outcomes covers those rows
+    for_features: Outcomes | None
+    as_of: int
+    matching: Matching | None = None
+    live: bool = False  # from the service, which goes on, so that a problem can be over
+    stored: pl.DataFrame | None = None  # what the service did with each of `rows`
+
+
+class Watch:
+    """Each array has a value per row under watch."""
+
+    def __init__(self, bundle: Bundle, observed: Observed, tested: Performance | None) -> None:
+        self.bundle, self.observed, self.reference = bundle, observed, bundle.reference
+        self.expected = tested or (self.reference.performance if self.reference else None)
+        transactions, position = observed.transactions, observed.rows
+        inputs = bundle.inputs(transactions, observed.for_features).rows(position)
+        self.rows = signals.Rows(transactions, bundle.reading, position, inputs)
+        self.time = transactions.time[position]
+        self.calendar = Calendar(transactions.clock.day(self.time))
+        self.amount = None if transactions.amount is None else transactions.amount[position]
+
+        assessed = bundle.assess(inputs, transactions, position)
+        self.score, self.probability = assessed.score, assessed.probability
+        decision, explored = assessed.decision, assessed.explored
+        if (stored := observed.stored) is not None:
+            self.score, explored = stored["score"].to_numpy(), stored["explored"].to_numpy()
+            self.probability = bundle.calibrator and stored["probability"].to_numpy()
+            decision = stored["decision"].cast(pl.Enum(DECISIONS)).to_physical().to_numpy()
+            let_through = stored["let_through_chance"].fill_null(0).to_numpy() > 0
+            decision = np.where(let_through, DECLINE, decision).astype(np.int8)
+        # As in the reference, a review that was kept for unusual rows is no alert.
+        self.decision: Labels = np.where(explored, APPROVE, decision).astype(np.int8)
+        unusualness = self.score if self.probability is None else None
+        ruling = bundle.rules.ruling(assessed.hits)
+        self.wishes = bundle.policy.wishes(self.probability, self.amount, unusualness, ruling)
+
+    @cached_property
+    def whole_days(self) -> Bools:
+        """For each day, whether all its hours are in. A night alone is unlike a day."""
+        hours = self.reference.hours if self.reference else np.arange(1, 25) / 24
+        return signals.whole_days(self.observed.transactions.clock.local(self.time), list(hours))
+
+    def coverage(self, length: int) -> Floats:
+        """For each day, how much of a look-back the data held at its first transaction."""
+        first = self.time[self.calendar.place.searchsorted(np.arange(len(self.calendar.days)))]
+        return signals.coverage(self.observed.transactions.time, first, length)
+
+    @cached_property
+    def warm_days(self) -> Bools:
+        """For each day, whether the model could look as far back as it could in the reference."""
+        features, reference = self.bundle.features, self.reference
+        even = dict.fromkeys(features, 1 / max(len(features), 1))
+        weights: dict[int, float] = {}
+        for name, share in (reference.importance if reference else even).items():
+            length = signals.look_back(features[name])
+            weights[length] = weights.get(length, 0) + share
+        age = reference.age if reference else 28 * DAY
+        cold = np.zeros(len(self.calendar.days))
+        for length, share in weights.items():
+            cold += share * (self.coverage(length) < _NEARLY * min(age / max(length, 1), 1))
+        return cold <= _COLD
+
+    @property
+    def warm(self) -> Bools:
+        return self.warm_days[self.calendar.place]
+
+    @property
+    def lacks_outcomes(self) -> bool:
+        """The model reads known frauds and was given none, so it alerts less than it should."""
+        return self.bundle.reads_outcomes and self.observed.outcomes is None
+
+    @cached_property
+    def known(self) -> Labels:
+        """Each row's label as it stands now."""
+        outcomes, position = self.observed.outcomes, self.observed.rows
+        if outcomes is None:
+            return np.full(len(position), UNKNOWN, np.int8)
+        labels = outcomes.known_before(self.observed.as_of + 1)[position]
+        labels[self._declined_in_silence(outcomes, labels)] = UNKNOWN
+        return labels
+
+    @cached_property
+    def weight(self) -> Floats:
+        weight = self.observed.outcomes.log.weight if self.observed.outcomes else None
+        return np.ones(len(self.time)) if weight is None else weight[self.observed.rows]
+
+    @cached_property
+    def matured(self) -> Bools:
+        return self.observed.as_of - self.time >= (self.bundle.label_delay or 0)
+
+    @cached_property
+    def reported_by_now(self) -> Floats:
+        """The share of a row's chance of being reported that has passed."""
+        delays = np.array(self.reference.delays if self.reference else ())
+        outcomes = self.observed.outcomes
+        if not len(delays) or not outcomes or _is_undated(outcomes):
+            return self.matured.astype(float)
+        return delays.searchsorted(self.observed.as_of - self.time, side="right") / len(delays)
+
+    @cached_property
+    def acted_on(self) -> bool:
+        """Whether the decisions changed which outcomes can be seen, and how soon."""
+        if (stored := self.observed.stored) is not None:
+            return not stored["shadow"].all() or stored["verdict"].is_not_null().any()
+        return self.observed.live or self._declines_were_enforced
+
+    @cached_property
+    def _declines_were_enforced(self) -> bool:
+        """A file does not say. But most declines are fraud, so if hardly any was reported, they
+        were never paid."""
+        outcomes, declined = self.observed.outcomes, self.decision == DECLINE
+        if outcomes is None or self.probability is None:
+            return False
+        labels = outcomes.known_before(self.observed.as_of + 1)[self.observed.rows]
+        due = self.probability[declined] @ self.reported_by_now[declined]
+        return bool((labels[declined] == FRAUD).sum() < _SOME_REPORTED * due)
+
+    def _declined_in_silence(self, outcomes: Outcomes, labels: Labels) -> Bools:
+        if self.observed.live or not self._declines_were_enforced:
+            return np.zeros(len(labels), bool)
+        silent = ~np.isin(self.observed.rows, outcomes.log.position)
+        declined: Bools = (self.decision == DECLINE) & silent
+        return declined
+
+
+def _is_undated(outcomes: Outcomes) -> bool:
+    dates = outcomes.log.known_at[outcomes.log.fraud]
+    return bool(len(dates) and (dates == UNDATED).mean() > 0.5)

@@ -1,0 +1,131 @@
+"""The reviews that the model asks for, against capacity, and its rates of alerts and declines."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from frauddesk.arrays import Bools, Floats
+from frauddesk.bundle.reference.usual import CHANCES, Daily, Usual
+from frauddesk.evaluation.health.drift import SHORT_HISTORY
+from frauddesk.evaluation.health.findings import (
+    CHANCE,
+    NO_REFERENCE,
+    REFIT,
+    Finding,
+    Result,
+)
+from frauddesk.evaluation.health.shifts import DOWN, UP, Matters, Shift, find_shift
+from frauddesk.evaluation.health.watch import Watch
+from frauddesk.evaluation.wording import number, percent
+from frauddesk.policy.prices import DECLINE
+from frauddesk.policy.week import weekday_of
+
+_FLOOD = 1.3  # times both the capacity and the usual demand
+_RISE, _FALL = 2, 3  # times the usual rate
+_BASELINE_DAYS = 5
+_COLD = (
+    "Without the history that the model reads, days were compared with the file's own first days. "
+    + SHORT_HISTORY
+)
+_TOO_COLD = f"The model reads more history than there is, so customers look new. {SHORT_HISTORY}"
+
+
+def check_queue(watch: Watch) -> Result:
+    policy, days = watch.bundle.policy, watch.calendar.days
+    capacity = np.add(*policy.pools())[weekday_of(days)]
+    room = policy.pools()[0]
+    working = float(room[room > 0].mean()) if room.any() else 0.0
+    daily = watch.calendar.count(watch.wishes.review)
+    usual = Usual.assumed(max(working, 1) / CHANCES, CHANCES, 4)
+    if watch.reference:
+        usual = _cautious(watch.reference.demand, UP)
+    figures = {"asked": daily.part, "capacity": capacity, "usual": usual.on(days) * CHANCES}
+    if not _comparable(watch).any():
+        return Result(checked=False, note=_TOO_COLD, figures=figures)
+
+    def floods(seen: Floats, expected: Floats) -> Bools:
+        return seen >= _FLOOD * np.maximum(expected, working / CHANCES)
+
+    result = Result(figures=figures, note="" if watch.warm_days.all() else _COLD)
+    if working and (shift := _rise(watch, daily, usual, CHANCE, floods)):
+        moved = (
+            f"The model asks for {number(shift.seen * CHANCES)} reviews a day, against "
+            f"{number(shift.expected * CHANCES)} usually and a capacity of {number(working)}. "
+            "Once a day is full, the rest are approved or declined unseen."
+        )
+        action = (
+            "For a passing peak such as a payday, add reviewers for those days. If it lasts, "
+            f"{REFIT}, which sets the cut-off afresh against capacity."
+        )
+        result.findings = [
+            Finding("The review queue is flooded", moved, action, shift.first, shift.last)
+        ]
+    return result
+
+
+def check_alerts(watch: Watch) -> Result:
+    # A decline for want of a free reviewer belongs to the queue.
+    declined = (watch.decision == DECLINE) & ~watch.wishes.review
+    alerts, declines = map(watch.calendar.share, (watch.wishes.review | declined, declined))
+    figures = {"alerts": alerts.part, "declines": declines.part}
+    if (reference := watch.reference) is None:
+        return Result(checked=False, note=NO_REFERENCE, figures=figures)
+    figures |= {
+        "usual_alerts": reference.alerts[-1].on(alerts.day) * alerts.whole,
+        "usual_declines": reference.declines[-1].on(alerts.day) * alerts.whole,
+    }
+    if not (_comparable(watch) & watch.whole_days).any():
+        why = _TOO_COLD if watch.whole_days.any() else "There is no whole day of transactions."
+        return Result(checked=False, note=why, figures=figures)
+    found = [
+        *_rate(watch, "decline", declines.only(watch.whole_days), reference.declines),
+        *_rate(watch, "alert", alerts.only(watch.whole_days), reference.alerts),
+    ]
+    return Result(found, figures=figures, note="" if watch.warm_days.all() else _COLD)
+
+
+def _rate(watch: Watch, name: str, daily: Daily, usual: tuple[Usual, ...]) -> Iterator[Finding]:
+    chance = CHANCE / 4
+    shift = _rise(watch, daily, _cautious(usual, UP), chance, lambda seen, due: seen >= _RISE * due)
+    way = "risen"
+    action = (
+        "Read a sample of them. If they are fraud, an attack is under way: block it with a rule. "
+        f"If they are good customers, {REFIT}."
+    )
+    if not shift and not watch.lacks_outcomes:
+        warm, lowest = daily.only(watch.warm_days), _cautious(usual, DOWN)
+        shift = find_shift(warm, lowest, DOWN, chance, lambda seen, due: seen * _FALL <= due)
+        way = "fallen"
+        action = f"Check that outcomes and inputs still arrive. If they do, {REFIT}."
+    if shift:
+        moved = f"It is {percent(shift.seen)}, against {percent(shift.expected)} usually."
+        title = f"The {name} rate has {way}"
+        yield Finding(title, moved, action, shift.first, shift.last, subject=f"{name}s")
+
+
+def _cautious(usual: tuple[Usual, ...], way: int) -> Usual:
+    """The variation of out-of-time scores, at whichever level is the harder to pass."""
+    level = (max if way == UP else min)(one.level for one in usual)
+    last = usual[-1]
+    levels = tuple(one * level / last.level for one in last.levels) if last.level else (level,)
+    return last.model_copy(update={"levels": levels})
+
+
+def _comparable(watch: Watch) -> Bools:
+    busy = watch.calendar.rows > 0
+    days: Bools = busy & (watch.warm_days | (busy.cumsum() > _BASELINE_DAYS))
+    return days
+
+
+def _rise(
+    watch: Watch, daily: Daily, usual: Usual, chance: float, matters: Matters
+) -> Shift | None:
+    """With too little history customers look new, most of all in the first days. A later day
+    that passes those too has risen for another reason."""
+    expected = usual.on(daily.day)
+    first = np.flatnonzero(daily.whole)[:_BASELINE_DAYS]
+    if not watch.warm_days.all():
+        own = daily.part[first].sum() / daily.whole[first].sum()
+        raised = expected + max(own - expected[first].mean(), 0)
+        expected = np.where(watch.warm_days, expected, raised)
+    return find_shift(daily.only(_comparable(watch)), usual, UP, chance, matters, expected)
