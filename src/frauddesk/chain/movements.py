@@ -55,7 +55,7 @@ def find_movements(tx: Transaction) -> list[Movement]:
             if outer is None or outer.input != call.input:
                 found.extend(_token(call))
         elif call.selector in (abi.ON_ERC721, abi.ON_ERC1155) and call.argument(1) == 0:
-            # Only its receiver's hook shows that an NFT was minted, which `mint` took for an amount.
+            # Only the receiver's hook shows that what was minted is an NFT.
             minting = serving.get(call.parent)
             if (
                 minting

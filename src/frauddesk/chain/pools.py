@@ -61,9 +61,7 @@ def find_trades(tx: Transaction, actions: list[Call], transfers: list[Movement])
                         trade.prepaid.append(move)
                         trade.add(move, 1)
             continue
-        for party, sign in ((event.sender, -1), (event.receiver, 1)):
-            # Whoever mints or burns a token deals in it, as if from a stock of its own.
-            party = tx.calls[index].sender if party == NOBODY else party
+        for party, sign in zip(accounts(tx, event), (-1, 1), strict=True):
             own = running[party]
             while own and not own[-1].call.holds(index):
                 own.pop()
@@ -74,6 +72,13 @@ def find_trades(tx: Transaction, actions: list[Call], transfers: list[Movement])
             else:
                 prepaid.pop(party, None)
     return [trade for trade in trades if any(trade.net.values())]
+
+
+def accounts(tx: Transaction, move: Movement) -> tuple[str, str]:
+    """Payer and payee. Whoever mints or burns a token deals in it, as if from a stock."""
+    issuer = tx.calls[move.call].sender
+    payer, payee = (issuer if party == NOBODY else party for party in (move.sender, move.receiver))
+    return payer, payee
 
 
 def _moment(event: Call | Movement) -> int:

@@ -60,7 +60,7 @@ def _undoes(undo: Trade, trade: Trade, asset: str) -> bool:
 
 
 def _gifts(scene: Scene) -> Iterator[tuple[str, Push]]:
-    """Tokens sent straight to a contract, which swell its balance until a call accounts for them."""
+    """Tokens sent straight to a contract swell its balance until a call accounts for them."""
     used = {
         move.call: trade.call.index
         for trade in scene.trades

@@ -5,8 +5,8 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 
+from frauddesk.chain import interfaces as abi
 from frauddesk.chain.calls import Call, CallType, Transaction
-from frauddesk.chain.interfaces import LIQUIDATIONS, VIEWS
 from frauddesk.chain.loans import find_loans
 from frauddesk.chain.movements import NATIVE, Movement, wrappers
 from frauddesk.chain.parties import Gain, beneficiaries, gain_of, is_wide, senders_side
@@ -24,6 +24,7 @@ class Scene:
         self.transfers = [
             replace(m, asset=NATIVE) if m.asset in self.wrappers else m for m in moved
         ]
+        self.requests = {loan.request for loan in self.loans}
         self.lending = {m.call for loan in self.loans for m in (loan.lent, *loan.repaid)}
         self.gainers = self.side | beneficiaries(tx, self.side, self.transfers)
         self.entries: list[Call] = []  # calls that enter an account and last
@@ -36,7 +37,7 @@ class Scene:
                 self.entries.append(call)
             if (
                 call.type is CallType.STATICCALL
-                or call.selector in VIEWS
+                or call.selector in abi.VIEWS
                 or call.parent in self.reads
             ):
                 self.reads.add(call.index)
@@ -45,6 +46,17 @@ class Scene:
             else:
                 self.steps.append(None if call.parent is None else self.steps[call.parent])
         self.actions = [call for call in self.entries if call.index not in self.reads]
+
+    def is_hook(self, call: Call) -> bool:
+        """Whether an account gets control only because it pays or is paid."""
+        if call.type is not CallType.CALL or (caller := self.tx.caller(call)) is None:
+            return False
+        if not call.selector or call.selector in abi.HOOKS:
+            return True
+        if caller.selector not in abi.TRANSFERS or call.selector in abi.TOKEN_FUNCTIONS:
+            return False
+        moved = first_between(self.transfers, caller.index, caller.index + 1)
+        return moved is not None and call.to in (moved.sender, moved.receiver)
 
     @cached_property
     def trades(self) -> list[Trade]:
@@ -59,12 +71,11 @@ class Scene:
         return dict(trades)
 
     @cached_property
-    def liquidates(self) -> bool:
-        return any(call.selector in LIQUIDATIONS for call in self.actions)
-
-    @cached_property
-    def has_wide_margin(self) -> bool:
-        return is_wide(self.gain, self.payments, self.trades)
+    def is_windfall(self) -> bool:
+        """Whether the side gains more than arbitrage does, and not as a liquidator."""
+        liquidates = any(call.selector in abi.LIQUIDATIONS for call in self.actions)
+        wide = self.gain.is_clear and is_wide(self.gain, self.payments, self.trades)
+        return wide and not liquidates
 
     @cached_property
     def gain(self) -> Gain:

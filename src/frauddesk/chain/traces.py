@@ -99,7 +99,7 @@ def _parity_transactions(entries: list[Any], where: str, tx: str | None) -> Iter
             started += not path
             key = _hash(entry, place, "transactionHash") or started
             if not path:
-                blocks[key] = quantity(entry, "blockNumber"), _hash(entry, place, "blockHash")
+                blocks[key] = _block_number(entry), _hash(entry, place, "blockHash")
         except BadFrame as fault:
             raise InputError(f"{place}: {fault}. {_RECORD}") from None
         groups.setdefault(key, []).append((path, call, number))
@@ -108,6 +108,12 @@ def _parity_transactions(entries: list[Any], where: str, tx: str | None) -> Iter
         _check_whole(group, entries, where)
         calls = _link([(len(path), call) for path, call, _ in group], where)
         yield key if isinstance(key, str) else tx if len(groups) == 1 else None, calls, blocks[key]
+
+
+def _block_number(entry: dict[str, Any]) -> int | None:
+    if (number := quantity(entry, "blockNumber")) and number >= 2**63:
+        raise BadFrame("`blockNumber` is too large for a block's number")
+    return number
 
 
 def _check_whole(group: list[tuple[list[int], Call, int]], entries: list[Any], where: str) -> None:
