@@ -11,12 +11,12 @@ from frauddesk.config.serving import DEFAULT_DATABASE
 from frauddesk.data.export import check_table_path, write_table
 from frauddesk.errors import InputError
 from frauddesk.service.casework import stored_customer
+from frauddesk.service.chain.exporting import TABLES
 from frauddesk.store import audit, erasure, models, users
 from frauddesk.store.audit import COMMAND_LINE
 from frauddesk.store.cards import CardKey
 from frauddesk.store.database import Database
 from frauddesk.store.entities import Naming
-from frauddesk.store.exports import TABLES
 from frauddesk.store.log import Log
 
 
@@ -79,7 +79,8 @@ def erase(
 def export(
     table: str, *, out: str | Path | None = None, db: str | Path = DEFAULT_DATABASE
 ) -> pl.DataFrame:
-    """The `cases`, a row for each alert, or the `audit` log. `out` is a CSV or Parquet file."""
+    """The `cases`, a row for each alert, the `audit` log, or the `transfers` that on-chain alerts
+    made. `out` is a CSV or Parquet file."""
     if table not in TABLES:
         raise InputError(f"Export {' or '.join(TABLES)}.")
     if out is not None:

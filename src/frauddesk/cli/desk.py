@@ -103,11 +103,13 @@ def erase(
 
 @app.command()
 def export(
-    table: Annotated[Literal["cases", "audit"], typer.Argument(help="What to export.")],
+    table: Annotated[
+        Literal["cases", "audit", "transfers"], typer.Argument(help="What to export.")
+    ],
     out: Annotated[Path, typer.Option(help="CSV or Parquet file to write.")],
     db: Db = DEFAULT_DATABASE,
 ) -> None:
-    """Write the cases, a row for each alert, or the log of who did what."""
+    """Write the cases, the log of who did what, or the transfers that on-chain alerts made."""
     with working():
         from frauddesk.api import desk
 

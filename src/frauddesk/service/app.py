@@ -1,4 +1,4 @@
-"""The web application. Handlers find the `runtime` and the `writer` in `request.app.state`."""
+"""The web application. Handlers find the `runtime`, `writer` and `screeners` in its state."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -11,8 +11,10 @@ from fastapi_offline import FastAPIOffline
 
 from frauddesk.data.events import FieldError
 from frauddesk.service import console, routes
+from frauddesk.service.chain import routes as chain_routes
+from frauddesk.service.chain.screeners import Screeners
 from frauddesk.service.chores import Chores
-from frauddesk.service.gate import Gate
+from frauddesk.service.gate import Gate, RefusedError
 from frauddesk.service.handover import Handover
 from frauddesk.service.openapi import describe
 from frauddesk.service.runtime import Runtime
@@ -20,7 +22,7 @@ from frauddesk.service.writer import UnavailableError, Writer
 
 
 def create_app(runtime: Runtime) -> Gate:
-    writer = Writer(runtime)
+    writer, screeners = Writer(runtime), Screeners(runtime.settings)
     handover = Handover(writer)
     chores = Chores(runtime, handover)
 
@@ -32,6 +34,7 @@ def create_app(runtime: Runtime) -> Gate:
         yield
         await asyncio.to_thread(chores.stop)
         writer.stop()
+        screeners.close()
 
     app = FastAPIOffline(
         title="frauddesk",
@@ -39,15 +42,16 @@ def create_app(runtime: Runtime) -> Gate:
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},  # it would send the description elsewhere
     )
-    app.state.runtime, app.state.writer = runtime, writer
+    app.state.runtime, app.state.writer, app.state.screeners = runtime, writer, screeners
     app.openapi = lambda: describe(runtime.bundle, runtime.now)  # type: ignore[method-assign]
     app.include_router(routes.router)
+    app.include_router(chain_routes.router)
     console.add_pages(app, runtime, handover)
     gate = Gate(app, runtime, writer)
 
     async def refuse(_: Request, error: Exception) -> Any:
         return gate.refuse(error)
 
-    for kind in (FieldError, UnavailableError, sa.exc.SQLAlchemyError):
+    for kind in (FieldError, RefusedError, UnavailableError, sa.exc.SQLAlchemyError):
         app.add_exception_handler(kind, refuse)
     return gate

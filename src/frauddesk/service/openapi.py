@@ -10,14 +10,17 @@ from frauddesk.bundle.bundle import Bundle
 from frauddesk.data.events import EventReader
 from frauddesk.data.events.flatten import DEEPEST, LONGEST_FIELD
 from frauddesk.service import messages
+from frauddesk.service.chain import messages as chain
 from frauddesk.service.examples import examples
-from frauddesk.service.gate import LARGEST_BODY
+from frauddesk.service.gate import LARGEST_BODIES, LARGEST_BODY
+from frauddesk.service.no_model import has_model
 
 Json = dict[str, Any]
 
 _BODIES: tuple[type[BaseModel], ...] = (
     messages.Outcome, messages.Amendment, messages.Decision, messages.Record, messages.Receipt,
-    messages.Health, messages.Problem,
+    messages.Health, messages.Problem, chain.ChainTransaction, chain.ChainBlock,
+    chain.ChainScreenings, chain.ChainChanges,
 )  # fmt: skip
 _PROBLEMS = {
     401: "The key is missing, wrong or revoked.",
@@ -25,6 +28,7 @@ _PROBLEMS = {
     409: "The id belongs to something else.",
     413: f"The body is over {LARGEST_BODY // 1024} KiB.",
     422: "A field is missing or wrong.",
+    502: "The node gave no usable answer, so the transaction was not screened.",
     503: "The database can't be used just now. Sending the request again is safe.",
 }
 _KINDS = {
@@ -59,32 +63,67 @@ def describe(bundle: Bundle, now: int | None) -> Json:
     health = _open("Whether decisions can be made", _named("Health"))
     health["responses"]["503"] = _content("They can't.", _named("Health"))
     metrics = {"200": {"description": "OK", "content": {"text/plain": {}}}, "401": _problem(401)}
+    payments = {
+        "/v1/decisions": {"post": decide},
+        "/v1/decisions/{id}": {
+            "get": read | {"parameters": [_ID, _EXPLAIN]},
+            "patch": amend | {"parameters": [_ID]},
+        },
+        "/v1/outcomes": {"post": _operation("Report an outcome", "Receipt", (413, 422), "Outcome")},
+        "/v1/examples": {
+            "get": _open("Made-up transactions", {"type": "array", "items": _named("Transaction")})
+        },
+    }
+    decides = has_model(bundle)
+    schemas = shared["$defs"] | ({"Transaction": _transaction(bundle, now)} if decides else {})
     return {
         "openapi": "3.1.0",
         "info": {"title": "frauddesk", "version": version("frauddesk")},
         "security": [{"key": []}],
         "paths": {
-            "/v1/decisions": {"post": decide},
-            "/v1/decisions/{id}": {
-                "get": read | {"parameters": [_ID, _EXPLAIN]},
-                "patch": amend | {"parameters": [_ID]},
-            },
-            "/v1/outcomes": {
-                "post": _operation("Report an outcome", "Receipt", (413, 422), "Outcome")
-            },
-            "/v1/examples": {
-                "get": _open(
-                    "Made-up transactions", {"type": "array", "items": _named("Transaction")}
-                )
-            },
+            **(payments if decides else {}),
+            **_chain_paths(),
             "/health": {"get": health},
             "/metrics": {"get": {"summary": "Metrics for Prometheus", "responses": metrics}},
         },
         "components": {
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
-            "schemas": shared["$defs"] | {"Transaction": _transaction(bundle, now)},
+            "schemas": schemas,
         },
     }
+
+
+def _chain_paths() -> Json:
+    traces = _operation("Screen recorded traces", "ChainScreenings", (409, 413, 422))
+    traces["requestBody"] = _content(
+        "A transaction's or a block's traces, from geth's callTracer or Parity's trace methods.",
+        {"type": ["object", "array"]},
+    ) | {"required": True}
+    traces["parameters"] = [
+        {"name": name, "in": "query", "description": one["description"], "schema": one["anyOf"][0]}
+        for name, one in chain.TraceQuery.model_json_schema()["properties"].items()
+    ]
+    simulate = _operation(
+        "Simulate and screen a transaction", "ChainScreening", (413, 422, 502), "ChainTransaction"
+    )
+    simulate["responses"]["422"]["description"] = (
+        "It is wrong, or past a limit: it was not screened."
+    )
+    report = _operation("Report a block", "ChainChanges", (409, 413, 422), "ChainBlock")
+    report["responses"]["409"]["description"] = "A node is named, or the hash has another number."
+    read = _operation("Read an on-chain alert, and where it stands", "ChainScreening", (404,))
+    read["responses"]["404"]["description"] = "No alert has this transaction."
+    paths = {
+        "/v1/chain/traces": {"post": traces},
+        "/v1/chain/transactions": {"post": simulate},
+        "/v1/chain/blocks": {"post": report},
+        "/v1/chain/alerts/{tx}": {"get": read | {"parameters": [_ID | {"name": "tx"}]}},
+    }
+    for path, largest in LARGEST_BODIES.items():
+        responses = paths[path]["post"]["responses"]
+        responses["413"]["description"] = f"The body is over {largest >> 20} MiB."
+        responses["503"]["description"] = "The database is down, or too many wait. Send it again."
+    return paths
 
 
 def _transaction(bundle: Bundle, now: int | None) -> Json:

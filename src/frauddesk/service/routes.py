@@ -13,9 +13,11 @@ from frauddesk.data.events.reader import read_id
 from frauddesk.data.masking import mask_card_numbers
 from frauddesk.service.examples import examples
 from frauddesk.service.messages import Amendment, Outcome, flag, parse
+from frauddesk.service.no_model import has_model
 from frauddesk.service.records import record_of
 from frauddesk.service.runtime import Runtime
 from frauddesk.service.writer import Writer
+from frauddesk.store.health import latest as latest_check
 from frauddesk.store.matching import count_unmatched
 
 router = APIRouter()
@@ -49,7 +51,8 @@ async def post_outcome(request: Request) -> Response:
 
 @router.get("/v1/examples")
 def get_examples(request: Request) -> Response:
-    return _json(examples(_runtime(request).bundle, _runtime(request).now))
+    runtime = _runtime(request)
+    return _json(examples(runtime.bundle, runtime.now) if has_model(runtime.bundle) else [])
 
 
 @router.get("/health")
@@ -70,6 +73,7 @@ def get_metrics(request: Request) -> Response:
     if available:
         with suppress(sa.exc.SQLAlchemyError), runtime.database.reading() as connection:
             metrics.unmatched.set(count_unmatched(connection))
+            metrics.health.check = latest_check(connection, runtime.model)
     return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 

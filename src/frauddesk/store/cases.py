@@ -18,7 +18,7 @@ from frauddesk.store.database import wall_clock
 from frauddesk.store.desk_tables import alerts, cases, notes
 
 IS_OPEN = cases.c.closed_at.is_(None)
-BY_RISK = (cases.c.at_risk.desc(), cases.c.id)
+BY_RISK = (cases.c.urgency.desc(), cases.c.at_risk.desc(), cases.c.id)
 UNCLAIMED = {"claimed_by": None, "claimed_until": None}
 
 
@@ -105,7 +105,7 @@ def for_work(connection: sa.Connection, id_: int, name: str | None) -> Any:
 
 
 def claim_next(connection: sa.Connection, name: str, lapse: int, skip: int | None) -> int | None:
-    """The case that the analyst holds already, or else the free one with most money at risk.
+    """The case that the analyst holds already, or else the first free one in the queue.
 
     After a case to `skip` comes the one below it, so that skipping walks down the queue.
     """
@@ -113,8 +113,8 @@ def claim_next(connection: sa.Connection, name: str, lapse: int, skip: int | Non
     others = sa.select(column.id).where(IS_OPEN, column.id != (skip or 0))
     choices = [others.where(column.claimed_by == name, ~is_free()), others.where(is_free())]
     if skip and (skipped := find(connection, skip)):
-        level = (column.at_risk == skipped.at_risk) & (column.id > skip)
-        choices.insert(1, choices[1].where((column.at_risk < skipped.at_risk) | level))
+        rank = sa.tuple_(column.urgency, column.at_risk, -column.id)
+        choices.insert(1, choices[1].where(rank < (skipped.urgency, skipped.at_risk, -skip)))
     for choice in choices:
         if id_ := connection.scalar(choice.order_by(*BY_RISK).limit(1)):
             claim(connection, id_, name, lapse)

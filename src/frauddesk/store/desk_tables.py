@@ -28,8 +28,10 @@ cases = Table(
     Column("revision", Integer, nullable=False),  # counts the times that verdicts were given
     Column("claimed_by", Text, index=True),
     Column("claimed_until", BigInteger),
+    Column("chain_status", Text),  # null for payments; see `store.chain_alerts`
+    Column("urgency", Integer, nullable=False, server_default="0"),  # above 0 only on a chain
     Index("one_open_case", "customer", unique=True, sqlite_where=_OPEN, postgresql_where=_OPEN),
-    Index("cases_by_risk", "closed_at", "at_risk"),
+    Index("cases_by_risk", "closed_at", "urgency", "at_risk"),
     sqlite_autoincrement=True,  # the record must not give an erased case's number to another
 )
 
@@ -107,7 +109,7 @@ list_entries = Table(
     sqlite_autoincrement=True,
 )
 
-# Webhook messages that the caller has not yet accepted.
+# Webhook messages that the caller has not yet accepted. On a chain, `seq` is minus the case.
 deliveries = Table(
     "deliveries",
     metadata,

@@ -1,11 +1,10 @@
 """Cases and the audit log as tables for other programs."""
 
-from collections.abc import Callable
-
 import polars as pl
 import sqlalchemy as sa
 
 from frauddesk.store.cards import STAND_IN_HASH
+from frauddesk.store.chain_tables import chain_alerts
 from frauddesk.store.desk_tables import alerts, audit, cases, notes
 from frauddesk.store.sql import read_frame
 
@@ -26,10 +25,24 @@ def case_table(connection: sa.Connection) -> pl.DataFrame:
     written = written.where(notes.c.text != "").order_by(notes.c.id)
     lines = pl.format("{}: {}", "author", "text").str.join("\n")
     by_case = read_frame(connection, written).group_by("case").agg(notes=lines)
-    table = read_frame(connection, query.order_by(cases.c.id, alert.seq))
-    return table.join(by_case, on="case", how="left", maintain_order="left").with_columns(
+    payments = read_frame(connection, query.order_by(cases.c.id, alert.seq))
+    table = pl.concat([payments, _on_chain(connection)], how="diagonal")
+    table = table.sort("case", maintain_order=True)
+    table = table.join(by_case, on="case", how="left", maintain_order="left")
+    return table.select(pl.exclude("chain_status"), "chain_status").with_columns(
         _date(pl.col("^.*_at$")), pl.col("transaction").str.replace(STAND_IN_HASH, "")
     )
+
+
+def _on_chain(connection: sa.Connection) -> pl.DataFrame:
+    query = sa.select(
+        cases.c.id.label("case"),
+        cases.c.label.label("customer"),
+        chain_alerts.c.tx.label("transaction"),
+        *cases.c["opened_at", "due_at", "reason", "closed_at", "chain_status"],
+        *chain_alerts.c["verdict", "analyst", "judged_at"],
+    )
+    return read_frame(connection, query.join(chain_alerts, chain_alerts.c.case_id == cases.c.id))
 
 
 def audit_table(connection: sa.Connection) -> pl.DataFrame:
@@ -39,9 +52,3 @@ def audit_table(connection: sa.Connection) -> pl.DataFrame:
 
 def _date(moment: pl.Expr) -> pl.Expr:
     return moment.cast(pl.Datetime("us", "UTC")).dt.to_string("%Y-%m-%dT%H:%M:%SZ")
-
-
-TABLES: dict[str, Callable[[sa.Connection], pl.DataFrame]] = {
-    "cases": case_table,
-    "audit": audit_table,
-}

@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from frauddesk.store.cases import IS_OPEN, Verdict
+from frauddesk.store.chain_tables import chain_alerts
 from frauddesk.store.database import wall_clock
 from frauddesk.store.desk_tables import alerts, cases
 
@@ -51,15 +52,31 @@ def results(connection: sa.Connection, since: int) -> Any:
 
 def by_analyst(connection: sa.Connection, since: int) -> Sequence[Any]:
     """The verdicts that stand, of those given since a time."""
-    count = sa.func.count()
+    count, chain = sa.func.count(), chain_alerts.c
+    payments = sa.select(_ALERT.analyst, _ALERT.verdict, _DISAGREES.label("disagrees"))
+    on_chain = sa.select(chain.analyst, chain.verdict, sa.false()).where(chain.judged_at >= since)
+    given = payments.where(_ALERT.judged_at >= since).union_all(on_chain).subquery().c
     query = sa.select(
-        _ALERT.analyst,
+        given.analyst,
         count.label("verdicts"),
-        *(count.filter(_ALERT.verdict == one.value).label(one.value) for one in Verdict),
-        count.filter(_DISAGREES).label("disagreements"),
+        *(count.filter(given.verdict == one.value).label(one.value) for one in Verdict),
+        count.filter(given.disagrees).label("disagreements"),
     )
-    query = query.where(_ALERT.judged_at >= since).group_by(_ALERT.analyst)
-    return connection.execute(query.order_by(count.desc(), _ALERT.analyst)).all()
+    query = query.group_by(given.analyst).order_by(count.desc(), given.analyst)
+    return connection.execute(query).all()
+
+
+def on_chain(connection: sa.Connection, since: int) -> dict[str, Any]:
+    """For each status, the on-chain alerts that arrived since a time, and what became of them."""
+    count, status = sa.func.count(), chain_alerts.c.status
+    query = sa.select(
+        status,
+        count.label("alerts"),
+        count.filter(IS_OPEN).label("open"),
+        count.filter(cases.c.verdict == Verdict.FRAUD.value).label("fraud"),
+    ).join_from(chain_alerts, cases, cases.c.id == chain_alerts.c.case_id)
+    rows = connection.execute(query.where(cases.c.opened_at >= since).group_by(status))
+    return {row.status: row for row in rows}
 
 
 def disagreements(connection: sa.Connection, start: int, most: int) -> tuple[int, Sequence[Any]]:

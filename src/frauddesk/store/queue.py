@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from frauddesk.config.durations import HOUR
 from frauddesk.store.cases import BY_RISK, IS_OPEN, is_free
+from frauddesk.store.chain_tables import chain_alerts
 from frauddesk.store.database import wall_clock
 from frauddesk.store.desk_tables import alerts, cases, notes
 from frauddesk.store.tables import review_days
@@ -80,6 +81,12 @@ def cases_of(connection: sa.Connection, customer: int, most: int) -> Sequence[An
     return connection.execute(query.limit(most)).all()
 
 
+def cases_sent_by(connection: sa.Connection, sender: str, most: int) -> Sequence[Any]:
+    query = cases.select().join(chain_alerts, chain_alerts.c.case_id == cases.c.id)
+    query = query.where(chain_alerts.c.sender == sender).order_by(cases.c.id.desc())
+    return connection.execute(query.limit(most)).all()
+
+
 def notes_on(connection: sa.Connection, ids: Sequence[int], most: int) -> Sequence[Any]:
     query = notes.select().where(notes.c.case_id.in_(ids)).order_by(notes.c.id.desc())
     return connection.execute(query.limit(most)).all()
@@ -94,6 +101,11 @@ def _matching(connection: sa.Connection, wanted: Search) -> sa.ColumnElement[boo
         ways = [column.customer == wanted.customer, *([] if "****" in text else ways)]
     if (number := text.removeprefix("#")).isdecimal() and len(number) < 10:
         ways.append(column.id == int(number))
+    if text.lower().startswith("0x"):
+        # Digits of a hash that look like a card's number have been masked.
+        part, alert = f"%{_escaped(text.lower()).replace('*', '_')}%", chain_alerts.c
+        named = [one.like(part, escape="/") for one in (alert.tx, alert.sender, alert.parties)]
+        ways.append(column.id.in_(sa.select(alert.case_id).where(sa.or_(*named))))
     if wanted.seq is not None:
         case = connection.scalar(sa.select(alerts.c.case_id).where(alerts.c.seq == wanted.seq))
         ways.append(column.id == (case or 0))

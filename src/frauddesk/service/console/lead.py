@@ -7,11 +7,11 @@ from starlette.responses import Response
 
 from frauddesk.config.durations import DAY, HOUR
 from frauddesk.data.export import write_table
+from frauddesk.service.chain.exporting import TABLES
 from frauddesk.service.console.queue import todays_load
 from frauddesk.service.console.visit import PAGE_LENGTH, PageError, Visit
 from frauddesk.store import audit, deliveries, figures, queue, users
 from frauddesk.store.database import wall_clock
-from frauddesk.store.exports import TABLES
 
 _PERIODS = ("30", "1", "7", "90")  # days
 _AGES = {
@@ -33,6 +33,7 @@ def overview(visit: Visit) -> Response:
             "ages": dict(zip([*_AGES, "Over a day"], ages, strict=True)),
             "results": figures.results(connection, since),
             "analysts": figures.by_analyst(connection, since),
+            "on_chain": figures.on_chain(connection, since),
             "undelivered": deliveries.failing(connection),
         }
     periods = sorted(map(int, _PERIODS))
@@ -62,7 +63,9 @@ def record(visit: Visit) -> Response:
 
 def export(visit: Visit) -> Response:
     if (table := visit.path["table"]) not in TABLES:
-        raise PageError(404, "There is no such export", "Export the cases or the record.")
+        raise PageError(
+            404, "There is no such export", "Export the cases, the record or the transfers."
+        )
     visit.write(lambda desk: audit.record(desk.log.connection, visit.name, "export", table))
     with visit.runtime.database.reading() as connection:
         frame = TABLES[table](connection)

@@ -21,7 +21,12 @@ from frauddesk.store.database import wall_clock
 from frauddesk.store.queue import SOON
 
 BLANK = "–"
-_TYPES = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_TYPES = {
+    "console.css": "text/css",
+    "chain.css": "text/css",
+    "console.js": "text/javascript",
+    "icon.svg": "image/svg+xml",
+}
 _STATIC = {name: (files(__package__) / "static" / name).read_bytes() for name in _TYPES}
 
 
@@ -67,6 +72,7 @@ _TEMPLATES.globals.update(
     event_time=event_time,
     version=hashlib.sha256(b"".join(_STATIC.values())).hexdigest()[:8],
 )
+_TEMPLATES.tests["past"] = lambda moment: moment < wall_clock()
 _TEMPLATES.filters.update(
     age=lambda moment: span(wall_clock() - moment),
     until=lambda moment: span(moment - wall_clock()),

@@ -60,7 +60,7 @@ if (verdict) {
     for (const tick of ticks) tick.checked = draft.ticked.includes(tick.value);
     one(".alerts [aria-current] input").focus();
   }
-  one(".alerts").addEventListener("click", (event) => {
+  one(".alerts")?.addEventListener("click", (event) => {
     if (!event.target.closest("a")) return;
     const ticked = ticks.filter((tick) => tick.checked).map((tick) => tick.value);
     sessionStorage.draft = JSON.stringify({ page, ticked, note: note.value });

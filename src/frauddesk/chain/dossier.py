@@ -1,0 +1,96 @@
+"""A screening as the desk keeps it. It is made in a worker, so the service parses no trace."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from frauddesk.chain.calls import Call
+from frauddesk.chain.findings import Kind, Screening
+from frauddesk.chain.screening import screen_transaction
+from frauddesk.chain.simulation import Document, Request, simulate
+from frauddesk.chain.traces import read_transactions
+from frauddesk.errors import InputError
+from frauddesk.store.chain_evidence import Evidence
+
+_MOST_CALLS = 1_000  # in the tree that is kept, beside those that a finding needs
+_MOST_PARTIES = 100
+
+
+@dataclass(frozen=True)
+class Dossier:
+    tx: str
+    result: bytes  # JSON: the line that the commands write
+    block_number: int | None
+    block_hash: str | None
+    evidence: Evidence | None  # of an alert
+
+
+def of_traces(given: tuple[Document, str | None]) -> list[Dossier]:
+    """For a document, and the hash of its transaction if it holds one and does not name it."""
+    document, tx = given
+    name = f"trace-{hashlib.sha256(document.raw).hexdigest()[:24]}"
+    transactions = read_transactions(document.parsed(), document.source, tx or name)
+    if tx and [one.id for one in transactions] != [tx]:
+        raise InputError("The trace is not that of the one transaction that tx names.")
+    screenings = map(screen_transaction, transactions)
+    return [_dossier(one, one.as_json(), simulated=False) for one in screenings]
+
+
+def of_simulation(request: Request) -> Dossier:
+    simulation = simulate(request)
+    return _dossier(simulation.screening, simulation.as_json(), simulated=True)
+
+
+def _dossier(screening: Screening, fields: dict[str, Any], *, simulated: bool) -> Dossier:
+    tx, result, evidence = screening.transaction, orjson.dumps(fields), None
+    if screening.alert:
+        findings = sorted(screening.findings, key=lambda one: one.kind is Kind.FLASH_LOAN)
+        parties = [tx.calls[0].to, *(one.contract for one in findings), *screening.gains]
+        evidence = Evidence(
+            sender=tx.sender,
+            kinds=" ".join(screening.kinds),
+            parties=" ".join(list(dict.fromkeys(parties))[:_MOST_PARTIES]),
+            reason=f"{in_words(findings[0].kind)}: {findings[0].text}",
+            simulated=simulated,
+            result=result.decode(),
+            calls=orjson.dumps({"total": len(tx.calls), "shown": _tree(screening)}).decode(),
+            movements=orjson.dumps([one.as_json() for one in screening.movements]).decode(),
+        )
+    return Dossier(tx.id, result, tx.block, tx.block_hash, evidence)
+
+
+def in_words(kind: str) -> str:
+    return kind.replace("reentrancy", "re-entrancy").replace("_", " ")
+
+
+def _tree(screening: Screening) -> list[dict[str, Any]]:
+    """A long tree keeps its findings' calls and those above them, then what moves money."""
+    calls, kept = screening.transaction.calls, set[int]()
+
+    def keep(index: int | None) -> None:
+        while index is not None and index not in kept:
+            kept.add(index)
+            index = calls[index].parent
+
+    for finding in screening.findings:
+        for call in finding.calls.values():
+            keep(call.index)
+    room = len(kept) + _MOST_CALLS
+    for index in (*(one.call for one in screening.movements), *range(len(calls))):
+        if len(kept) < room:
+            keep(index)
+    return [_row(calls[index]) for index in sorted(kept)]
+
+
+def _row(call: Call) -> dict[str, Any]:
+    return {
+        "index": call.index,
+        "depth": call.depth,
+        "type": call.type.value,
+        "to": call.to,
+        "selector": call.selector,
+        "reverted": call.reverted,
+        "error": call.error and "".join(filter(str.isprintable, call.error[:80])),
+    }

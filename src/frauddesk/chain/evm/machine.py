@@ -1,0 +1,175 @@
+"""Runs one transaction under a fork's rules, and gives its call tree."""
+
+from importlib import import_module
+from types import SimpleNamespace
+from typing import Any
+
+from eth.exceptions import OutOfGas
+from eth.vm.execution_context import ExecutionContext
+from eth.vm.forks.prague.transactions import Authorization
+
+from frauddesk.chain.evm.accounts import Accounts, Stopped
+from frauddesk.chain.evm.osaka import OsakaState
+from frauddesk.chain.evm.tracer import Frame, Opcode, Tracer
+from frauddesk.chain.pending import Pending
+from frauddesk.chain.prestate import NAME_HEADER
+from frauddesk.chain.world import World
+from frauddesk.config.onchain import FORKS, Fork
+from frauddesk.errors import InputError
+
+_BLOCK_HASH, _RANDOMNESS, _CHAIN_ID = 0x40, 0x44, 0x46
+_HEADER_OPCODES = {
+    _BLOCK_HASH: "number",
+    0x41: "miner",
+    0x42: "timestamp",
+    0x43: "number",
+    0x45: "gas_limit",
+    0x48: "base_fee_per_gas",
+    0x4A: "excess_blob_gas",
+}
+_MOST_EXCESS_BLOB_GAS = 2**29  # beyond it the fee, which is slow to work out, passes all ether
+
+
+def execute(tx: Pending, gas: int, world: World, fork: Fork, most_depth: int) -> Frame:
+    """The transaction runs whatever its nonce, as if those before it had changed nothing else."""
+    tracer = Tracer(most_depth)
+    try:
+        state = _state(world, fork, tracer, tx.fee_cap)
+        if tx.nonce is not None:
+            state.set_nonce(tx.sender, tx.nonce)
+        return _run(state, _for_executor(tx, gas, fork), tracer)
+    except Stopped as stopped:
+        raise stopped.error from None
+
+
+def _run(state: Any, tx: Any, tracer: Tracer) -> Frame:
+    executor = state.get_transaction_executor()
+    cost = tx.value + tx.gas * state.get_gas_price(tx)
+    cost += executor.calc_data_fee(tx) if tx.blob_versioned_hashes else 0
+    if (held := state.get_balance(tx.sender)) < cost:
+        raise InputError(
+            f"The sender holds {held:,} wei and the transaction needs {cost:,}, so it can't run on "
+            "this state and was not screened. Simulate it on a state in which the sender is funded."
+        )
+    if tx.gas < tx.intrinsic_gas:
+        raise InputError(
+            f"The transaction's gas is below the {tx.intrinsic_gas:,} it needs to start."
+        )
+    message = executor.build_evm_message(tx)
+    if message.is_create:
+        state.delete_storage(message.storage_address)
+    frame = tracer.enter("CALL" if tx.to else "CREATE", tx.sender, tx.to or None, tx.value)
+    try:
+        computation = executor.build_computation(message, tx)
+    except OutOfGas:
+        raise InputError("The transaction's code is longer than a creation may be.") from None
+    tracer.leave(computation)
+    # Paying the fees would read accounts and change no call, so only the gas is counted.
+    used = tx.gas - computation.get_gas_remaining()
+    refund = executor.calculate_gas_refund(computation, used)
+    used += executor.calc_data_floor_gas(tx, used, refund) - refund
+    return frame | {"gas": hex(tx.gas), "gasUsed": hex(used)}
+
+
+def _state(world: World, fork: Fork, tracer: Tracer, fee_cap: int) -> Any:
+    rules: Any = OsakaState
+    if fork != "osaka":
+        name = f"{fork.title().replace('_', '')}State"
+        rules = getattr(import_module(f"eth.vm.forks.{fork}.state"), name)
+    header, accounts = world.header, Accounts(world.source)
+    known = rules.computation_class.opcodes
+    refusals = {code: one for code, one in _refusals(world, fork).items() if code in known}
+
+    class State(rules):  # type: ignore[misc]
+        computation_class = tracer.traced(rules.computation_class, refusals)
+
+        @classmethod
+        def get_account_db_class(cls) -> Any:
+            return lambda *_: accounts
+
+        def set_system_contracts(self) -> None:
+            """The source has them, where the chain does."""
+
+        def get_ancestor_hash(self, number: int) -> bytes:
+            is_recent = 0 < self.block_number - number <= 256
+            return bytes(accounts.before(world.source.block_hash, number)) if is_recent else b""
+
+    # A transaction that bids below the base fee can only run once the fee has fallen to its bid.
+    base_fee = min(header.base_fee_per_gas or 0, fee_cap or 2**256)
+    context: Any = ExecutionContext
+    return State(
+        None,
+        context(
+            coinbase=header.miner or bytes(20),
+            timestamp=header.timestamp,
+            block_number=header.number,
+            difficulty=header.difficulty,
+            mix_hash=header.mix_hash,
+            gas_limit=header.gas_limit,
+            prev_hashes=(),
+            chain_id=world.chain_id,
+            base_fee_per_gas=base_fee,
+            excess_blob_gas=min(header.excess_blob_gas or 0, _MOST_EXCESS_BLOB_GAS),
+        ),
+        b"",
+    )
+
+
+def _refusals(world: World, fork: Fork) -> dict[int, Opcode]:
+    """In place of each opcode that reads something unknown. A guess could hide an attack."""
+
+    def refusal(problem: str) -> Opcode:
+        def refuse(computation: Any) -> None:
+            raise InputError(f"The transaction reads {problem}")
+
+        return refuse
+
+    fields = _HEADER_OPCODES | {_RANDOMNESS: "mix_hash" if _since(fork, "paris") else "difficulty"}
+    opcodes = {
+        code: refusal(f"its block's {name.replace('_', ' ')}, which is unknown. {NAME_HEADER}")
+        for code, name in fields.items()
+        if getattr(world.header, name) is None
+    }
+    if world.chain_id is None:
+        opcodes[_CHAIN_ID] = refusal("the chain's id, which is unknown. Give it a chainId.")
+    return opcodes
+
+
+def _for_executor(tx: Pending, gas: int, fork: Fork) -> Any:
+    """What py-evm reads of a transaction. Its own classes can't be had without a signature."""
+    for used, first in ((tx.authorization_list, "prague"), (tx.blob_versioned_hashes, "cancun")):
+        if used and FORKS.index(fork) < FORKS.index(first):
+            raise InputError(
+                f"This type of transaction came with {first}, after {fork}. Check --fork."
+            )
+    authorisation: Any = Authorization
+    return SimpleNamespace(
+        sender=tx.sender,
+        to=tx.to or b"",
+        value=tx.value,
+        data=tx.data,
+        gas=gas,
+        intrinsic_gas=_intrinsic_gas(tx, fork),
+        gas_price=tx.fee_cap,
+        max_fee_per_gas=tx.fee_cap,
+        max_priority_fee_per_gas=tx.tip_cap,
+        type_id=4 if tx.authorization_list else 3 if tx.blob_versioned_hashes else 2,
+        access_list=[(one.address, one.storage_keys) for one in tx.access_list],
+        authorization_list=[authorisation(**dict(one)) for one in tx.authorization_list],
+        blob_versioned_hashes=tx.blob_versioned_hashes,
+        r=0,
+        s=0,
+        y_parity=0,
+    )
+
+
+def _intrinsic_gas(tx: Pending, fork: Fork) -> int:
+    zeros = tx.data.count(0)
+    gas = 21_000 + 4 * zeros + (16 if _since(fork, "istanbul") else 68) * (len(tx.data) - zeros)
+    gas += 32_000 if tx.to is None and _since(fork, "homestead") else 0
+    gas += sum(2_400 + 1_900 * len(one.storage_keys) for one in tx.access_list)
+    return gas + 25_000 * len(tx.authorization_list)
+
+
+def _since(fork: Fork, first: Fork) -> bool:
+    return FORKS.index(fork) >= FORKS.index(first)

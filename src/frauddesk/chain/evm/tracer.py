@@ -1,0 +1,192 @@
+"""Records the calls that py-evm makes, in the form of geth's `callTracer`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from eth import exceptions
+from eth.constants import STACK_DEPTH_LIMIT
+
+from frauddesk.chain.quantities import in_hex
+from frauddesk.errors import InputError
+
+MOST_CALLS = 50_000
+MOST_BYTES = 32 * 2**20  # of input and output, which cost a contract almost no gas to repeat
+
+Frame = dict[str, Any]
+Opcode = Callable[..., None]
+
+_CALLS = {0xF1: "CALL", 0xF2: "CALLCODE", 0xF4: "DELEGATECALL", 0xFA: "STATICCALL"}
+_CREATES = {0xF0: "CREATE", 0xF5: "CREATE2"}
+_SELFDESTRUCT = 0xFF
+_ERRORS: dict[type[Exception], str] = {
+    exceptions.Revert: "execution reverted",
+    exceptions.OutOfGas: "out of gas",
+    exceptions.InvalidJumpDestination: "invalid jump destination",
+    exceptions.InvalidInstruction: "invalid opcode",
+    exceptions.InsufficientStack: "stack underflow",
+    exceptions.FullStack: "stack limit reached",
+    exceptions.WriteProtection: "write protection",
+    exceptions.OutOfBoundsRead: "return data out of bounds",
+    exceptions.ContractCreationCollision: "contract address collision",
+    exceptions.ReservedBytesInCode: "invalid code: must not begin with 0xef",
+}
+
+
+class Tracer:
+    """Wraps the opcodes that call, since py-evm keeps no trace of a call that could not start."""
+
+    def __init__(self, most_depth: int) -> None:
+        self._most_depth = most_depth
+        self._running: list[Frame] = []
+        self._calls = self._bytes = 0
+
+    def traced(self, computation_class: Any, opcodes: dict[int, Opcode]) -> Any:
+        """A class like this one, with these opcodes in place of its own."""
+        opcodes, tracer = computation_class.opcodes | opcodes, self
+        for code in opcodes.keys() & _CALLS:
+            opcodes[code] = self._calling(opcodes[code], _CALLS[code])
+        for code in opcodes.keys() & _CREATES:
+            opcodes[code] = self._creating(opcodes[code], _CREATES[code])
+        opcodes[_SELFDESTRUCT] = self._destructing(opcodes[_SELFDESTRUCT])
+
+        class Traced(computation_class):  # type: ignore[misc]
+            returned, first_output = 0, b""
+
+            @classmethod
+            def apply_computation(cls, *args: Any, **kwargs: Any) -> Any:
+                computation = super().apply_computation(*args, **kwargs)
+                computation.first_output = computation.output  # Frontier drops code it can't store
+                return computation
+
+            @property
+            def is_origin_computation(self) -> bool:
+                # py-evm compares senders, which is wrong once an account can run code (EIP-7702).
+                return bool(self.msg.depth == 0)
+
+            def return_gas(self, amount: int) -> None:
+                self.returned = amount
+                super().return_gas(amount)
+
+            def generate_child_computation(self, message: Any) -> Any:
+                if message.depth > tracer._most_depth:
+                    raise InputError(
+                        f"The transaction's calls nest deeper than {tracer._most_depth:,}, so it "
+                        "was not screened. Raise --max-depth."
+                    )
+                if message.is_create:
+                    self.state.delete_storage(message.storage_address)
+                return super().generate_child_computation(message)
+
+        Traced.opcodes = opcodes
+        return Traced
+
+    def enter(self, kind: str, sender: bytes, to: bytes | None, value: int | None) -> Frame:
+        frame: Frame = {"type": kind, "from": in_hex(sender)}
+        frame |= {} if to is None else {"to": in_hex(to)}
+        frame |= {} if value is None else {"value": hex(value)}
+        self._running.append(frame)
+        return frame
+
+    def leave(self, computation: Any) -> None:
+        """End the innermost call with what it did."""
+        message, error = computation.msg, computation.error if computation.is_error else None
+        frame = self._running[-1]
+        if message.is_create and error is None:
+            frame["to"] = in_hex(message.storage_address)
+        given = message.code if message.is_create else message.data_as_bytes
+        output = computation.output if error else computation.first_output
+        self._end(message.gas, computation.get_gas_used(), given, output, _said(error))
+
+    def _end(
+        self, gas: int, used: int, given: bytes, output: bytes = b"", error: str | None = None
+    ) -> None:
+        frame = self._running.pop()
+        self._calls += 1
+        self._bytes += len(given) + len(output)
+        if self._calls > MOST_CALLS or self._bytes > MOST_BYTES:
+            raise InputError(
+                f"The transaction makes more than {MOST_CALLS:,} calls, or passes more than "
+                f"{MOST_BYTES >> 20} MB between them, so it was not screened."
+            )
+        frame |= {"gas": hex(gas), "gasUsed": hex(used), "input": in_hex(given)}
+        frame |= {"output": in_hex(output)} if output else {}
+        frame |= {"error": error} if error else {}
+        if self._running:
+            self._running[-1].setdefault("calls", []).append(frame)
+
+    def _calling(self, opcode: Opcode, kind: str) -> Opcode:
+        pays = kind in ("CALL", "CALLCODE")
+
+        def call(computation: Any) -> None:
+            _, to, *rest = _peek(computation, 5 if pays else 4)
+            inherited = computation.msg.value if kind == "DELEGATECALL" else None
+            value = rest.pop(0) if pays else inherited
+            self.enter(kind, computation.msg.storage_address, _address(to), value)
+            if not self._ran(opcode, computation):
+                given = computation.memory_read_bytes(*rest)
+                self._end(computation.returned, 0, given, error=_obstacle(computation, value))
+
+        return call
+
+    def _creating(self, opcode: Opcode, kind: str) -> Opcode:
+        def create(computation: Any) -> None:
+            value, *place = _peek(computation, 3)
+            self.enter(kind, computation.msg.storage_address, None, value)
+            if not self._ran(opcode, computation):
+                given = computation.memory_read_bytes(*place)
+                self._end(0, 0, given, error=_obstacle(computation, value))
+
+        return create
+
+    def _destructing(self, opcode: Opcode) -> Opcode:
+        def destruct(computation: Any) -> None:
+            (heir,), own = _peek(computation, 1), computation.msg.storage_address
+            balance = computation.state.get_balance(own)
+            try:
+                opcode(computation=computation)
+            except exceptions.Halt:
+                self.enter("SELFDESTRUCT", own, _address(heir), balance)
+                self._end(0, 0, b"")
+                raise
+
+        return destruct
+
+    def _ran(self, opcode: Opcode, computation: Any) -> bool:
+        """Run the opcode of the call that was entered. Returns whether that call started."""
+        before = len(computation.children)
+        try:
+            opcode(computation=computation)
+        except exceptions.VMError:  # the caller itself has failed
+            self._running.pop()
+            raise
+        if started := len(computation.children) > before:
+            self.leave(computation.children[-1])
+        return started
+
+
+def _peek(computation: Any, count: int) -> tuple[int, ...]:
+    values: tuple[int, ...] = computation.stack_pop_ints(count)
+    for value in reversed(values):
+        computation.stack_push_int(value)
+    return values
+
+
+def _address(word: int) -> bytes:
+    return word.to_bytes(32)[12:]
+
+
+def _obstacle(computation: Any, value: int | None) -> str:
+    if computation.msg.depth >= STACK_DEPTH_LIMIT:
+        return "max call depth exceeded"
+    if computation.state.get_balance(computation.msg.storage_address) < (value or 0):
+        return "insufficient balance for transfer"
+    return _ERRORS[exceptions.ContractCreationCollision]
+
+
+def _said(error: Exception | None) -> str | None:
+    """In geth's words."""
+    if error is None:
+        return None
+    if isinstance(error, exceptions.OutOfGas) and "Write contract code" in str(error):
+        return "contract creation code storage out of gas"
+    return _ERRORS.get(type(error), "execution failed")

@@ -1,0 +1,233 @@
+"""From a transaction and a source of state to a screening. It runs in a worker process."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from frauddesk.chain.files import parse_json
+from frauddesk.chain.findings import Screening
+from frauddesk.chain.node import Node
+from frauddesk.chain.pending import Call, Pending, is_hash
+from frauddesk.chain.prestate import FileSource, read_prestate, unwrapped
+from frauddesk.chain.quantities import in_hex, read_as, read_bytes, read_number
+from frauddesk.chain.screening import screen_transaction
+from frauddesk.chain.traces import read_transactions
+from frauddesk.chain.worker import Worker
+from frauddesk.chain.world import (
+    MAINNET,
+    Header,
+    NodeSource,
+    World,
+    block_name,
+    world_after,
+    world_within,
+)
+from frauddesk.config.onchain import Fork, Simulating
+from frauddesk.errors import InputError
+
+_OSAKA_GAS = 2**24  # the most that a transaction may have (EIP-7825)
+_NODE_SHARE = 0.95  # of the time, so that a slow node is named before the worker is stopped
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Document:
+    """JSON that is parsed in the worker, and the name by which messages know it."""
+
+    raw: bytes
+    source: str
+
+    def parsed(self) -> Any:
+        return parse_json(self.raw, self.source)
+
+
+@dataclass(frozen=True)
+class Request:
+    settings: Simulating
+    transaction: Document | None  # a signed transaction or a hash as text, or a call object
+    prestate: Document | None = None
+    header: Document | None = None
+    block: str | int | None = None
+
+
+@dataclass(frozen=True)
+class Simulation:
+    screening: Screening
+    trace: str  # JSON, as geth's callTracer writes it
+    error: str | None  # why the transaction itself failed
+    gas_used: int
+    fork: Fork
+    state_block: int | None  # on a node, the block after which the state was read
+    state_hash: str | None
+    reads: int
+    notes: tuple[str, ...]
+
+    @property
+    def alert(self) -> bool:
+        return self.screening.alert
+
+    def as_json(self) -> dict[str, Any]:
+        """The line that `frauddesk chain screen` would write, and how the transaction was run."""
+        return self.screening.as_json() | {
+            "simulation": {
+                "error": self.error,
+                "gas_used": self.gas_used,
+                "fork": self.fork,
+                "state_block": self.state_block,
+                "state_hash": self.state_hash,
+                "reads": self.reads,
+                "notes": list(self.notes),
+            }
+        }
+
+
+def in_worker(worker: Worker, work: Callable[[Request], Result], request: Request) -> Result:
+    seconds = request.settings.max_seconds
+    try:
+        return worker.run(work, request, seconds)
+    except TimeoutError:
+        raise InputError(
+            f"The simulation took more than {seconds:g} s, so the transaction was not screened. "
+            "Raise --max-seconds."
+        ) from None
+
+
+def prepare() -> None:
+    """Load the EVM, which takes a second or two."""
+    from frauddesk.chain.evm import machine, signed  # noqa: F401
+
+
+def simulate(request: Request) -> Simulation:
+    settings, document = request.settings, request.transaction
+    source = document.source if document else "The transaction"
+    given = unwrapped(document.parsed(), source) if document else None
+    if (state := request.prestate) is not None:
+        prestate = read_prestate(state.parsed(), state.source, _header(request.header))
+        tx = _read(prestate.transaction if given is None else given, source, None)
+        return _run(tx, prestate.world, settings, None)
+    if settings.node is None:
+        raise InputError("There is no state to run it on. Give a prestate, or name a --node.")
+    name = block_name("latest" if request.block is None else request.block)
+    with closing(
+        Node(settings.node, settings.max_seconds * _NODE_SHARE, settings.max_reads)
+    ) as node:
+        tx, chain_id = _read(given, source, node), node.read("eth_chainId", into=read_number)
+        world = world_after(node, name, chain_id)
+        if request.block is None and _is_spent(tx, world) and (found := _find(node, tx.id)):
+            world = world_within(node, found.block_hash, chain_id) if found.block_hash else world
+        return _run(tx, world, settings, node)
+
+
+def _header(document: Document | None) -> Header | None:
+    if document is None:
+        return None
+    return read_as(Header, unwrapped(document.parsed(), document.source), document.source)
+
+
+def _read(given: Any, source: str, node: Node | None) -> Pending:
+    from frauddesk.chain.evm.signed import read_signed
+
+    if given is None:
+        raise InputError("Name the transaction: signed, as a call object, or by its hash.")
+    if not isinstance(given, str):
+        return read_as(Call, given, source)
+    if not is_hash(given):
+        try:
+            return read_signed(read_bytes(given))
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(f"{source} {error}, or a call object.") from None
+    if node is None:
+        raise InputError("A hash can only be looked up on a node. Give the transaction itself.")
+    if (found := _find(node, given)) is None:
+        raise InputError(f"The node does not know the transaction {given}. Give it signed.")
+    return found
+
+
+def _find(node: Node, tx_hash: str | None) -> Pending | None:
+    def read(result: Any) -> Pending | None:
+        return None if result is None else read_as(Pending, result, "the transaction")
+
+    return node.read("eth_getTransactionByHash", tx_hash, into=read) if tx_hash else None
+
+
+def _is_spent(tx: Pending, world: World) -> bool:
+    return tx.nonce is not None and tx.nonce < world.source.nonce(tx.sender)
+
+
+def _run(tx: Pending, world: World, settings: Simulating, node: Node | None) -> Simulation:
+    from frauddesk.chain.evm.machine import execute
+
+    if tx.chain_id and world.chain_id and tx.chain_id != world.chain_id:
+        raise InputError(
+            f"The transaction is for chain {tx.chain_id}, and the state is of chain "
+            f"{world.chain_id}. Name that chain's node or prestate."
+        )
+    world = replace(world, chain_id=world.chain_id or tx.chain_id)
+    if tx.authorization_list and world.chain_id is None:
+        raise InputError("The transaction's authorizationList needs its chainId. Add that.")
+    fork, notes = settings.fork or world.fork, _nonce_notes(tx, world)
+    trace = execute(tx, _gas(tx, world, fork, settings.max_gas), world, fork, settings.max_depth)
+    name = tx.id or f"call-{hashlib.sha256(repr(_identity(tx)).encode()).hexdigest()[:24]}"
+    screening = screen_transaction(read_transactions(trace, "The simulation", name)[0])
+    pinned = world.source.block if isinstance(world.source, NodeSource) else None
+    return Simulation(
+        screening,
+        json.dumps(trace),
+        error=trace.get("error"),
+        gas_used=int(trace["gasUsed"], 16),
+        fork=fork,
+        state_block=pinned.number if pinned else None,
+        state_hash=in_hex(pinned.hash) if pinned else None,
+        reads=node.reads if node else 0,
+        notes=(*notes, *_state_notes(tx, world)),
+    )
+
+
+def _identity(tx: Pending) -> tuple[Any, ...]:
+    return tx.chain_id, tx.sender, tx.nonce, tx.to, tx.value, tx.data, tx.authorization_list
+
+
+def _gas(tx: Pending, world: World, fork: Fork, most: int) -> int:
+    if tx.gas is None:
+        capped = fork == "osaka" and world.chain_id == MAINNET
+        return min(most, world.header.gas_limit or most, _OSAKA_GAS if capped else most)
+    if tx.gas > most:
+        raise InputError(
+            f"The transaction's gas limit of {tx.gas:,} is over {most:,}, so it was not screened. "
+            "Raise --max-gas."
+        )
+    return tx.gas
+
+
+def _nonce_notes(tx: Pending, world: World) -> list[str]:
+    if tx.nonce is None or tx.nonce == (due := world.source.nonce(tx.sender)):
+        return []
+    if tx.nonce < due:
+        raise InputError(
+            f"The transaction's nonce is {tx.nonce} and the sender is at {due}, so it has been "
+            "included or replaced. Simulate it on an earlier state, or screen its trace."
+        )
+    return [
+        f"It waits for {tx.nonce - due:,} more of the sender's transactions, which were not run."
+    ]
+
+
+def _state_notes(tx: Pending, world: World) -> list[str]:
+    source, notes = world.source, []
+    if isinstance(source, NodeSource) and world.header.parent_hash == source.block.hash:
+        notes.append(
+            f"It is in block {world.header.number}, and was run as the first of that block."
+        )
+    if isinstance(source, FileSource) and source.lacking:
+        notes.append(
+            f"It read {len(source.lacking):,} storage slots that the prestate lacks, as zero."
+        )
+    if isinstance(source, FileSource) and tx.to and tx.data and not source.lists(tx.to):
+        notes.append("The prestate lacks the account that it calls, so no code ran.")
+    return notes

@@ -1,0 +1,182 @@
+"""What a transaction runs against: the accounts before it, and the block that it is in."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Protocol
+
+from frauddesk.chain.node import Node, NodeError
+from frauddesk.chain.quantities import (
+    Address,
+    Count,
+    Hash,
+    Word,
+    Written,
+    in_hex,
+    read_as,
+    read_bytes,
+    read_number,
+)
+from frauddesk.config.onchain import FORKS, Fork
+from frauddesk.errors import InputError
+
+MAINNET = 1
+_SLOT = 12  # seconds
+# The keys of geth's chain config, with the block or time at which each fork began on mainnet.
+_SCHEDULE: dict[Fork, tuple[str, int]] = {
+    "homestead": ("homesteadBlock", 1_150_000),
+    "tangerine_whistle": ("eip150Block", 2_463_000),
+    "spurious_dragon": ("eip158Block", 2_675_000),
+    "byzantium": ("byzantiumBlock", 4_370_000),
+    "constantinople": ("constantinopleBlock", 7_280_000),
+    "petersburg": ("petersburgBlock", 7_280_000),
+    "istanbul": ("istanbulBlock", 9_069_000),
+    "berlin": ("berlinBlock", 12_244_000),
+    "london": ("londonBlock", 12_965_000),
+    "shanghai": ("shanghaiTime", 1_681_338_455),
+    "cancun": ("cancunTime", 1_710_338_135),
+    "prague": ("pragueTime", 1_746_612_311),
+    "osaka": ("osakaTime", 1_764_798_551),
+}
+
+
+class Header(Written):
+    """A block's fields. None stands for one that is not known."""
+
+    number: Count | None = None
+    timestamp: Count | None = None
+    hash: Hash | None = None
+    parent_hash: Hash | None = None
+    miner: Address | None = None
+    gas_limit: Word | None = None
+    difficulty: Word | None = None
+    mix_hash: Hash | None = None
+    base_fee_per_gas: Word | None = None
+    excess_blob_gas: Count | None = None
+
+
+class Block(Header):
+    """One that a node has."""
+
+    number: Count
+    timestamp: Count
+    hash: Hash
+    parent_hash: Hash
+
+
+class Source(Protocol):
+    """The accounts, as they were before the transaction."""
+
+    def balance(self, address: bytes) -> int: ...
+    def nonce(self, address: bytes) -> int: ...
+    def code(self, address: bytes) -> bytes: ...
+    def storage(self, address: bytes, slot: int) -> int: ...
+    def lists(self, address: bytes) -> bool:
+        """Whether the account is known to exist even if it is empty, as old rules ask."""
+
+    def block_hash(self, number: int) -> bytes: ...
+
+
+@dataclass(frozen=True)
+class World:
+    source: Source
+    header: Header  # of the block in which the transaction runs
+    chain_id: int | None
+    config: dict[str, Any] = field(default_factory=dict)  # geth's, if the user has it
+
+    @property
+    def fork(self) -> Fork:
+        """Where the schedule is unknown the newest rules apply, since older ones would stop a
+        contract that the chain runs, and so hide what it does."""
+        # geth reads keys in any case.
+        header, config = self.header, {key.lower(): value for key, value in self.config.items()}
+        mainnet = {key.lower(): start for key, start in _SCHEDULE.values()}
+        if not config.keys() & mainnet.keys():
+            config = mainnet if self.chain_id == MAINNET else {}
+        if not config or header.number is None or header.timestamp is None:
+            return FORKS[-1]
+        fork = FORKS[0]
+        for name, (key, _) in _SCHEDULE.items():
+            now = header.timestamp if key.endswith("Time") else header.number
+            if type(start := config.get(key.lower())) is int and start <= now:
+                fork = name
+        return "paris" if fork == "london" and header.difficulty == 0 else fork
+
+
+class NodeSource:
+    """A node's accounts after one block. Reads name it by hash, so no new block or reorganisation
+    can mix two states."""
+
+    def __init__(self, node: Node, block: Block) -> None:
+        self._node, self.block, self._at = node, block, {"blockHash": in_hex(block.hash)}
+        self._hashes = {block.number: block.hash, block.number - 1: block.parent_hash}
+
+    def balance(self, address: bytes) -> int:
+        return self._node.read("eth_getBalance", in_hex(address), self._at, into=read_number)
+
+    def nonce(self, address: bytes) -> int:
+        method = "eth_getTransactionCount"
+        return self._node.read(method, in_hex(address), self._at, into=read_number)
+
+    def code(self, address: bytes) -> bytes:
+        return self._node.read("eth_getCode", in_hex(address), self._at, into=read_bytes)
+
+    def storage(self, address: bytes, slot: int) -> int:
+        key = f"0x{slot:064x}"
+        return self._node.read("eth_getStorageAt", in_hex(address), key, self._at, into=read_number)
+
+    def lists(self, address: bytes) -> bool:
+        return False
+
+    def block_hash(self, number: int) -> bytes:
+        if number not in self._hashes:
+            self._hashes[number] = needed_block(self._node, hex(number)).hash
+        return self._hashes[number]
+
+
+def find_block(node: Node, name: str | bytes) -> Block | None:
+    """By its hash, or by a number or tag as JSON-RPC writes them."""
+    read = partial(_block_or_none, name=name)
+    if isinstance(name, bytes):
+        return node.read("eth_getBlockByHash", in_hex(name), False, into=read)
+    return node.read("eth_getBlockByNumber", name, False, into=read)
+
+
+def needed_block(node: Node, name: str | bytes) -> Block:
+    if (block := find_block(node, name)) is None:
+        shown = in_hex(name) if isinstance(name, bytes) else name
+        raise NodeError(f"The node has no block {shown}. Check --block, and that it is in sync.")
+    return block
+
+
+def world_after(node: Node, name: str | bytes, chain_id: int) -> World:
+    """For a transaction that comes first in the block after this one."""
+    head = needed_block(node, name)
+    gap = head.timestamp - needed_block(node, head.parent_hash).timestamp if head.number else _SLOT
+    changes = {"number": head.number + 1, "timestamp": head.timestamp + min(max(gap, 1), _SLOT)}
+    return World(NodeSource(node, head), head.model_copy(update=changes), chain_id)
+
+
+def world_within(node: Node, block_hash: bytes, chain_id: int) -> World:
+    """For a transaction that comes first in this block."""
+    block = needed_block(node, block_hash)
+    return World(NodeSource(node, needed_block(node, block.parent_hash)), block, chain_id)
+
+
+def block_name(given: str | int) -> str | bytes:
+    """`--block`, as `find_block` takes it."""
+    if given in ("latest", "safe", "finalized"):
+        return str(given)
+    try:
+        return read_bytes(given) if len(str(given)) == 66 else hex(read_number(given, 63))
+    except ValueError:
+        raise InputError("--block takes a number, a hash, latest, safe or finalized.") from None
+
+
+def _block_or_none(result: Any, name: str | bytes) -> Block | None:
+    if result is None:
+        return None
+    block = read_as(Block, result, "the block")
+    is_tag = isinstance(name, str) and not name.startswith("0x")
+    if not is_tag and name not in (block.hash, hex(block.number)):
+        raise ValueError("it is another block")
+    return block
