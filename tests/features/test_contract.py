@@ -1,9 +1,11 @@
 """Holds every kind of feature to the slow reference and to never seeing the future."""
 
+from typing import get_args
+
 import numpy as np
 import polars as pl
 import pytest
-from features import reference
+from features import network_reference, reference
 from features.reference import DAY, HOUR
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,22 +17,54 @@ from frauddesk.data.outcomes import UNDATED, OutcomeLog, Outcomes
 from frauddesk.data.transactions import Transactions
 from frauddesk.features import Count, Mean, Number, Spread, Sum, compute, sweep
 from frauddesk.features.catalogue import KINDS, parse_feature, unique_names
-from frauddesk.features.live import LiveState
+from frauddesk.features.live import LiveState, links
 from frauddesk.features.live.arrivals import Arrivals
+from frauddesk.features.network.steps import Measure
 
 DELAY = 6 * HOUR
 TYPES = {"card": pl.String, "shop": pl.String, "other": pl.String, "email": pl.String}
 TYPES |= {"lat": pl.Float64, "lon": pl.Float64, "age": pl.Float64, "opened": pl.Int64}
+TYPES |= {"payer": pl.String, "payee": pl.String}
 COLUMN_OF = {"number": "age", "age": "opened", "email_domain": "email"}
+
+
+ENTITIES = [("card", "1d"), ("card+shop", "6h"), ("card+began(age)", "2d")]
+TRANSFER = {"sender": "payer", "receiver": "payee"}
+VARIANTS = {
+    "flows": [
+        TRANSFER | {"window": "1d", "way": "in"},
+        TRANSFER | {"window": "2d", "way": "out", "tolerance": 0.2},
+        TRANSFER | {"window": "2d", "way": "in", "end": "receiver", "hops": 3},
+        TRANSFER | {"window": "12h", "way": "out", "end": "receiver", "tolerance": 0},
+    ],
+    "graph": [
+        {"per": "card", "among": ["card", "shop+other", "payer"], "column": "lat"}
+        | {"window": "1d", "every": "6h", "hub": 3},
+        {"per": "payee", "among": ["payer", "payee"], "accounts": ("payer", "payee")}
+        | {"window": "1d", "every": "1d", "column": None},
+    ],
+    "edges": [
+        {"window": "1d", "measure": measure, "column": "lat", "hub": 3}
+        for measure in get_args(Measure)
+    ]
+    + [
+        {"window": "2d", "measure": "degree_in", "along": along, "statistic": of, "column": None}
+        for along, of in (
+            (["in"], "min"),
+            (["out"], "sum"),
+            (["out", "in"], "max"),
+            (["any", "any"], "mean"),
+        )
+    ],
+}
 
 
 def examples(kind):
     """Declarations of a kind, so that a new kind is tested without anyone listing it."""
     name = kind.model_fields["kind"].default
-    for per, window in (("card", "1d"), ("card+shop", "6h"), ("card+began(age)", "2d")):
+    for variant in VARIANTS.get(kind.group, [{"per": p, "window": w} for p, w in ENTITIES]):
+        per = variant.get("per")
         values = {
-            "per": per,
-            "window": window,
             "short": "6h",
             "of": "shop" if per == "card" else "other+email",
             "below": 5,
@@ -38,11 +72,14 @@ def examples(kind):
             "other": ("lon", "lat") if name == "distance" else "other",
             "column": COLUMN_OF.get(name, "shop"),
             "known": ("a", "x.example"),
-        }
+        } | variant
+        if name in ("cycle", "pass_through"):
+            values.pop("end", None)
         yield kind(**{field: values[field] for field in kind.model_fields if field in values})
 
 
 FEATURES = list(dict.fromkeys(feature for kind in KINDS for feature in examples(kind)))
+LIVE = [feature for feature in FEATURES if feature.group != "edges"]
 
 # On a coarse grid, give or take a microsecond, ties and window edges come up all the time.
 moments = st.builds(
@@ -61,6 +98,10 @@ payments = st.lists(
             "lon": st.sampled_from([-0.1, 2.3, 80.0]),
             "age": st.sampled_from([0.0, 1.0, None]),
             "opened": st.sampled_from([-400 * DAY, 2 * DAY, None]),
+            "payer": st.sampled_from([*"pqrst", None]),
+            "payee": st.sampled_from([*"qrstp", None]),
+            "mark": st.integers(0, 9),
+            "to": st.integers(0, 12),
             "reports": st.lists(st.tuples(st.none() | moments, st.booleans()), max_size=3),
             "unknowable": st.sampled_from([False, False, True]),
         }
@@ -83,6 +124,7 @@ def as_file(rows):
         amount=np.array([row["amount"] for row in rows], float),
         columns=pl.DataFrame({name: [row.get(name) for row in rows] for name in TYPES}, TYPES),
         clock=Clock(),
+        edges=np.array(sorted(network_reference.edges_of(rows)), np.int64).reshape(-1, 2),
     )
     reports = [(i, *report) for i, row in enumerate(rows) for report in row.get("reports", [])]
     log = OutcomeLog(
@@ -114,12 +156,23 @@ def by_time(rows):
     return sorted(rows, key=lambda row: row["time"])
 
 
+def check_against_the_reference(features, rows):
+    for feature, values in zip(features, swept(rows, features).T, strict=True):
+        expected = network_reference.BY_GROUP.get(feature.group, reference.expected)
+        wanted = np.array([expected(feature, row, rows, DELAY) for row in rows], float)
+        np.testing.assert_allclose(values, wanted, rtol=1e-5, atol=1e-3, err_msg=feature.name)
+
+
 @settings(max_examples=80)
 @given(payments)
 def test_every_feature_matches_the_reference(rows):
-    for feature, values in zip(FEATURES, swept(rows).T, strict=True):
-        wanted = np.array([reference.expected(feature, row, rows, DELAY) for row in rows], float)
-        np.testing.assert_allclose(values, wanted, rtol=1e-5, atol=1e-3, err_msg=feature.name)
+    check_against_the_reference([f for f in FEATURES if f.group not in ("graph", "edges")], rows)
+
+
+@settings(max_examples=20)
+@given(payments)
+def test_every_measure_of_a_whole_graph_matches_the_reference(rows):
+    check_against_the_reference([f for f in FEATURES if f.group in ("graph", "edges")], rows)
 
 
 @given(payments, st.data())
@@ -132,7 +185,10 @@ def test_a_row_sees_only_what_was_known_strictly_before_it(rows, data):
         if row["time"] < now
     ]
     alone = [*past, rows[chosen] | {"reports": []}]
-    np.testing.assert_array_equal(swept(alone)[-1], swept(rows)[chosen])
+    np.testing.assert_array_equal(swept(alone, LIVE)[-1], swept(rows, LIVE)[chosen])
+    # An edge list also gives away the rows and links of the same step, but not their labels.
+    step = [row | {"reports": []} for row in rows if row["time"] == now]
+    np.testing.assert_array_equal(swept(past + step)[chosen], swept(rows)[chosen])
 
 
 @given(payments)
@@ -143,10 +199,10 @@ def test_history_beyond_the_window_changes_no_bit(rows):
 
 @given(payments, st.integers(0, 12), st.integers(1, 5))
 def test_live_state_gives_every_bit_of_the_sweep(rows, loaded, at_once):
-    state = LiveState(FEATURES, Clock(), lateness=0)
+    state = LiveState(LIVE, Clock(), lateness=0)
     if loaded:
         state.load(*as_file(rows[:loaded]))
-    wanted = swept(rows)
+    wanted = swept(rows, LIVE)
     for start in range(loaded, len(rows), at_once):
         part = slice(start, start + at_once)
         np.testing.assert_array_equal(observed(state, rows[part]), wanted[part])
@@ -155,24 +211,27 @@ def test_live_state_gives_every_bit_of_the_sweep(rows, loaded, at_once):
 @settings(max_examples=15)
 @given(payments.flatmap(st.permutations))
 def test_late_transactions_and_outcomes_take_their_place(rows):
-    state = LiveState(FEATURES, Clock(), lateness=9 * DAY)
+    state = LiveState(LIVE, Clock(), lateness=9 * DAY)
     for count, row in enumerate(rows):
         silent = row | {"reports": [], "unknowable": False}
         past = by_time([one for one in rows[:count] if one["time"] < row["time"]])
-        np.testing.assert_array_equal(observed(state, [silent])[0], swept([*past, silent])[-1])
+        wanted = swept([*past, silent], LIVE)[-1]
+        np.testing.assert_array_equal(observed(state, [silent])[0], wanted)
         state.revise(as_event(row), believed(silent), believed(row))
 
 
-def test_expiry_changes_no_bit_and_keeps_memory_flat():
+def test_expiry_changes_no_bit_and_keeps_memory_flat(monkeypatch):
+    monkeypatch.setattr(links, "_ROWS_IN_A_BLOCK", 64)
     random = np.random.default_rng(0)
     rows = [
         {"time": int(time), "amount": float(random.integers(1, 900)) / 10, "unknowable": False}
         | {"card": str(random.zipf(1.3)), "shop": str(random.zipf(1.5)), "other": "c"}
+        | {"payer": str(random.zipf(1.3)), "payee": str(random.zipf(1.3))}
         | {"lat": float(random.integers(50)), "lon": 1.0, "age": 1.0, "email": "p@x.example"}
         | {"reports": [(int(time) + DAY, True)] * int(random.random() < 0.1)}
         for time in np.sort(random.integers(0, 60 * DAY, 6000))
     ]
-    state, wanted, sizes = LiveState(FEATURES, Clock(), lateness=HOUR), swept(rows), []
+    state, wanted, sizes = LiveState(LIVE, Clock(), lateness=HOUR), swept(rows, LIVE), []
     for start in range(0, len(rows), 40):
         part = slice(start, start + 40)
         np.testing.assert_array_equal(observed(state, rows[part]), wanted[part])

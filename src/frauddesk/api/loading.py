@@ -26,10 +26,15 @@ class Request:
     source: Source
     labels: list[Source]
     settings: Settings
+    edges: Sequence[Source] = ()
+
+    @property
+    def sources(self) -> list[Source]:
+        return [self.source, *self.labels, *self.edges]
 
     @property
     def paths(self) -> list[Path]:
-        return paths_of([self.source, *self.labels])
+        return paths_of(self.sources)
 
     @property
     def inputs(self) -> list[Path]:
@@ -45,7 +50,9 @@ def paths_of(sources: list[Any]) -> list[Path]:
 def make_request(
     file: Source | None, labels: Sources | None, config: str | Path | None, flags: dict[str, Any]
 ) -> Request:
-    settings = load_settings(config, **flags)
+    edges = flags.get("edges")
+    files = None if edges is None else paths_of(as_list(edges))  # a frame can't be a setting
+    settings = load_settings(config, **flags | {"edges": files})
     check_syntax(settings.rules)
     source = settings.file if file is None else file
     if source is None:
@@ -53,7 +60,8 @@ def make_request(
             "Which transactions? Name the file, or run frauddesk init FILE to write a config. "
             "To try it without data, run frauddesk demo."
         )
-    return Request(source, list(settings.labels if labels is None else as_list(labels)), settings)
+    outcomes = list(settings.labels if labels is None else as_list(labels))
+    return Request(source, outcomes, settings, settings.edges if edges is None else as_list(edges))
 
 
 def load(request: Request, *, hold_out: bool) -> tuple[Dataset, Settings]:
@@ -72,5 +80,7 @@ def load(request: Request, *, hold_out: bool) -> tuple[Dataset, Settings]:
         settings = load_settings(**proposal.settings | given)
         roles = [f"{k} = {shown(v)}" for k, v in proposal.settings.items() if v and k not in given]
         assumed = [f"Roles were taken from the columns' names and values: {'; '.join(roles)}."]
-    dataset = load_dataset(request.source, request.labels, settings, hold_out=hold_out)
+    dataset = load_dataset(
+        request.source, request.labels, settings, hold_out=hold_out, edges=request.edges
+    )
     return replace(dataset, assumptions=(*assumed, *dataset.assumptions)), settings

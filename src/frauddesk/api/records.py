@@ -70,7 +70,8 @@ class RunRecord:
 
     def values(self, settings: Settings, folder: Path | None = None) -> dict[str, Any]:
         """What differs from the defaults, and the seed and the costs in any case."""
-        values = settings.model_dump(exclude={"file", "labels", "recorded"}, exclude_defaults=True)
+        apart = {"file", "labels", "edges", "recorded"}
+        values = settings.model_dump(exclude=apart, exclude_defaults=True)
         values |= {"seed": settings.seed, **settings.costs.model_dump()}
         for name, given in settings.lists.items():
             if isinstance(given, ListFile):
@@ -78,8 +79,9 @@ class RunRecord:
         files: dict[str, Any] = {}
         if self.settings.file:
             files["file"] = self._shown(self.settings.file, folder)
-        if self.settings.labels:
-            files["labels"] = [self._shown(path, folder) for path in self.settings.labels]
+        for name, paths in (("labels", self.settings.labels), ("edges", self.settings.edges)):
+            if paths:
+                files[name] = [self._shown(path, folder) for path in paths]
         return dict(_without_none(to_jsonable_python(files | values)))
 
     def _shown(self, path: Path, folder: Path | None) -> str:
@@ -101,7 +103,7 @@ def record_run(
         "file": next(iter(paths_of([request.source])), None),
         "labels": tuple(paths_of(request.labels)),
     }
-    from_frames = len(request.paths) < 1 + len(request.labels)
+    from_frames = len(request.paths) < len(request.sources)
     record = RunRecord(now, settings.model_copy(update=files), from_frames)
     warnings = _differences(settings.recorded, now) if settings.recorded else []
     return replace(dataset, assumptions=(*warnings, *dataset.assumptions)), record
@@ -113,6 +115,7 @@ def fingerprint(dataset: Dataset) -> str:
     parts = [pl.Series("time", rows.time), *sorted(rows.columns, key=lambda own: own.name)]
     parts += [] if rows.id is None else [rows.id.alias("id")]
     parts += [] if rows.amount is None else [pl.Series("amount", rows.amount)]
+    parts += [] if rows.edges is None else [pl.Series("edges", rows.edges.ravel())]
     if outcomes := dataset.outcomes:
         log = outcomes.log
         # Identical rows without ids keep the file's order, so an outcome goes by its row's time.

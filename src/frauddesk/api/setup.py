@@ -45,6 +45,7 @@ def init(
     values = proposal.settings | request.settings.model_dump(exclude_unset=True)
     values["file"] = next((_seen_from(folder, path) for path in paths_of([file])), None)
     values["labels"] = [_seen_from(folder, path) for path in paths_of(request.labels)]
+    values["edges"] = [_seen_from(folder, path) for path in request.settings.edges]
     text = render_config(values, proposal.reasons, proposal.doubts)
     if out is not None:
         with staged(folder) as scratch:

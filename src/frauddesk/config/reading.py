@@ -66,6 +66,9 @@ class Reading(Section):
     encoding: Annotated[str, AfterValidator(_known_encoding)] = Field(
         "utf-8", description="Encoding of text files, such as cp1252 or utf-16."
     )
+    header: bool = Field(
+        True, description="The transactions have a header; if not, name column1, column2 and so on."
+    )
     sheet: str | None = Field(None, description="Sheet of the transactions in a workbook.")
     labels_sheet: str | None = Field(None, description="Sheet of the outcomes in a workbook.")
     decimal: DecimalMark | None = Field(None, description="Decimal mark, where 1,234 is unclear.")

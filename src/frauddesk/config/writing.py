@@ -18,6 +18,12 @@ _FLAGS = (
 )
 _ROLES = ("file", "time", "id", "amount", "entity", "labels", "label_id", "label", "label_time")
 _SECTIONS = {
+    "The network: transfers, an edge list, or entities that share transactions": (
+        "sender",
+        "receiver",
+        "edges",
+        "graph",
+    ),
     "When outcomes are known, and what is tested": tuple(Periods.model_fields),
     "Costs, in the currency of the amount. Replace the defaults with yours": tuple(
         Costs.model_fields
@@ -31,6 +37,10 @@ _EXAMPLES: dict[str, Any] = {
     "amount": "COLUMN",
     "entity": ["COLUMN"],
     "labels": ["FILE"],
+    "sender": "COLUMN",
+    "receiver": "COLUMN",
+    "edges": ["FILE"],
+    "graph": True,
     "label": "COLUMN",
     "label_time": "COLUMN",
     "label_delay": "30d",

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from frauddesk.arrays import Bools, Ints
 from frauddesk.config.reading import Reading
+from frauddesk.data.edges import read_edges
 from frauddesk.data.files import Source, Table, read_table
 from frauddesk.data.joining.log import build_log, rearranged, with_unknowns
 from frauddesk.data.joining.sources import joined_reports, own_reports, read_labels_files
@@ -54,8 +55,14 @@ def load_for_scoring(
     *,
     delay: int | None,
     needed: Collection[str],
+    edges: Sequence[Source] = (),
+    calls_legitimate: Collection[int] = (),
 ) -> Batch:
-    """Only the time, id, amount and `needed` columns are required; any other may be missing."""
+    """Only the time, id, amount and `needed` columns are required; any other may be missing.
+
+    `calls_legitimate` numbers the labels files that call a transaction legitimate in a part that
+    is not given here.
+    """
     counts: Counter[str] = Counter()
     settings = _settings(schema)
     new = _read(read_table(source, settings), schema, needed, counts)
@@ -76,10 +83,13 @@ def load_for_scoring(
 
     order = records.order()
     transactions = records.arranged(order, schema.clock)
+    if edges:
+        links, _ = read_edges(edges, transactions.id, schema.edge_ends, schema.encoding, counts)
+        transactions = replace(transactions, edges=links)
     outcomes, has_labels = None, False
     if schema.labelling:
         label_files = read_labels_files(labels, settings)
-        log = _log(files, label_files, records, schema, schema.labelling, counts)
+        log = _log(files, label_files, records, schema, schema.labelling, calls_legitimate, counts)
         outcomes, has_labels = (
             Outcomes(rearranged(log, order), transactions.time, delay),
             bool(log.sources),
@@ -95,6 +105,7 @@ def _settings(schema: Schema) -> Reading:
     return Reading(
         encoding=schema.encoding,
         sheet=schema.sheet,
+        header=schema.header,
         labels_sheet=labelling.sheet,
         time="+".join(schema.time),
         id=schema.id,
@@ -183,6 +194,7 @@ def _log(
     records: Records,
     schema: Schema,
     labelling: Labelling,
+    calls_legitimate: Collection[int],
     counts: Counter[str],
 ) -> OutcomeLog:
     form = schema.time_format
@@ -193,8 +205,8 @@ def _log(
         if own := own_reports(table, pl.Series(position), labelling, form, counts):
             sources.append(own)
             blanks.append(labelling.blank_is_unknown)
-    for file in label_files:
+    for number, file in enumerate(label_files):
         reports, _ = joined_reports(file, schema.id, records.id, labelling, form, counts)
         sources.append(reports)
-        blanks.append(bool((reports.label == LEGITIMATE).any()))
+        blanks.append(number in calls_legitimate or bool((reports.label == LEGITIMATE).any()))
     return with_unknowns(build_log(sources, len(declined)), sources, blanks, declined, counts)

@@ -10,10 +10,10 @@ import polars as pl
 
 from frauddesk.arrays import Bools, Ints
 from frauddesk.config import Settings
-from frauddesk.config.durations import parse_duration
 from frauddesk.data.batch import Batch, load_for_scoring
 from frauddesk.data.clock import Clock
 from frauddesk.data.dataset import Dataset
+from frauddesk.data.edges import read_edges
 from frauddesk.data.files import Source, Table, read_table
 from frauddesk.data.joining.log import (
     build_log,
@@ -31,6 +31,7 @@ from frauddesk.data.joining.sources import (
 )
 from frauddesk.data.masking import quoted
 from frauddesk.data.outcomes import OutcomeLog, Outcomes
+from frauddesk.data.rows.accounts import account_column
 from frauddesk.data.rows.assignment import Assignment, assign
 from frauddesk.data.rows.assumptions import money_assumptions, time_assumptions
 from frauddesk.data.rows.kinds import infer_column, read_column
@@ -42,11 +43,10 @@ from frauddesk.data.rows.timing import (
     clock_of,
     infer_time,
     read_event_times,
-    read_moment,
     time_cells,
 )
 from frauddesk.data.schema import Column, Labelling, Marker, Money, Schema
-from frauddesk.data.timeline import Timeline, settle_timeline
+from frauddesk.data.timeline import Timeline, timeline_of
 from frauddesk.data.values.keys import holds_cards
 from frauddesk.data.values.text import as_text
 from frauddesk.data.values.times import TimeFormat
@@ -56,14 +56,19 @@ __all__ = ["Batch", "load_dataset", "load_for_scoring"]
 
 
 def load_dataset(
-    source: Source, labels: Sequence[Source], settings: Settings, *, hold_out: bool
+    source: Source,
+    labels: Sequence[Source],
+    settings: Settings,
+    *,
+    hold_out: bool,
+    edges: Sequence[Source] = (),
 ) -> Dataset:
     """Read transactions and outcomes. `hold_out` keeps a test period, which settles nothing."""
     counts: Counter[str] = Counter()
     table, files = read_table(source, settings), read_labels_files(labels, settings)
     roles = assign(table, files, settings)
     labelling = labelling_of(table, files, settings)
-    spare = _spare_columns(table, roles, labelling)
+    spare = spare_columns(table, roles, labelling)
     skip = marker_of(table, settings.skip, "--skip")
     compared = [name for name in table.frame.columns if name not in roles.ignored]
     table, ids = distinct_rows(table, skip, roles.id, compared, counts)
@@ -85,9 +90,9 @@ def load_dataset(
     log = build_log(joined.sources, len(table)) if joined else None
     timeline = _timeline(time, log, form, clock, settings, hold_out)
     early = time < timeline.cutoff
-    declined = _declined(table, spare, early, settings)
+    declined = declined_marker(table, spare, early, settings)
     inputs = {*spare} - {*roles.ignored, *declined} | roles.key_columns
-    kinds = _kinds(table.where(early), inputs, roles, form, money, settings)
+    kinds = column_kinds(table.where(early), inputs, roles, form, money, settings)
     columns = {
         name: read_column(table.cells(name), kind, is_key=name in roles.key_columns)
         for name, kind in kinds.items()
@@ -106,6 +111,12 @@ def load_dataset(
     order = records.order(known)
     transactions = records.arranged(order, clock)
     outcomes = Outcomes(rearranged(log, order), transactions.time, timeline.delay) if log else None
+    ends = (
+        (settings.edge_from, settings.edge_to) if settings.edge_from and settings.edge_to else None
+    )
+    if edges := edges or settings.edges:
+        links, ends = read_edges(edges, transactions.id, ends, settings.encoding, counts)
+        transactions = replace(transactions, edges=links)
 
     schema = Schema(
         clock=clock,
@@ -122,6 +133,9 @@ def load_dataset(
         skip=skip,
         encoding=settings.encoding,
         sheet=settings.sheet,
+        header=settings.header,
+        transfer=roles.transfer,
+        edge_ends=ends,
     )
     totals = {
         "rows": len(transactions),
@@ -185,7 +199,7 @@ def _join(
     return _Joined(sources, own is not None, labelling.model_copy(update=settled))
 
 
-def _spare_columns(table: Table, roles: Assignment, labelling: Labelling | None) -> list[str]:
+def spare_columns(table: Table, roles: Assignment, labelling: Labelling | None) -> list[str]:
     """The columns that are neither time, id or amount, nor about the outcome."""
     outcome = outcome_columns(table, labelling, own=True).names if labelling else set()
     for name in sorted(outcome & roles.key_columns - roles.taken):
@@ -204,21 +218,11 @@ def _timeline(
     hold_out: bool,
 ) -> Timeline:
     order = np.argsort(time, kind="stable")
-    as_of, test_from = settings.as_of, settings.test_from if hold_out else None
-    start = settings.train_from
-    return settle_timeline(
-        time[order],
-        rearranged(log, order) if log else None,
-        clock,
-        delay=parse_duration(settings.label_delay) if settings.label_delay else None,
-        as_of=read_moment("--as-of", as_of, form, clock, day_end=True) if as_of else None,
-        test_from=read_moment("--test-from", test_from, form, clock) if test_from else None,
-        hold_out=hold_out,
-        train_from=read_moment("--train-from", start, form, clock) if start else None,
-    )
+    in_order = rearranged(log, order) if log else None
+    return timeline_of(time[order], in_order, form, clock, settings, hold_out=hold_out)
 
 
-def _declined(table: Table, spare: list[str], early: Bools, settings: Settings) -> Marker:
+def declined_marker(table: Table, spare: list[str], early: Bools, settings: Settings) -> Marker:
     kept = {table.find(name) for name in settings.keep}
     return marker_of(table, settings.declined, "--declined") or infer_declined(
         table, [name for name in spare if name not in kept], early
@@ -237,7 +241,7 @@ def _todays_columns(table: Table, left_out: set[str], settings: Settings) -> lis
     return [values.alias(name) for name, values in found.items()]
 
 
-def _kinds(
+def column_kinds(
     early: Table,
     inputs: set[str],
     roles: Assignment,
@@ -246,10 +250,13 @@ def _kinds(
     settings: Settings,
 ) -> dict[str, Column]:
     decimal = settings.decimal or (money.decimal if money else None)
-    return {
+    kinds = {
         name: infer_column(
             early.cells(name), roles.told.get(name), decimal, form, is_key=name in roles.key_columns
         )
         for name in early.frame.columns
         if name in inputs
     }
+    if roles.transfer:
+        kinds |= dict.fromkeys(roles.transfer, account_column(early, roles.transfer, kinds))
+    return kinds

@@ -2,15 +2,15 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from frauddesk.config.reading import DateOrder, DecimalMark
 from frauddesk.data.clock import Clock
 from frauddesk.data.values.labels import LabelWords
 from frauddesk.data.values.times import TimeFormat
 
-# E-mail, IP and street addresses and card numbers are keys only, never model inputs.
-Kind = Literal["number", "category", "date", "email", "ip", "address", "card"]
+# Addresses of any kind and card numbers are keys only, never model inputs.
+Kind = Literal["number", "category", "date", "email", "ip", "address", "card", "wallet"]
 # Picks out rows: those in which any of the columns holds one of its words.
 Marker = dict[str, tuple[str, ...]]
 
@@ -64,3 +64,7 @@ class Schema(BaseModel, frozen=True):
     skip: Marker = {}
     encoding: str = "utf-8"
     sheet: str | None = None
+    header: bool = Field(True, exclude_if=bool)
+    # The columns of the sender and the receiver, and those of an edge list's two ends.
+    transfer: tuple[str, str] | None = Field(None, exclude_if=lambda ends: ends is None)
+    edge_ends: tuple[str, str] | None = Field(None, exclude_if=lambda ends: ends is None)

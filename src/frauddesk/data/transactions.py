@@ -20,6 +20,7 @@ class Transactions:
     # and every other kind as text. Missing values are null.
     columns: pl.DataFrame
     clock: Clock
+    edges: Ints | None = None  # from an edge list: a row of two positions for each, ascending
 
     def __len__(self) -> int:
         return len(self.time)

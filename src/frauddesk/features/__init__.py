@@ -31,6 +31,27 @@ from frauddesk.features.frauds import (
     SinceFirstFraud,
     SinceFraud,
 )
+from frauddesk.features.network.edges import EdgeColumn, EdgeFraudHops, EdgeMeasure
+from frauddesk.features.network.flows import (
+    Cycle,
+    Degree,
+    Dormancy,
+    Fan,
+    Flow,
+    FlowFrauds,
+    PassThrough,
+    SinceTransfer,
+)
+from frauddesk.features.network.measures import (
+    CommunitySize,
+    ComponentSize,
+    Coreness,
+    FraudHops,
+    FraudShare,
+    NeighbourMean,
+    Neighbours,
+    PageRank,
+)
 from frauddesk.features.places import Distance, DistanceFromLast, Speed
 from frauddesk.features.plan import plan_features
 from frauddesk.features.rows import (
@@ -46,9 +67,12 @@ from frauddesk.features.rows import (
 from frauddesk.features.sweep import compute
 
 __all__ = [
-    "Age", "Amount", "AmountRatio", "Category", "Count", "CountShare", "Distance",
-    "DistanceFromLast", "Distinct", "EmailDomain", "Feature", "FirstUse", "FraudRate", "Frequency",
-    "Hour", "HourDistance", "IsNew", "KnownFrauds", "LastOutcome", "Maximum", "Mean", "MeanRatio",
-    "Mismatch", "Number", "SinceFirstFraud", "SinceFraud", "SinceLast", "SmallRun", "Speed",
-    "Spread", "Sum", "Weekday", "ZScore", "compute", "plan_features",
+    "Age", "Amount", "AmountRatio", "Category", "CommunitySize", "ComponentSize", "Coreness",
+    "Count", "CountShare", "Cycle", "Degree", "Distance", "DistanceFromLast", "Distinct",
+    "Dormancy", "EdgeColumn", "EdgeFraudHops", "EdgeMeasure", "EmailDomain", "Fan", "Feature",
+    "FirstUse", "Flow", "FlowFrauds", "FraudHops", "FraudRate", "FraudShare", "Frequency", "Hour",
+    "HourDistance", "IsNew", "KnownFrauds", "LastOutcome", "Maximum", "Mean", "MeanRatio",
+    "Mismatch", "NeighbourMean", "Neighbours", "Number", "PageRank", "PassThrough",
+    "SinceFirstFraud", "SinceFraud", "SinceLast", "SinceTransfer", "SmallRun", "Speed", "Spread",
+    "Sum", "Weekday", "ZScore", "compute", "plan_features",
 ]  # fmt: skip

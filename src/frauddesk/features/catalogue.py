@@ -1,6 +1,6 @@
 """Every kind of feature, and the way from stored tables back to declarations."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, get_args
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -8,6 +8,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from frauddesk.errors import InputError
 from frauddesk.features import activity, amounts, frauds, places, rows
 from frauddesk.features.declaration import Feature
+from frauddesk.features.network import edges, flows, measures
 
 AnyFeature = Annotated[
     rows.Amount
@@ -41,7 +42,26 @@ AnyFeature = Annotated[
     | frauds.FraudRate
     | frauds.SinceFraud
     | frauds.SinceFirstFraud
-    | frauds.LastOutcome,
+    | frauds.LastOutcome
+    | flows.Degree
+    | flows.Fan
+    | flows.Flow
+    | flows.FlowFrauds
+    | flows.SinceTransfer
+    | flows.PassThrough
+    | flows.Dormancy
+    | flows.Cycle
+    | measures.Neighbours
+    | measures.PageRank
+    | measures.Coreness
+    | measures.ComponentSize
+    | measures.CommunitySize
+    | measures.FraudShare
+    | measures.FraudHops
+    | measures.NeighbourMean
+    | edges.EdgeMeasure
+    | edges.EdgeColumn
+    | edges.EdgeFraudHops,
     Field(discriminator="kind"),
 ]
 KINDS: tuple[type[Feature], ...] = get_args(get_args(AnyFeature)[0])
@@ -53,9 +73,19 @@ def parse_feature(table: dict[str, Any]) -> Feature:
         return TypeAdapter[Feature](AnyFeature).validate_python(table)
     except ValidationError as error:
         problem = error.errors()[0]
-        field = problem["loc"][1] if len(problem["loc"]) > 1 else "kind"
+        field = ("kind", "combination", *problem["loc"][1:])[min(len(problem["loc"]), 2)]
         reason = problem["msg"].removeprefix("Value error, ")
         raise InputError(f"The feature {table} has a wrong {field}: {reason}.") from None
+
+
+def check_live(features: Iterable[Feature]) -> None:
+    """Refuse features that can't be computed for one transaction as it arrives."""
+    if names := [feature.name for feature in features if isinstance(feature, edges.EdgeFeature)]:
+        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+        raise InputError(
+            f"This model can't run live, because it reads an edge list: {', '.join(names[:3])}"
+            f"{more}. Use frauddesk score with --edges, or train again without --edges."
+        )
 
 
 def unique_names(features: Sequence[Feature]) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ from frauddesk.features.lookback import Lookback
 from frauddesk.features.source import Fields
 
 Values = Floats | Ints | Bools
+LARGEST = 1e30  # well inside float32
 
 window_length = cache(parse_duration)  # live features ask for every transaction
 
@@ -60,6 +61,11 @@ class Feature(BaseModel):
         """The key by which rows can be split without changing its values: () if any split will
         do, and None if it reads other entities' rows."""
         return None
+
+    @property
+    def length(self) -> int:
+        """How far back it reads."""
+        return 0
 
     @property
     def levels(self) -> int:

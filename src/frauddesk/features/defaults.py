@@ -1,11 +1,11 @@
 """The features that a data set gets by default, from its roles and column types."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import permutations
 
 from frauddesk.config.durations import DAY, parse_duration
 from frauddesk.features import activity, amounts, frauds, places, rows
-from frauddesk.features.declaration import Feature
+from frauddesk.features.declaration import Feature, HistoryFeature
 from frauddesk.features.source import Key
 from frauddesk.features.survey import Survey
 
@@ -60,6 +60,14 @@ def is_spending_level(feature: Feature) -> bool:
     """Whether it says how large an entity's payments are as a rule, and not what is going on."""
     levels = amounts.Sum | amounts.Mean | amounts.Spread | amounts.Maximum
     return isinstance(feature, levels) and feature.length > DAY
+
+
+def is_basic(feature: Feature, entities: Collection[Key]) -> bool:
+    """Whether it belongs to the few that nearly every fraud model has."""
+    if not isinstance(feature, HistoryFeature) or feature.reads_outcomes:
+        return True
+    usual = isinstance(feature, activity.Count | amounts.Mean | amounts.AmountRatio)
+    return usual and feature.per in entities and feature.window in WINDOWS
 
 
 def _of_the_row(survey: Survey, categories: list[str], emails: list[str]) -> Iterator[Feature]:

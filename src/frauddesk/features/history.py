@@ -13,6 +13,7 @@ from frauddesk.features.lookback import (
     Place,
     Quantity,
     angle,
+    in_pieces,
     is_small,
     units_in_one,
     whole_units,
@@ -96,15 +97,12 @@ class History(Lookback):
 
     @remembered
     def _running_totals(self, quantity: Quantity) -> list[tuple[Ints, Ints]]:
-        """Running totals in as many 36-bit pieces as the values need, so that none overflows."""
         values = self.hour_angle if quantity.startswith("hour") else self.amount
-        rest, pieces = whole_units(quantity, values), []
-        while rest.any():
-            higher = np.trunc(rest / LIMB)
-            running = np.zeros(len(rest) + 1, np.int64)
-            np.cumsum((rest - higher * LIMB).astype(np.int64), out=running[1:])
+        pieces = []
+        for _, piece in in_pieces(whole_units(quantity, values)):
+            running = np.zeros(len(piece) + 1, np.int64)
+            np.cumsum(piece, out=running[1:])
             pieces.append((running, running.take(self._high)))
-            rest = higher
         return pieces
 
     @remembered

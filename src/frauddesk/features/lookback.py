@@ -5,6 +5,7 @@ Every result has one value for each transaction that is being decided.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Literal, Protocol
 
 import numpy as np
@@ -115,6 +116,15 @@ def whole_units(quantity: Quantity, values: Floats) -> Floats:
         case "hour cosine":
             values = np.cos(values)
     return np.rint(values * _UNITS)
+
+
+def in_pieces(units: Floats) -> Iterator[tuple[float, Ints]]:
+    """As many 36-bit pieces as the values need, so that no sum overflows, and each one's worth."""
+    worth = 1.0
+    while units.any():
+        higher = np.trunc(units / LIMB)
+        yield worth, (units - higher * LIMB).astype(np.int64)
+        units, worth = higher, worth * LIMB
 
 
 def units_in_one(quantity: Quantity) -> float:

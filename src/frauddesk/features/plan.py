@@ -9,6 +9,10 @@ from frauddesk.errors import InputError
 from frauddesk.features import defaults, places, rows
 from frauddesk.features.catalogue import GROUPS, parse_feature
 from frauddesk.features.declaration import Feature, HistoryFeature
+from frauddesk.features.network.defaults import network_features
+from frauddesk.features.network.edges import EdgeColumn, EdgeFeature
+from frauddesk.features.network.flows import FlowFeature
+from frauddesk.features.network.measures import GraphFeature, NeighbourMean
 from frauddesk.features.survey import Survey
 
 
@@ -41,6 +45,7 @@ def plan_features(dataset: Dataset, audit: Audit, settings: Settings) -> Feature
     requested = [_requested(parse_feature(t), dataset, audit, survey) for t in settings.features]
     ids = [feature for feature in usable(defaults.raw_ids(survey)) if feature not in requested]
     standard = usable(defaults.default_features(survey, emails))
+    standard += usable([*network_features(dataset, survey, settings)])
     if not standard and not requested:
         raise InputError(
             f"{dataset.name} has no column to learn from. Name an --amount or an --entity, or "
@@ -57,6 +62,15 @@ def _lacks(feature: Feature, dataset: Dataset) -> str | None:
         return "the amount, which --ignore keeps for the costs alone"
     if feature.reads_outcomes and not (dataset.outcomes and dataset.outcomes.timed):
         return "to know when outcomes arrived; give --label-time or --label-delay"
+    if isinstance(feature, EdgeFeature) and dataset.transactions.edges is None:
+        return "an edge list; give --edges"
+    if isinstance(feature, FlowFeature) and feature.columns != dataset.schema.transfer:
+        return f"--sender {feature.sender} and --receiver {feature.receiver}"
+    if isinstance(feature, GraphFeature) and feature.accounts not in (
+        None,
+        dataset.schema.transfer,
+    ):
+        return "its accounts to be the --sender and the --receiver"
     return None
 
 
@@ -83,6 +97,8 @@ def _requested(feature: Feature, dataset: Dataset, audit: Audit, survey: Survey)
             raise InputError(f"{subject} needs a {kind}, and {name} is a {columns[name].kind}.")
     if isinstance(feature, rows.Category) and not feature.known:
         return survey.with_levels(feature, defaults.MOST_LEVELS)
+    if isinstance(feature, GraphFeature):
+        return feature.model_copy(update={"accounts": dataset.schema.transfer})
     return feature
 
 
@@ -91,6 +107,8 @@ def _kinds_needed(feature: Feature) -> dict[str, str]:
         return {feature.column: "date"}
     if isinstance(feature, rows.Number | places.Distance):
         return dict.fromkeys(feature.columns, "number")
+    if isinstance(feature, EdgeColumn | NeighbourMean) and feature.column:
+        return {feature.column: "number"}
     if isinstance(feature, HistoryFeature):
         measured = set(feature.columns) - set(feature.key) - set(getattr(feature, "of", ()))
         return dict.fromkeys(measured, "number")

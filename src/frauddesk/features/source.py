@@ -37,6 +37,15 @@ def remembered(
     return recall
 
 
+def codes_of(values: pl.Series) -> Ints:
+    """A small number for each value, and -1 where it is missing."""
+    if values.dtype == pl.String:
+        codes = values.cast(pl.Categorical(pl.Categories.random())).to_physical()
+    else:
+        codes = values.rank("dense")
+    return codes.cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
+
+
 class Fields(Protocol):
     """What a feature may ask about the transactions themselves, in a file or as they arrive."""
 
@@ -92,6 +101,10 @@ class Source:
     def numbers(self, name: str) -> Floats:
         return self.column(name).cast(pl.Float64, strict=False).to_numpy()
 
+    def measured(self, name: str | None) -> Floats:
+        """A column of numbers, or else the amount."""
+        return self.amount if name is None else self.numbers(name)
+
     def texts(self, name: str, *, domain: bool = False) -> pl.Series:
         texts = self.column(name).cast(pl.String)
         return texts.str.extract(r"@([^@]+)$").str.to_lowercase() if domain else texts
@@ -107,13 +120,7 @@ class Source:
 
     @remembered
     def codes(self, name: str) -> Ints:
-        """A small number for each value of a column, and -1 where it is missing."""
-        values = self.column(name)
-        if values.dtype == pl.String:
-            codes = values.cast(pl.Categorical(pl.Categories.random())).to_physical()
-        else:
-            codes = values.rank("dense")
-        return codes.cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
+        return codes_of(self.column(name))
 
     def grouped(self, key: Key) -> tuple[Ints, Bools]:
         """The rows that have a whole key, by entity and then time, and where each entity begins."""

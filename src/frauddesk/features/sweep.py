@@ -11,14 +11,14 @@ from frauddesk.arrays import Bools, Ints, Matrix
 from frauddesk.data.outcomes import Outcomes
 from frauddesk.data.transactions import Transactions
 from frauddesk.features import loops
-from frauddesk.features.declaration import Feature, HistoryFeature, RowFeature, Values
+from frauddesk.features.declaration import LARGEST, Feature, HistoryFeature, RowFeature, Values
 from frauddesk.features.history import History
+from frauddesk.features.network import sweep as network
 from frauddesk.features.source import Key, Source
 from frauddesk.parallel import in_parallel
 
 _BLOCK_ROWS = 32_768
 _ROW_FEATURES_AT_ONCE = 16
-LARGEST = 1e30  # well inside float32
 
 
 def compute(
@@ -35,6 +35,7 @@ def compute(
         elif isinstance(feature, RowFeature):
             by_row.append((column, feature))
 
+    network.fill(matrix, features, source, transactions.edges)
     step = _ROW_FEATURES_AT_ONCE
     in_parallel(
         partial(_fill_rows, matrix, source),

@@ -58,6 +58,7 @@ def _value(column: Column, number: int) -> Any:
         "ip": f"192.0.2.{number}",
         "address": f"{number} Example Street",
         "card": f"example-card-{number}",
+        "wallet": f"0x{number:040x}",
     }[column.kind]
 
 

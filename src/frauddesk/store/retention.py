@@ -7,7 +7,6 @@ import sqlalchemy as sa
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.config.durations import DAY, describe_duration
 from frauddesk.errors import InputError
-from frauddesk.features.declaration import HistoryFeature
 from frauddesk.store import audit, tables
 from frauddesk.store import desk_tables as desk
 from frauddesk.store.erasure import remove_transactions
@@ -20,7 +19,7 @@ _AT_ONCE = 100  # rows, so that scoring never waits long
 
 def needed(bundle: Bundle, lateness: int) -> int:
     """How far back a bundle reads, and outcomes still arrive."""
-    lengths = [f.length for f in bundle.features.values() if isinstance(f, HistoryFeature)]
+    lengths = [f.length for f in bundle.features.values()]
     return max(lengths, default=0) + (bundle.label_delay or 0) + lateness
 
 

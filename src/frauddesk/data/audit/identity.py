@@ -13,6 +13,7 @@ KEY_KINDS = {
     "ip": "IP addresses",
     "address": "street addresses",
     "card": "card numbers",
+    "wallet": "blockchain addresses",
 }
 _INDEX_NAME = r"(unnamed\d*|column1|index|idx|indexlevel\d|row(id|no|nr|num|number|index)?)?"
 _FEWEST_VALUES = 20

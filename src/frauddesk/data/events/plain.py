@@ -13,6 +13,7 @@ from frauddesk.data.events.offsets import from_wall
 from frauddesk.data.masking import CARD_SHAPE, mask_card_numbers
 from frauddesk.data.schema import Kind
 from frauddesk.data.values.calendar import parse_date
+from frauddesk.data.values.keys import WALLET
 from frauddesk.data.values.times import TimeFormat, epoch_unit
 
 Cell = str | int | float | bool
@@ -24,6 +25,7 @@ _SPECIAL = frozenset((
 _TIDY = re.compile(r"[!-<>-~](?:[ -~]*[!-~])?(?<!\.0)(?<!\.00)").fullmatch
 _WHOLE = re.compile(r"(-?[0-9]+)\.00?").fullmatch
 _CARD = re.compile(CARD_SHAPE).fullmatch
+_WALLET = re.compile(WALLET).fullmatch
 _EMAIL = re.compile(r"([^@+]+)(?:\+[^@]*)?@([^@+]+)").fullmatch
 _NOT_PLAIN_IP = re.compile(r":|\b0[0-9]").search
 _NUMBER = {
@@ -63,6 +65,8 @@ def label(cell: Cell, kind: Kind, is_key: bool) -> str:
         return value if is_key or len(value) < 12 else mask_card_numbers(value)
     if kind == "card":
         return value.replace(" ", "").replace("-", "") if _CARD(value) else value
+    if kind == "wallet":
+        return value.lower() if _WALLET(value) else value
     if kind == "ip" and not _NOT_PLAIN_IP(value):
         return value
     if kind == "email" and (address := _EMAIL(value.lower())):

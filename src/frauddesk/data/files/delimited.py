@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 import polars as pl
 
-from frauddesk.data.files.grid import HEAD_ROWS, find_header, table_under
+from frauddesk.data.files.grid import HEAD_ROWS, find_header, numbered_header, table_under
 from frauddesk.data.files.limits import CELL_TOO_LONG, check_width
 from frauddesk.data.files.table import Table
 from frauddesk.data.masking import quoted
@@ -22,7 +22,8 @@ _HEAD_CHARACTERS = 1_000_000
 _BATCH = 50_000
 
 
-def read_delimited(name: str, stream: IO[str], wanted: Collection[str]) -> Table:
+def read_delimited(name: str, stream: IO[str], wanted: Collection[str] | None) -> Table:
+    """`wanted` are names that the header may have, or None if there is no header."""
     # The start is judged alone, so that a file past a limit is refused without being read.
     start = stream.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
     separator = _separator(start)
@@ -30,9 +31,12 @@ def read_delimited(name: str, stream: IO[str], wanted: Collection[str]) -> Table
     if not head and start:
         raise InputError(f"{name}, row 1: {CELL_TOO_LONG}")
     check_width(name, max(map(len, head), default=0))
-    above = find_header(name, head, wanted)
-    header = head[above]
-    text = start[ends[above] :] + stream.read()
+    above = find_header(name, head, wanted or ())
+    if wanted is None:
+        header, above = numbered_header(len(head[above])), -1
+    else:
+        header, start = head[above], start[ends[above] :]
+    text = start + stream.read()
 
     body = _regular_body(text, separator, len(header))
     fields = None

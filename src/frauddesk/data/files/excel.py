@@ -9,7 +9,7 @@ from dataclasses import replace
 import fastexcel
 import polars as pl
 
-from frauddesk.data.files.grid import HEAD_ROWS, find_header, table_under
+from frauddesk.data.files.grid import HEAD_ROWS, find_header, numbered_header, table_under
 from frauddesk.data.files.limits import check_width
 from frauddesk.data.files.names import folded
 from frauddesk.data.files.table import Table
@@ -20,12 +20,17 @@ _ERROR_CELL = re.compile(rb'(<(?:\w+:)?c\s[^<>]*\bt=")e"')
 _NOT_AVAILABLE = "#N/A"
 
 
-def read_workbook(name: str, content: bytes, sheet: str | None, wanted: Collection[str]) -> Table:
+def read_workbook(
+    name: str, content: bytes, sheet: str | None, wanted: Collection[str] | None
+) -> Table:
     chosen = _choose_sheet(name, fastexcel.read_excel(_with_errors_as_text(content)), sheet)
     check_width(name, chosen.width)
     grid = chosen.to_polars()
-    above = find_header(name, grid.head(HEAD_ROWS).rows(), wanted)
-    table = table_under(name, grid.row(above), grid[above + 1 :], above)
+    above = find_header(name, grid.head(HEAD_ROWS).rows(), wanted or ())
+    if wanted is None:
+        table = table_under(name, numbered_header(grid.width), grid, -1)
+    else:
+        table = table_under(name, grid.row(above), grid[above + 1 :], above)
     if not len(table):
         return table
 

@@ -36,6 +36,11 @@ def find_header(name: str, head: Sequence[Sequence[str | None]], wanted: Collect
     return max((index for index, cells in enumerate(rows) if cells), key=likeness)
 
 
+def numbered_header(width: int) -> list[str]:
+    """For a table without a header, which then counts as being in the row before the first."""
+    return distinct_names([None] * width)[0]
+
+
 def table_under(name: str, header: Sequence[str | None], body: pl.DataFrame, above: int) -> Table:
     """The data rows of `body`, which follows `above` rows of title and then the header."""
     body = body.select(pl.all().str.strip_chars().replace("", None))
@@ -52,7 +57,7 @@ def table_under(name: str, header: Sequence[str | None], body: pl.DataFrame, abo
     columns = zip(names, titles, body.filter(pl.Series(data)), strict=True)
     frame = pl.DataFrame({n: cells for n, title, cells in columns if title or cells.count()})
     counts = {
-        "rows above the header, not read": above,
+        "rows above the header, not read": max(above, 0),
         "repeats of the header, not read": int(repeats.sum()),
         "rows of totals under the table, not read": len(footer),
     }

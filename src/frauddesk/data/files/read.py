@@ -30,7 +30,7 @@ class PandasFrame(Protocol):
     def iloc(self) -> Any: ...
 
 
-Source = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame
+Source = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame | Table
 
 _PARQUET = (".parquet", ".pq")
 _JSON = (".jsonl", ".ndjson", ".json")
@@ -50,9 +50,11 @@ _DAMAGED = (
 
 def read_table(source: Source, settings: Reading) -> Table:
     """The data rows of a source, under its own trimmed headers."""
+    if isinstance(source, Table):
+        return _checked(source)
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
-        tables = [_checked(_read_file(file, settings)) for file in _files(path)]
+        tables = [_checked(_read_file(file, settings)) for file in files_in(path)]
         return tables[0] if len(tables) == 1 else _stacked(path.absolute().name, tables)
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         frame = source.collect() if isinstance(source, pl.LazyFrame) else source
@@ -66,7 +68,7 @@ def _format(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _files(path: Path) -> list[Path]:
+def files_in(path: Path) -> list[Path]:
     if os.path.isdir(path):  # noqa: PTH112 (unlike Path.is_dir, it never raises)
         # Spark and Excel leave files of their own, whose names start with these characters.
         found = [
@@ -88,7 +90,8 @@ def _files(path: Path) -> list[Path]:
 def _read_file(path: Path, settings: Reading) -> Table:
     name, suffix = path.name, _format(path)
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    wanted = [*(settings.time or "").split("+"), settings.id or "", *settings.label_id]
+    roles = [*(settings.time or "").split("+"), settings.id or "", *settings.label_id]
+    wanted = roles if settings.header else None
     if suffix in _ARCHIVES:
         raise InputError(f"{name} is an archive. Unpack it first; only gzip is read directly.")
     try:

@@ -1,6 +1,7 @@
 """A table that remembers where each row came from, so that a message can point at it."""
 
 import difflib
+import re
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -13,6 +14,7 @@ from frauddesk.data.masking import quoted
 from frauddesk.errors import InputError
 
 _NAMES_SHOWN = 30
+_NUMBER = re.compile(r"-?[\d.]+(?:[eE][-+]?\d+)?(?: \(\d+\))?")  # a repeat is numbered
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,11 @@ class Table:
 
     def hint(self, name: str) -> str:
         columns = self.frame.columns
+        if len(columns) > 1 and all(map(_NUMBER.fullmatch, columns)):
+            return (
+                "Its header holds only numbers. If that is a row of data, give --no-header and "
+                "name the columns by position, as in --id column1 --time column2."
+            )
         by_fold = {folded(column): column for column in columns}
         if close := difflib.get_close_matches(folded(name), by_fold, n=1, cutoff=0.75):
             return f"Did you mean {quoted(by_fold[close[0]])}?"

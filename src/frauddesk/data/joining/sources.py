@@ -21,7 +21,8 @@ from frauddesk.errors import InputError
 
 
 def read_labels_files(labels: Sequence[Source], settings: Reading) -> list[Table]:
-    own = settings.model_copy(update={"sheet": settings.labels_sheet, "time": settings.label_time})
+    changes = {"sheet": settings.labels_sheet, "time": settings.label_time, "header": True}
+    own = settings.model_copy(update=changes)
     return [read_table(source, own) for source in labels]
 
 

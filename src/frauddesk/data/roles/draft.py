@@ -57,7 +57,8 @@ class Draft:
         if table is None:
             table = self.table
             roles = (settings.time, settings.id, settings.amount, settings.label)
-            for spelling in filter(None, (*roles, settings.label_time, settings.currency)):
+            others = (settings.label_time, settings.currency, settings.sender, settings.receiver)
+            for spelling in filter(None, (*roles, *others)):
                 used += table.parts(spelling)
         taken = set(map(folded, [*used, *table.unusable]))
         return [name for name in table.frame.columns if folded(name) not in taken]

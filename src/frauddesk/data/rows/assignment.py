@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from frauddesk.config import Settings
 from frauddesk.config.entities import age_column
-from frauddesk.config.reading import Reading
 from frauddesk.data.files import Table
 from frauddesk.data.masking import quoted
 from frauddesk.data.rows.money import amount_signs
@@ -22,6 +22,7 @@ class Assignment:
     entities: tuple[tuple[str, ...], ...]
     ignored: tuple[str, ...]
     told: dict[str, Literal["text", "number"]]
+    transfer: tuple[str, str] | None  # the sender and the receiver, which are entities too
 
     @property
     def key_columns(self) -> set[str]:
@@ -36,10 +37,12 @@ def key_columns(entities: tuple[tuple[str, ...], ...]) -> set[str]:
     return {age_column(part) or part for parts in entities for part in parts}
 
 
-def assign(table: Table, labels: Sequence[Table], settings: Reading) -> Assignment:
+def assign(table: Table, labels: Sequence[Table], settings: Settings) -> Assignment:
     if not settings.time:
         raise InputError(f"Name the column of the event time with --time. {table.hint('time')}")
-    entities = tuple(dict.fromkeys(_entity(table, spelling) for spelling in settings.entity))
+    transfer = _transfer(table, settings)
+    accounts = [(end,) for end in transfer or ()]
+    entities = tuple(dict.fromkeys([*accounts, *(entity_of(table, e) for e in settings.entity)]))
     told: dict[str, Literal["text", "number"]] = {}
     for name in settings.category:
         told[_named(table, name, "for --category")] = "text"
@@ -64,7 +67,18 @@ def assign(table: Table, labels: Sequence[Table], settings: Reading) -> Assignme
         entities=entities,
         ignored=tuple(ignored),
         told=told,
+        transfer=transfer,
     )
+
+
+def _transfer(table: Table, settings: Settings) -> tuple[str, str] | None:
+    if not (settings.sender and settings.receiver):
+        return None
+    sender = table.require(settings.sender, "for --sender")
+    receiver = table.require(settings.receiver, "for --receiver")
+    if sender == receiver:
+        raise InputError(f"--sender and --receiver are both {quoted(sender)}. Name two columns.")
+    return sender, receiver
 
 
 def _named(table: Table, name: str, purpose: str) -> str:
@@ -72,7 +86,7 @@ def _named(table: Table, name: str, purpose: str) -> str:
     return table.find(name) or table.require(name, purpose)
 
 
-def _entity(table: Table, spelling: str) -> tuple[str, ...]:
+def entity_of(table: Table, spelling: str) -> tuple[str, ...]:
     return tuple(
         f"began({table.require(age, 'for --entity')})"
         if (age := age_column(part))

@@ -10,7 +10,8 @@ from frauddesk.data.files.names import name_words
 from frauddesk.data.masking import CARD_SHAPE, is_card_number
 from frauddesk.data.values.text import per_distinct, sample
 
-KeyKind = Literal["email", "ip", "address", "card"]
+KeyKind = Literal["email", "ip", "address", "card", "wallet"]
+WALLET = r"^0[xX][0-9a-fA-F]{40}$"
 
 _MOST = 0.8
 _WHOLE_CARD = f"^(?:{CARD_SHAPE})$"
@@ -60,8 +61,8 @@ def holds_cards(text: pl.Series) -> bool:
 
 
 def normalised(text: pl.Series, kind: KeyKind) -> pl.Series:
-    convert = {"email": _emails, "ip": _ips, "address": _addresses, "card": _cards}[kind]
-    return per_distinct(text, convert)
+    ways = {"email": _emails, "ip": _ips, "address": _addresses, "card": _cards, "wallet": _wallets}
+    return per_distinct(text, ways[kind])
 
 
 def _emails(text: pl.Series) -> pl.Series:
@@ -93,6 +94,11 @@ def _addresses(text: pl.Series) -> pl.Series:
     short = {f" {word} ": f" {brief} " for word, brief in (_STREET_WORDS | _COMPASS).items()}
     text = (" " + text + " ").str.replace_many(short).str.replace_all(" +", " ")
     return text.str.strip_chars().replace("", None)
+
+
+def _wallets(text: pl.Series) -> pl.Series:
+    """The capitals of a hexadecimal address are only a checksum."""
+    return text.str.to_lowercase().zip_with(text.str.contains(WALLET), text)
 
 
 def _cards(text: pl.Series) -> pl.Series:

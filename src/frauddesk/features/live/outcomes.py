@@ -70,10 +70,13 @@ class Verdicts:
             self._entry[0] = belief
             self._shelf(belief).add(entity, self._entry, 0, horizon)
 
-    def remove(self, entity: str, belief: Belief) -> None:
-        shelf = self._shelf(belief)
-        entry = np.array(belief[: shelf.width], np.int64)
-        ledgers.remove(shelf.ledgers.get(entity, shelf.empty), entry)
+    def replace(self, entity: str, gone: set[Belief], new: set[Belief], horizon: int) -> None:
+        for belief in gone:
+            shelf = self._shelf(belief)
+            entry = np.array(belief[: shelf.width], np.int64)
+            ledgers.remove(shelf.ledgers.get(entity, shelf.empty), entry)
+        for belief in new:
+            self.add(entity, belief, horizon)
 
     def _shelf(self, belief: Belief) -> Shelf:
         return self.shelves[belief.fraud if belief.end == FOREVER else 2]

@@ -13,15 +13,20 @@ from frauddesk.data.events.reports import Belief
 from frauddesk.data.outcomes import FOREVER, Outcomes
 from frauddesk.data.transactions import Transactions
 from frauddesk.features.amounts import Sum
-from frauddesk.features.declaration import Feature, HistoryFeature, RowFeature
+from frauddesk.features.catalogue import check_live
+from frauddesk.features.declaration import LARGEST, Feature, HistoryFeature, RowFeature
 from frauddesk.features.frauds import KnownFrauds
 from frauddesk.features.live import outcomes as of_outcomes
 from frauddesk.features.live.activity import Activity, grouped, pair_key
 from frauddesk.features.live.arrivals import Arrivals
+from frauddesk.features.live.flows import LiveFlows
 from frauddesk.features.live.history import LiveHistory, Question, Rehearsal
 from frauddesk.features.live.questions import NEVER
+from frauddesk.features.live.snapshots import LiveSnapshots
+from frauddesk.features.network.flows import FlowFeature
+from frauddesk.features.network.measures import GraphFeature
+from frauddesk.features.network.sweep import sharing
 from frauddesk.features.source import Key, Source
-from frauddesk.features.sweep import LARGEST
 
 _TIDY_EVERY = 32  # transactions
 _TO_BELIEVE_A_LEAP = 10_000  # transactions
@@ -31,6 +36,7 @@ class LiveState:
     """A transaction that comes up to `lateness` after later ones still finds its whole past."""
 
     def __init__(self, features: Sequence[Feature], clock: Clock, lateness: int) -> None:
+        check_live(features)
         self.clock = clock
         self.present = Present()
         self.horizon = -NEVER  # what happened before this may have been forgotten
@@ -40,7 +46,7 @@ class LiveState:
         for column, feature in enumerate(features):
             if isinstance(feature, HistoryFeature):
                 self._by_key[tuple(sorted(set(feature.key)))][column] = feature
-        declared = [f for members in self._by_key.values() for f in members.values()]
+        declared = [feature for feature in features if feature.length]
         self.columns = {column for feature in declared for column in feature.columns}
         self.longest = max((feature.length for feature in declared), default=0)
         self.retention = self.longest + lateness
@@ -56,7 +62,12 @@ class LiveState:
             self._activity[key] = Activity(key, own, slots)
             if others := [question for question in asked[key] if question not in own]:
                 self._verdicts[key] = of_outcomes.Verdicts(others)
+        flows = [*map(LiveFlows, sharing(features, FlowFeature, lambda f: f.columns).values())]
+        graphs = sharing(features, GraphFeature, lambda feature: feature.series)
+        self._snapshots = [*map(LiveSnapshots, graphs.values())]
+        self._network: list[LiveFlows | LiveSnapshots] = [*flows, *self._snapshots]
         self._shelves = [activity.shelf for activity in self._activity.values()]
+        self._shelves += [shelf for own in flows for shelf in own.shelves]
         self._shelves += [shelf for held in self._verdicts.values() for shelf in held.shelves]
 
     def load(self, transactions: Transactions, outcomes: Outcomes | None) -> None:
@@ -69,6 +80,8 @@ class LiveState:
             activity.load(source, *groups)
             if key in self._verdicts and outcomes:
                 self._verdicts[key].load(outcomes.beliefs, len(transactions), *groups)
+        for part in self._network:
+            part.load(transactions, outcomes)
         self.present = Present(transactions.time[-WITNESSES:].tolist())
 
     def has_past_of(self, time: int) -> bool:
@@ -95,8 +108,8 @@ class LiveState:
         for key, activity in self._activity.items():
             lines = activity.visit(keyed, entities[key], kept, neighbours, self.horizon, units)
             answers[key] = dict(zip(activity.questions, lines, strict=True))
+        new = [held or () for held in beliefs]
         for key, verdicts in self._verdicts.items():
-            new = [held or () for held in beliefs]
             lines = verdicts.visit(keyed.times, entities[key], new, self.horizon)
             answers[key].update(zip(verdicts.questions, lines, strict=True))
 
@@ -104,6 +117,8 @@ class LiveState:
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             for column, plain in self._by_row:
                 block[column] = plain.compute(arrivals)
+            for part in self._network:
+                part.observe(keyed, kept, new, self.horizon, block)
             for key, members in self._by_key.items():
                 history = LiveHistory(arrivals, answers[key], answers.get((), {}))
                 for column, feature in members.items():
@@ -118,12 +133,12 @@ class LiveState:
     def revise(self, event: Event, before: Sequence[Belief], after: Sequence[Belief]) -> None:
         """Replace what is believed about an earlier transaction."""
         arrival = Arrivals([event], self.clock)
+        gone, new = set(before) - set(after), set(after) - set(before)
         for key, verdicts in self._verdicts.items():
             if (entity := arrival.entities(key)[0]) is not None:
-                for belief in set(before) - set(after):
-                    verdicts.remove(entity, belief)
-                for belief in set(after) - set(before):
-                    verdicts.add(entity, belief, self.horizon)
+                verdicts.replace(entity, gone, new, self.horizon)
+        for part in self._network:
+            part.revise(arrival, gone, new, self.horizon)
 
     @classmethod
     def warm_up(cls) -> None:
@@ -136,8 +151,9 @@ class LiveState:
 
     @property
     def size(self) -> int:
-        """The bytes held in ledgers."""
-        return sum(one.nbytes for shelf in self._shelves for one in shelf.ledgers.values())
+        """The bytes held in ledgers and for snapshots."""
+        ledgers = sum(one.nbytes for shelf in self._shelves for one in shelf.ledgers.values())
+        return ledgers + sum(snapshots.links.nbytes for snapshots in self._snapshots)
 
     def _tidy(self, arrived: int) -> None:
         self._untidy += arrived

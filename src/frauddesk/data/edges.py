@@ -1,0 +1,72 @@
+"""Reads lists of links between transactions."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from frauddesk.arrays import Ints
+from frauddesk.config.reading import Reading
+from frauddesk.data.files import Source, Table, read_table
+from frauddesk.data.joining.matching import positions
+from frauddesk.data.masking import quoted
+from frauddesk.errors import InputError
+
+Ends = tuple[str, str]  # the columns of the ids at which an edge starts and ends
+
+
+def read_edges(
+    sources: Sequence[Source],
+    ids: pl.Series | None,
+    named: Ends | None,
+    encoding: str,
+    counts: Counter[str],
+) -> tuple[Ints, Ends | None]:
+    """Each distinct edge as a row of two positions in `ids`, and the columns that held them."""
+    if ids is None:
+        raise InputError("--edges links transactions by their ids. Name that column with --id.")
+    found, headers = [np.empty((0, 2), np.int64)], named
+    for source in sources:
+        table = read_table(source, Reading(encoding=encoding, label_id=named or ()))
+        has_header = not ids.is_in(table.frame.columns).any()
+        if not has_header:
+            table = read_table(source, Reading(encoding=encoding, header=False))
+        ends = _ends(table, named)
+        headers = headers or (ends if has_header else None)
+        found.append(_matched(table, ends, ids, counts))
+    first, second = np.concatenate(found).T
+    keys = (first * len(ids) + second)[first != second]
+    distinct = np.unique(keys)
+    counts["edges from a transaction to itself, not used"] += len(first) - len(keys)
+    counts["repeats of an edge, counted once"] += len(keys) - len(distinct)
+    return np.column_stack(np.divmod(distinct, len(ids))), headers
+
+
+def _ends(table: Table, named: Ends | None) -> Ends:
+    columns = table.frame.columns
+    if named and (len(columns) != 2 or any(map(table.find, named))):
+        return table.require(named[0], "for --edge-from"), table.require(named[1], "for --edge-to")
+    if len(columns) != 2:
+        raise InputError(
+            f"{table.name} is no plain edge list, which has two columns of transaction ids. "
+            f"Name them with --edge-from and --edge-to. {table.hint('')}"
+        )
+    return columns[0], columns[1]
+
+
+def _matched(table: Table, ends: Ends, ids: pl.Series, counts: Counter[str]) -> Ints:
+    if not len(table):
+        return np.empty((0, 2), np.int64)
+    edges = np.column_stack([positions(table.cells(end), ids).fill_null(-1) for end in ends])
+    for end, column in zip(ends, edges.T, strict=True):
+        if (column < 0).all():
+            raise InputError(
+                f"No edge of {table.name} joins two transactions: its {quoted(end)} holds "
+                f"{quoted(table.cells(end).values[0])}, and the ids look like {quoted(ids[0])}. "
+                "Check that the files belong together. For transfers between accounts, use "
+                "--sender and --receiver in place of --edges."
+            )
+    whole = (edges >= 0).all(axis=1)
+    counts["edges with an end that is no transaction, not used"] += int((~whole).sum())
+    return np.asarray(edges[whole], np.int64)

@@ -1,0 +1,75 @@
+"""The graph of entities at one moment of the past. The sweep and the live state both build it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from frauddesk.arrays import Floats, Ints
+from frauddesk.features.declaration import LARGEST
+from frauddesk.features.lookback import in_pieces, units_in_one, whole_units
+from frauddesk.features.network import graph_loops as loops
+from frauddesk.features.network.topology import Topology
+from frauddesk.features.source import Key
+
+_LEADS_IN_A_PERIOD = 24
+
+
+@dataclass(frozen=True)
+class Series:
+    """Which snapshots are taken. Periods count from 1970 in UTC, and each has one snapshot."""
+
+    among: tuple[Key, ...]
+    accounts: tuple[str, str] | None  # the columns whose values are one set of accounts
+    window: int
+    every: int
+    hub: int
+
+    @property
+    def lead(self) -> int:
+        """A snapshot is taken this long before its period, so that the service has it ready."""
+        return self.every // _LEADS_IN_A_PERIOD
+
+    def span(self, period: int) -> tuple[int, int]:
+        """From when, and up to but not including when, a period's snapshot has the past."""
+        taken = period * self.every - self.lead
+        return taken - self.window, taken
+
+    def namespace(self, key: Key) -> Key:
+        accounts = self.accounts or ()
+        return accounts if len(key) == 1 and key[0] in accounts else key
+
+
+class Snapshot(Topology):
+    """Each transaction links every two of its entities. Results have a value for each entity.
+
+    `nodes` has a line for each key and a column for each transaction. It numbers the entities
+    from 0, with -1 for a missing one. `frauds` are the entities of known frauds.
+    """
+
+    def __init__(
+        self, size: int, nodes: Ints, values: Mapping[str | None, Floats], frauds: Ints, hub: int
+    ) -> None:
+        first, second = map(list, zip(*combinations(range(len(nodes)), 2), strict=True))
+        super().__init__(size, nodes[first].ravel(), nodes[second].ravel(), hub)
+        self._nodes, self._values = nodes, values
+        self.had_fraud = np.zeros(size, bool)
+        self.had_fraud[frauds] = True
+
+    def neighbours_mean(self, column: str | None) -> Floats:
+        """Of a column, or else the amount, over the transactions of an entity's neighbours."""
+        values = self._values[column].clip(-LARGEST, LARGEST)
+        if column is not None:  # the service keeps no more of a number that may be a card's
+            values = values.astype(np.float32).astype(float)
+        total = np.zeros(self.size)
+        for worth, piece in in_pieces(whole_units("amount", values)):
+            total += self._of_neighbours(piece) * worth
+        count = self._of_neighbours((~np.isnan(values)).astype(np.int64))
+        return total / units_in_one("amount") / count
+
+    def _of_neighbours(self, values: Ints) -> Ints:
+        own = np.zeros(self.size, np.int64)
+        for line in self._nodes:
+            own += loops.sums_by(line, values, self.size)
+        return loops.sums(*self.joined, own)
