@@ -34,7 +34,7 @@ class EntityPast:
         entity[rows] = begins.cumsum() - 1
         new = np.zeros(len(entity), bool)
         new[rows] = _after_silence(source.time[rows], begins)
-        if getattr(trial, "census", None):
+        if trial.census:
             new[trial.test] = trial.census.new[key]
         unreported = np.zeros(len(trial.score), bool)
         if trial.dataset.outcomes:

@@ -64,7 +64,7 @@ def _later_periods(trial: Trial, known: Labels | None) -> list[Figures]:
 
 
 def _rows_between(trial: Trial, moments: Ints) -> Ints:
-    if getattr(trial, "census", None):
+    if trial.census:
         return np.diff([trial.census.rows_before[moment] for moment in moments])
     return np.diff(trial.dataset.transactions.time[: trial.test.stop].searchsorted(moments))
 
@@ -81,7 +81,7 @@ def _bars(clock: Clock, first: int, last: int) -> tuple[int, Ints]:
 def _traffic(trial: Trial, known: Labels | None) -> Figures:
     transactions = trial.dataset.transactions
     clock, time = transactions.clock, transactions.time[: trial.test.stop]
-    first = trial.census.first if getattr(trial, "census", None) else int(time[0])
+    first = trial.census.first if trial.census else int(time[0])
     length, edges = _bars(clock, first, int(time[-1]))
     bounds = time.searchsorted(edges)
     frauds = None if known is None else np.flatnonzero(known == FRAUD).searchsorted(bounds)

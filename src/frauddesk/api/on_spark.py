@@ -1,0 +1,90 @@
+"""`frauddesk backtest --spark` and `frauddesk train --spark`."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from frauddesk.api.loading import Request
+from frauddesk.api.records import RunRecord, record_run
+from frauddesk.bundle.fit import Fitted
+from frauddesk.cluster import testing, training
+from frauddesk.cluster.files import open_table, require_parquet
+from frauddesk.cluster.loading import Export, load_export
+from frauddesk.cluster.routes import refuse_unsplittable
+from frauddesk.cluster.session import is_spark_frame, spark_session
+from frauddesk.cluster.training import Sampled
+from frauddesk.config import Settings
+from frauddesk.errors import InputError
+from frauddesk.evaluation.backtest import Backtest
+from frauddesk.features.catalogue import parse_feature
+
+log = logging.getLogger(__name__)
+
+# Each needs every row on one machine. The first few matter to a backtest alone.
+_ONLY_TESTED = ("look_ahead", "refit_every")
+_ONE_MACHINE = ("graph", "edges", "today_score", "today_decision")
+
+
+def is_wanted(request: Request) -> bool:
+    return bool(request.settings.spark) or any(map(is_spark_frame, request.sources))
+
+
+def backtest(request: Request) -> tuple[Backtest, RunRecord, Settings]:
+    settings = request.settings
+    with _export(request, hold_out=True) as export:
+        sampled = testing.draw_for_test(export, settings)
+        sampled, record = _recorded("backtest", request, sampled)
+        return testing.backtest(sampled, settings), record, settings
+
+
+def train(request: Request) -> tuple[Fitted, RunRecord, Settings]:
+    settings = request.settings
+    with _export(request, hold_out=False) as export:
+        sampled = training.draw(export, settings, moments=np.arange(0))
+        sampled, record = _recorded("train", request, sampled)
+        return training.fit(sampled, settings, tested=False).fitted, record, settings
+
+
+def _recorded(command: str, request: Request, sampled: Sampled) -> tuple[Sampled, RunRecord]:
+    dataset, record = record_run(command, request, sampled.dataset, request.settings)
+    return replace(sampled, dataset=dataset), record
+
+
+@contextmanager
+def _export(request: Request, *, hold_out: bool) -> Iterator[Export]:
+    settings = request.settings
+    _refuse_what_cannot_run(request, hold_out)
+    log.info("Starting Spark")
+    with spark_session(settings.spark, list(request.sources)) as session, ExitStack() as until:
+        log.info("Reading the transactions")
+        size = settings.task_rows
+        opened = partial(open_table, settings=settings, session=session, size=size, until=until)
+        table, *labels = map(opened, [request.source, *request.labels])
+        yield load_export(table, labels, settings, until, hold_out=hold_out)
+
+
+def _refuse_what_cannot_run(request: Request, hold_out: bool) -> None:
+    settings = request.settings
+    names = [*_ONE_MACHINE, *(_ONLY_TESTED if hold_out else ())]
+    refused = [f"--{name.replace('_', '-')}" for name in names if getattr(settings, name)]
+    refused += ["--edges"] if request.edges and not settings.edges else []
+    refused += [f"today's rule {rule.name!r}" for rule in settings.rules if rule.policy != "new"]
+    if refused:
+        them = "it" if len(refused) == 1 else "them"
+        raise InputError(f"Spark can't run {', '.join(refused)}. Leave {them} out, or --spark.")
+    if settings.sender and "flows" not in settings.without:
+        raise InputError(
+            "Spark can't run the flows between --sender and --receiver, which read other "
+            "accounts' rows. Give --without flows, or leave out --spark."
+        )
+    refuse_unsplittable([parse_feature(table) for table in settings.features])
+    require_parquet([request.source])
+    if settings.time is None:
+        raise InputError(
+            "On Spark no role is guessed. Give --time and the other roles, or run frauddesk init "
+            "on one of the files and use the config that it writes."
+        )

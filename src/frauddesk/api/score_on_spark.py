@@ -1,0 +1,149 @@
+"""`frauddesk score --spark`."""
+
+import logging
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from frauddesk.api import score_results
+from frauddesk.api.output import staged
+from frauddesk.api.score_results import ScoreResult, decided_table, riskiest
+from frauddesk.arrays import Floats, Ints
+from frauddesk.bundle.bundle import Assessment, Bundle
+from frauddesk.cluster.batch import LargeBatch, load_batch
+from frauddesk.cluster.deciding import Claims, Grants, assess
+from frauddesk.cluster.files import open_table, require_parquet
+from frauddesk.cluster.routes import refuse_unsplittable
+from frauddesk.cluster.session import spark_session
+from frauddesk.cluster.slabs import Slab, by_task
+from frauddesk.cluster.spread import Spread
+from frauddesk.cluster.sweep import Featured, sweep
+from frauddesk.config import Settings
+from frauddesk.config.reading import Reading
+from frauddesk.data.export import write_table
+from frauddesk.data.schema import Labelling
+from frauddesk.models.inputs import Inputs
+from frauddesk.policy.prices import DECISIONS
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Asked:
+    top: int | None
+    reasons: bool
+    out: Path | None
+
+
+@dataclass(frozen=True)
+class _Assessed:
+    slab: Slab
+    inputs: Inputs
+    assessed: Assessment
+    claims: Claims
+
+
+def score_on_spark(
+    bundle: Bundle, sources: Sequence[Any], labels: Sequence[Any], asked: Asked, settings: Settings
+) -> ScoreResult:
+    """`sources` are the new transactions, and their history or None."""
+    sources, size = [source for source in sources if source is not None], settings.task_rows
+    features, schema = list(bundle.features.values()), bundle.reading
+    refuse_unsplittable(features)
+    require_parquet(sources)
+    labelling = schema.labelling or Labelling()
+    reading = Reading(encoding=schema.encoding, labels_sheet=labelling.sheet, id=schema.id)
+    with spark_session(settings.spark, [*sources, *labels]) as session, ExitStack() as until:
+        opened = partial(open_table, settings=reading, session=session, size=size, until=until)
+        tables = list(map(opened, sources))
+        batch = load_batch(bundle, tables, list(map(opened, labels)), size, until)
+
+        log.info("Deciding")
+        assessed = sweep(batch.slabs, features, size).map(partial(_assessed, bundle, asked))
+        assessed = assessed.kept(until)
+        answers = [own for own in assessed.map(partial(_answer, asked.top)).each() if own]
+        claims, rows, scores, positions = zip(*answers, strict=True)
+        grants = Grants.of(bundle, claims)
+        top = np.concatenate(positions)[riskiest(np.concatenate(scores), asked.top or 0)]
+        lines = assessed.map(partial(_lines, bundle, asked, _known_before(batch), grants, top))
+        if asked.top:
+            found = pl.concat(own for own in lines.each() if own is not None)
+            table = found[np.argsort(np.argsort(top))].with_row_index("rank", offset=1)
+            result = _saved([table], asked.out)
+        else:
+            result = _saved(_in_file_order(lines, tables[0].rows, size), asked.out)
+
+    decisions = score_results.count_decisions(grants.granted.decision)
+    decisions[DECISIONS[0]] += sum(rows) - len(grants.position)
+    given = {"history": batch.has_history, "labels": batch.has_labels}
+    return ScoreResult(result, decisions, score_results.notes_on(bundle, batch.counts, **given))
+
+
+def _known_before(batch: LargeBatch) -> int | None:
+    return batch.last_moment + 1 if batch.has_labels else None
+
+
+def _assessed(bundle: Bundle, asked: Asked, part: Featured) -> _Assessed | None:
+    if not len(part.slab):
+        return None
+    inputs = Inputs(part.x, bundle.layout)
+    kept = inputs if asked.top or asked.reasons else inputs.columns([])
+    return _Assessed(part.slab, kept, *assess(bundle, part.slab, inputs))
+
+
+def _answer(top: int | None, part: _Assessed | None) -> tuple[Claims, int, Floats, Ints] | None:
+    """A slab's claims, its number of rows, and the scores and positions of its riskiest."""
+    if part is None:
+        return None
+    rows = riskiest(part.assessed.score, top or 0)
+    return part.claims, len(part.slab), part.assessed.score[rows], part.slab.position[rows]
+
+
+def _lines(
+    bundle: Bundle, asked: Asked, end: int | None, grants: Grants, top: Ints, part: _Assessed | None
+) -> pl.DataFrame | None:
+    if part is None:
+        return None
+    slab, assessed = part.slab, grants.settle(part.assessed, part.slab.position)
+    known = slab.outcomes.known_before(end) if slab.outcomes and end is not None else None
+    shown = score_results.alerts(assessed) if asked.reasons else None
+    if asked.top:
+        shown = np.flatnonzero(np.isin(slab.position, top))
+    rows = np.arange(len(slab))
+    table = decided_table(bundle, slab.transactions, rows, known, part.inputs, assessed, shown)
+    return table[shown] if asked.top and shown is not None else table
+
+
+def _in_file_order(
+    lines: Spread[pl.DataFrame | None], rows: int, size: int
+) -> Iterator[pl.DataFrame]:
+    def sent(_: int, table: pl.DataFrame | None) -> Iterator[tuple[int, pl.DataFrame]]:
+        if table is not None:
+            yield from ((to, table[own]) for to, own in by_task(table["row"].to_numpy() // size))
+
+    parts = lines.send(sent).deliver(rows // size + 1)
+    return (pl.concat(own).sort("row") for own in parts.each() if own)
+
+
+def _saved(parts: Iterable[pl.DataFrame], out: Path | None) -> pl.DataFrame | pl.LazyFrame:
+    """With a file to write, the driver holds only a part at a time."""
+    if out is None:
+        return pl.concat(parts)
+    with staged(out.parent) as folder, tempfile.TemporaryDirectory(dir=folder) as scratch:
+        files = []
+        for number, part in enumerate(parts):
+            files.append(Path(scratch) / f"{number}.parquet")
+            part.write_parquet(files[-1], compression="lz4")
+        whole = pl.scan_parquet(files, glob=False, hive_partitioning=False)
+        write_table(whole, folder / out.name)
+        types = whole.collect_schema()
+    if out.suffix.lower() == ".csv":
+        return pl.scan_csv(out.absolute(), glob=False, schema=types)
+    return pl.scan_parquet(out.absolute(), glob=False)

@@ -1,0 +1,116 @@
+"""Fits on the driver, from a weighted sample whose features were computed over all the rows."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from frauddesk.arrays import Bools, Ints, Matrix
+from frauddesk.bundle.fit import Fitted, fit_bundle
+from frauddesk.bundle.ruled import apply_rules
+from frauddesk.cluster.loading import Export
+from frauddesk.cluster.sample import AMOUNT, Sample, Sampling, dataset_of, take_sample, with_rows
+from frauddesk.cluster.slabs import Slab
+from frauddesk.cluster.spread import Spread
+from frauddesk.cluster.sweep import Featured, sweep
+from frauddesk.config import Settings
+from frauddesk.data.audit import Audit, audit
+from frauddesk.data.dataset import Dataset
+from frauddesk.features import Feature
+from frauddesk.policy.learn import default_capacity
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Sampled:
+    export: Export
+    sampling: Sampling
+    sample: Sample
+    dataset: Dataset  # of the sample
+
+
+@dataclass(frozen=True)
+class Trained:
+    fitted: Fitted
+    features: list[Feature]  # those of `fitted.inputs`, and then the further ones
+    featured: Spread[Featured]
+
+
+def draw(export: Export, settings: Settings, moments: Ints) -> Sampled:
+    """The rows before each of the `moments` are counted on the way."""
+    log.info("Sampling %s transactions", f"{len(export.times):,}")
+    sampling = Sampling.of(export, settings)
+    sample = take_sample(export, sampling, moments)
+    return Sampled(export, sampling, sample, dataset_of(export, sample))
+
+
+def fit(
+    sampled: Sampled, settings: Settings, *, tested: bool, further: Sequence[Feature] = ()
+) -> Trained:
+    """If there is a period to be `tested`, its features are computed too, with some `further`."""
+    sampling, timeline, slabs = sampled.sampling, sampled.export.timeline, sampled.export.slabs
+    rows = sampled.sample.rows.where(sampling.fitted(sampled.sample.rows))
+    dataset = with_rows(sampled.dataset, rows)
+    if not sampling.takes_all:
+        chance = sampling.chance(rows)
+        notes = (*dataset.assumptions, _note(sampled, chance < 1, tested))
+        weights = 1 / chance if (chance < 1).any() else None
+        dataset = replace(dataset, stands_for=weights, assumptions=notes)
+
+    def marked(slab: Slab) -> Slab:
+        in_test = tested & (slab.time >= timeline.cutoff) & (slab.time < timeline.end)
+        return replace(slab, wanted=sampling.fitted(slab) | in_test)
+
+    swept: list[tuple[list[Feature], Spread[Featured]]] = []
+
+    def elsewhere(features: Sequence[Feature]) -> Matrix:
+        every, width = list(dict.fromkeys([*features, *further])), len(features)
+        featured = sweep(replace(slabs, spread=slabs.spread.map(marked)), every, settings.task_rows)
+        swept.append((every, featured))
+        matrix = np.empty((len(rows), width), np.float32)
+        start = 0
+        own = featured.map(lambda part: part.x[sampling.fitted(part.slab), :width])
+        for x in own.each(slabs.between(int(rows.time[0]), int(rows.time[-1]) + 1)):
+            matrix[start : (start := start + len(x))] = x
+        return matrix
+
+    log.info("Auditing the columns")
+    ruled = apply_rules(dataset, _audit(sampled, dataset, settings), settings, elsewhere)
+    if settings.review_capacity is None and dataset.stands_for is not None:
+        days, sizes = map(np.array, zip(*sampled.sample.days.items(), strict=True))
+        settings = settings.model_copy(update={"review_capacity": default_capacity(days, sizes)})
+    fitted = fit_bundle(dataset, ruled.audit, settings, with_rivals=tested, ruled=ruled)
+    return Trained(_requiring_less(fitted, sampled.sample.gappy), *swept[0])
+
+
+def _audit(sampled: Sampled, training: Dataset, settings: Settings) -> Audit:
+    """Findings describe the whole export, and exclusions must know nothing of the test period."""
+    described = audit(sampled.dataset, settings)
+    if sampled.sampling.takes_all:
+        return described
+    judged = audit(training, settings)
+    return replace(
+        described, excluded=judged.excluded, keys_only=judged.keys_only, readable=judged.readable
+    )
+
+
+def _requiring_less(fitted: Fitted, gappy: set[str]) -> Fitted:
+    """A column that the sample never lacks may be missing from other rows."""
+    bundle, money = fitted.bundle, fitted.bundle.reading.money
+    gappy = gappy.union(money.signs if money and AMOUNT in gappy else ())
+    required = tuple(name for name in bundle.required if name not in gappy)
+    return replace(fitted, bundle=bundle.model_copy(update={"required": required}))
+
+
+def _note(sampled: Sampled, thinned: Bools, tested: bool) -> str:
+    learnt = "the model and the policy, " if thinned.any() else ""
+    frauds = "every known fraud and " if sampled.dataset.outcomes else ""
+    share = sampled.sampling.shares[1 if thinned.any() else 2]
+    figures = " Every figure of the test period counts all of its rows." if tested else ""
+    return (
+        f"On Spark, {learnt}the kinds of the columns and the audit's findings come from a sample: "
+        f"{frauds}{100 * share:.2g}% of the {'other ' * bool(frauds)}transactions. Features read "
+        f"every row.{figures}"
+    )
