@@ -6,6 +6,7 @@ from starlette.responses import Response
 
 from frauddesk.config.durations import SECOND, parse_duration
 from frauddesk.errors import InputError
+from frauddesk.service.console import chain_case
 from frauddesk.service.console.evidence import gather
 from frauddesk.service.console.queue import claim_next
 from frauddesk.service.console.visit import LONGEST_NOTE, PageError, Visit, go_to
@@ -19,6 +20,10 @@ _MOST_ALERTS, _MOST_CASES, _MOST_NOTES = 50, 20, 100
 def show(visit: Visit, problem: str | None = None) -> Response:
     with visit.runtime.database.reading() as connection:
         case = cases.find(connection, _case(visit))
+    renew_seconds = max(min(_lapse(visit) // 3 // SECOND, 60), 1)
+    if case and case.chain_status:
+        return chain_case.show(visit, case, problem, renew_seconds)
+    with visit.runtime.database.reading() as connection:
         if not case or not (alerts := queue.alerts_of(connection, case.id, _MOST_ALERTS)):
             advice = "Check its number. Erasure and retention remove cases for good."
             raise PageError(404, "There is no such case", advice)
@@ -47,7 +52,7 @@ def show(visit: Visit, problem: str | None = None) -> Response:
         evidence=evidence,
         saved=saved,
         longest_note=LONGEST_NOTE,
-        renew_seconds=max(min(_lapse(visit) // 3 // SECOND, 60), 1),
+        renew_seconds=renew_seconds,
     )
 
 
