@@ -1,1 +1,127 @@
 """Commands that investigate flows of money."""
+
+import inspect
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from frauddesk.cli.app import Config, OptionalFile, app, config_or_default
+from frauddesk.cli.flags import Command, given, with_setting_flags
+from frauddesk.cli.terminal import say, say_list, working
+from frauddesk.config import Settings
+from frauddesk.config.reading import Reading
+
+graph = typer.Typer(no_args_is_help=True, help="Find rings, and follow money.")
+app.add_typer(graph, name="graph")
+
+_SHOWN = 10
+_ABOUT_LABELS = ("label", "fraud_", "legitimate_", "unknown_", "reason", "other_reason")
+_USED = {"sender", "receiver", "hub"} | {
+    name for name in Reading.model_fields if not name.startswith(_ABOUT_LABELS)
+}
+
+Out = Annotated[Path, typer.Option(help="CSV or Parquet file. Another and a page go beside it.")]
+Asset = Annotated[
+    str | None, typer.Option(help="Column of the token or currency; CHAIN+TOKEN joins two.")
+]
+Order = Annotated[
+    str | None, typer.Option(help="Column of a transfer's place within one time; A+B joins two.")
+]
+
+
+def _with_reading_flags(command: Command) -> Command:
+    """Only the settings that say how to read a file matter here."""
+    signature = inspect.signature(with_setting_flags(command))
+    unused = Settings.model_fields.keys() - _USED
+    kept = [one for one in signature.parameters.values() if one.name not in unused]
+    command.__signature__ = signature.replace(parameters=kept)  # type: ignore[attr-defined]
+    return command
+
+
+@graph.command()
+@_with_reading_flags
+def rings(
+    file: OptionalFile = None,
+    out: Out = Path("rings.csv"),
+    asset: Asset = None,
+    order: Order = None,
+    config: Config = None,
+    **flags: Any,
+) -> None:
+    """Rank cycles, accounts that gather or scatter a sum, and clusters that share devices."""
+    with working():
+        from frauddesk.api import investigating
+        from frauddesk.report.network import rings_table
+
+        result = investigating.rings(
+            file,
+            asset=asset,
+            order=order,
+            config=config_or_default(config),
+            out=out,
+            **given(flags),
+        )
+    _show(repr(result), rings_table(result, _SHOWN), result.notes, result.written)
+
+
+@graph.command()
+@_with_reading_flags
+def trace(
+    file: OptionalFile = None,
+    account: Annotated[str | None, typer.Option(help="Start from this account.")] = None,
+    transaction: Annotated[str | None, typer.Option(help="Start from this id.")] = None,
+    back: Annotated[bool, typer.Option("--back", help="Find where the money came from.")] = False,
+    names: Annotated[
+        Path | None, typer.Option(help="List of named addresses: exchanges, mixers, bridges.")
+    ] = None,
+    since: Annotated[str | None, typer.Option(help="Leave out earlier transfers.")] = None,
+    until: Annotated[str | None, typer.Option(help="Leave out later transfers.")] = None,
+    hops: Annotated[
+        int | None, typer.Option(help="Go no further than this from the start.")
+    ] = None,
+    smallest: Annotated[
+        float, typer.Option(help="Share of the money under which a part is not followed.")
+    ] = 1e-4,
+    out: Out = Path("trace.csv"),
+    asset: Asset = None,
+    order: Order = None,
+    config: Config = None,
+    **flags: Any,
+) -> None:
+    """Follow money forward or back from an account or a transaction."""
+    with working():
+        from frauddesk.api import investigating
+        from frauddesk.report.network import ends_table
+
+        result = investigating.trace(
+            file,
+            account=account,
+            transaction=transaction,
+            back=back,
+            names=names,
+            since=since,
+            until=until,
+            hops=hops,
+            smallest=smallest,
+            out=out,
+            asset=asset,
+            order=order,
+            config=config_or_default(config),
+            **given(flags),
+        )
+    _show(repr(result), ends_table(result, _SHOWN), result.notes, result.written)
+
+
+def _show(
+    headline: str, rows: list[dict[str, str]], notes: tuple[str, ...], written: tuple[Path, ...]
+) -> None:
+    say(f"{headline}\n")
+    if rows:
+        widths = {name: max(len(name), *(len(row[name]) for row in rows)) for name in rows[0]}
+        say("  ".join(name.ljust(width) for name, width in widths.items()).rstrip(), "bold")
+        for row in rows:
+            say("  ".join(row[name].ljust(width) for name, width in widths.items()).rstrip())
+    say_list("Note", notes)
+    say(f"\nWrote {written[0]} and {written[1]}")
+    say(f"Open {written[2]}", "bold")

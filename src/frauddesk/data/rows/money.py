@@ -39,9 +39,15 @@ def amount_signs(table: Table, spelling: str) -> dict[str, int]:
 
 
 def infer_money(
-    table: Table, signs: dict[str, int], others: Collection[str], settings: Reading
+    table: Table,
+    signs: dict[str, int],
+    others: Collection[str],
+    settings: Reading,
+    *,
+    kept_apart: bool = False,
 ) -> Money:
-    """How the amount is written. `others` are the columns that have no role yet."""
+    """How the amount is written. `others` are the columns that have no role yet. Currencies that
+    are `kept_apart` are never added up, so they need no rate."""
     words = {word for name in signs for word in name_words(name)}
     decimal: DecimalMark | None = settings.decimal
     for name in () if decimal else signs:
@@ -60,13 +66,13 @@ def infer_money(
     )
     if settings.converted:
         return money
-    cells = _currencies(table, money)
+    cells = currency_cells(table, money)
     found = sorted(cells.values.drop_nulls().unique())
     codes = _as_codes(pl.Series(list(settings.rate), dtype=pl.String))
     rates = dict(zip(codes, settings.rate.values(), strict=True))
     if rates and not found:
         raise InputError(f"--rate needs the currency of each row of {table.name}. Give --currency.")
-    if len(found) > 1 and not rates:
+    if len(found) > 1 and not rates and not kept_apart:
         shown = [mask_card_numbers(code)[:20] for code in found[:10]]
         raise InputError(
             f"{table.name} mixes currencies in {quoted(cells.name)} ({', '.join(shown)}), which "
@@ -76,13 +82,16 @@ def infer_money(
     return money.model_copy(update={"rates": rates or dict.fromkeys(found, 1.0)})
 
 
-def read_amounts(table: Table, money: Money, counts: Counter[str]) -> Floats:
+def read_amounts(
+    table: Table, money: Money, counts: Counter[str], largest: float = LARGEST_AMOUNT
+) -> Floats:
     """Amounts, NaN where blank. Refunds are negative."""
     amount = np.full(len(table), np.nan)
     for name, sign in money.signs.items():
         cells = table.cells(table.require(name, "for the amount"))
         numbers = read_numbers(cells, money.decimal, "Correct it, or leave it blank.")
-        cells.reject(numbers.abs() > LARGEST_AMOUNT, "is over the limit of 10^12 for an amount.")
+        too_large = f"is over the limit of 10^{np.log10(largest):.0f} for an amount."
+        cells.reject(numbers.abs() > largest, too_large)
         if money.minor:
             problem = "has a fraction, so it is not in minor units. Give --amount-unit major."
             cells.reject(numbers % 1 != 0, problem)
@@ -127,7 +136,7 @@ def _currency_column(table: Table, amount_words: set[str], others: Collection[st
     )
 
 
-def _currencies(table: Table, money: Money) -> Cells:
+def currency_cells(table: Table, money: Money) -> Cells:
     if money.currency and (column := table.find(money.currency)):
         return Cells(table, column, _as_codes(table.cells(column).values))
     signs = pl.Series("cell", dtype=pl.String).extend_constant(None, len(table))
@@ -141,7 +150,7 @@ def _currencies(table: Table, money: Money) -> Cells:
 def _priced_currencies(table: Table, money: Money, amount: Floats) -> pl.Series:
     if money.currency and len(money.rates) > 1:
         table.require(money.currency, "for the currency")
-    cells = _currencies(table, money)
+    cells = currency_cells(table, money)
     codes = cells.values
     if len(money.rates) == 1:
         codes = codes.fill_null(next(iter(money.rates)))

@@ -1,0 +1,226 @@
+"""Reads a file as transfers between accounts.
+
+Unlike a backtest's rows, several may share an id, and amounts may be in many assets.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from frauddesk.arrays import Bools, Floats, Ints
+from frauddesk.config import Settings
+from frauddesk.data.clock import Clock
+from frauddesk.data.files import Table
+from frauddesk.data.masking import quoted
+from frauddesk.data.rows.accounts import account_column
+from frauddesk.data.rows.assignment import Assignment
+from frauddesk.data.rows.identity import reject_lost_digits
+from frauddesk.data.rows.kinds import infer_column, read_column
+from frauddesk.data.rows.markers import infer_declined, marked, marker_of
+from frauddesk.data.rows.money import currency_cells, infer_money, read_amounts
+from frauddesk.data.rows.numeric import read_numbers
+from frauddesk.data.rows.timing import clock_of, infer_time, read_event_times, time_cells
+from frauddesk.data.schema import Column
+from frauddesk.data.values.keys import normalised
+from frauddesk.data.values.text import as_text
+from frauddesk.data.values.times import TimeFormat
+from frauddesk.errors import InputError
+from frauddesk.graph.labels import NOBODY, distinct_labels, numbered, shown
+
+_LARGEST = 1e78  # a token's amount has 256 bits
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What every row has, whether or not it is a transfer. In the file's order."""
+
+    table: Table
+    roles: Assignment
+    id: pl.Series | None
+    time: Ints
+    form: TimeFormat
+    clock: Clock
+    amount: Floats | None
+    asset: Ints
+    assets: pl.Series  # holds one null if the file names no asset
+
+    def described(self, positions: Ints) -> pl.DataFrame:
+        """Some of the rows, as results show them."""
+        blank = pl.repeat(None, len(positions), eager=True)
+        amount = blank if self.amount is None else pl.Series(self.amount[positions])
+        columns = {
+            "row": pl.Series(self.table.row[positions]),
+            "id": blank.cast(pl.String) if self.id is None else shown(self.id.gather(positions)),
+            "time": self.clock.series(self.time[positions]),
+            "amount": amount.cast(pl.Float64).fill_nan(None),
+            "asset": shown(self.assets).gather(self.asset[positions]),
+        }
+        return pl.DataFrame(columns)
+
+    def key(self, name: str) -> Column:
+        return infer_column(self.table.cells(name), "text", None, self.form, is_key=True)
+
+
+@dataclass(frozen=True)
+class Transfers:
+    """The rows that move money, in order of time and then content, whatever the file's order."""
+
+    rows: Rows
+    position: Ints  # among `rows`
+    tick: Ints  # equal where neither the time nor `--order` says which came first
+    sender: Ints  # `NOBODY` for an output of a transaction with many
+    receiver: Ints  # `NOBODY` for an input
+    transaction: Ints  # numbers the transactions that have inputs and outputs; else `NOBODY`
+    accounts: pl.Series  # sorted
+    labels: pl.Series
+    spelling: Column  # of accounts
+
+
+def read_rows(
+    table: Table, roles: Assignment, settings: Settings, asset: str | None, counts: Counter[str]
+) -> Rows:
+    counts.update(table.counts)
+    skipped = marked(table, marker_of(table, settings.skip, "--skip"))
+    counts["rows left out by --skip"] += int(skipped.sum())
+    table = table.where(~skipped)
+    if not len(table):
+        raise InputError(f"{table.name} has no transactions. Check the export, and any --skip.")
+    cells, zone = time_cells(table, roles.time), settings.timezone or "UTC"
+    form = infer_time(
+        cells, settings.time_unit, settings.date_order, settings.file_timezone or zone
+    )
+    time = read_event_times(cells, form).at.to_numpy()
+    ids = None
+    if roles.id:
+        reject_lost_digits(table.cells(roles.id))
+        ids = as_text(table.cells(roles.id).values)
+    amount, names = _money(table, roles, settings, asset)
+    codes, assets = numbered(names.fill_null(""))
+    assets = assets.replace("", None)
+    return Rows(table, roles, ids, time, form, clock_of(form, zone), amount, codes, assets)
+
+
+def read_transfers(
+    rows: Rows, ends: tuple[str, str], order: str | None, settings: Settings, counts: Counter[str]
+) -> Transfers:
+    table = rows.table
+    spelling = account_column(table, ends, {end: rows.key(end) for end in ends})
+    sides = [read_column(table.cells(end), spelling, is_key=True) for end in ends]
+    codes, accounts = numbered(pl.concat(sides))
+    sender, receiver = codes[: len(table)], codes[len(table) :]
+    is_whole = (sender != NOBODY) & (receiver != NOBODY)
+
+    declined = marker_of(table, settings.declined, "--declined") or infer_declined(
+        table, _spare(table, rows.roles), np.ones(len(table), bool)
+    )
+    empty = np.zeros(len(table), bool) if rows.amount is None else ~(rows.amount > 0)
+    kept = np.ones(len(table), bool)
+    for reason, found in (
+        ("declined transfers", marked(table, declined)),
+        ("transfers whose amount is blank, zero or negative", empty),
+        ("rows with no account, or the same one on both sides", sender == receiver),
+        ("exact repeats of a transfer and its id", _repeats(rows) & is_whole),
+    ):
+        counts[f"{reason}, left out"] += int((found & kept).sum())
+        kept &= ~found
+    if not kept.any():
+        raise InputError(
+            f"No row of {table.name} moves money between two accounts. Check --sender and "
+            "--receiver. If the amounts are negative, give --amount=-COLUMN."
+        )
+
+    steps = {f"step{n}": step for n, step in enumerate(_steps(table, order))}
+    frame = pl.DataFrame(
+        {"time": rows.time, **steps, "sender": sender, "receiver": receiver, "asset": rows.asset}
+    ).with_columns(
+        amount=0 if rows.amount is None else pl.Series(rows.amount),
+        transaction=pl.Series(_transactions(rows.id, sender, receiver, kept)),
+        position=pl.int_range(pl.len()),
+    )
+    frame = frame.filter(pl.Series(kept))
+    if steps:  # inputs and outputs are numbered apart, but move at one moment
+        frame = frame.with_columns(
+            pl.when(pl.col("transaction") == NOBODY)
+            .then(step)
+            .otherwise(pl.col(step).min().over("transaction"))
+            for step in steps
+        )
+    frame = frame.sort(frame.columns)
+    tick = frame.select(pl.struct("time", *steps).rle_id().cast(pl.Int64)).to_series()
+    return Transfers(
+        rows,
+        frame["position"].to_numpy(),
+        tick.to_numpy(),
+        frame["sender"].to_numpy(),
+        frame["receiver"].to_numpy(),
+        frame["transaction"].to_numpy(),
+        accounts,
+        distinct_labels(accounts, are_cards=spelling.kind == "card"),
+        spelling,
+    )
+
+
+def asset_names(values: pl.Series) -> pl.Series:
+    return normalised(as_text(values), "wallet")
+
+
+def _spare(table: Table, roles: Assignment) -> list[str]:
+    used = {*roles.taken, *roles.key_columns, *roles.ignored}
+    return [name for name in table.frame.columns if name not in used]
+
+
+def _money(
+    table: Table, roles: Assignment, settings: Settings, asset: str | None
+) -> tuple[Floats | None, pl.Series]:
+    """Each row's amount and asset. Currencies are assets too, unless they have been converted."""
+    names = pl.repeat(None, len(table), dtype=pl.String, eager=True)
+    spare = _spare(table, roles)
+    if not (asset or settings.converted or settings.rate) and table.find("asset") in spare:
+        asset = "asset"
+    if asset:
+        parts = table.require_parts(asset, "for --asset")
+        texts = {part: asset_names(table.cells(part).values) for part in parts}
+        joined = pl.concat_str(pl.all(), separator=":", ignore_nulls=True)
+        names = pl.DataFrame(texts).select(joined).to_series()
+        settings = settings.model_copy(update={"converted": not settings.rate})
+    if not roles.amount:
+        return None, names
+    money = infer_money(table, roles.amount, spare, settings, kept_apart=True)
+    if len(money.rates) > 1 and not settings.rate:
+        names = currency_cells(table, money).values
+    return read_amounts(table, money, Counter(), _LARGEST), names
+
+
+def _steps(table: Table, order: str | None) -> list[pl.Series]:
+    steps = []
+    for name in table.require_parts(order, "for --order") if order else ():
+        cells = table.cells(name)
+        steps.append(read_numbers(cells, None, "--order needs numbers."))
+        cells.reject(steps[-1].is_null(), f"gives no order. Fill in {quoted(name)}.")
+    return steps
+
+
+def _repeats(rows: Rows) -> Bools:
+    """The later copies of rows with an id, as when two exports overlap."""
+    repeats = np.zeros(len(rows.table), bool)
+    if rows.id is not None:
+        shared = (rows.id.is_duplicated() & rows.id.is_not_null()).arg_true()
+        names = [name for name in rows.table.frame.columns if name not in rows.roles.ignored]
+        cells = {str(n): rows.table.cells(name).values[shared] for n, name in enumerate(names)}
+        first = pl.DataFrame(cells).select(pl.struct(pl.all()).is_first_distinct()).to_series()
+        repeats[shared.filter(~first).to_numpy()] = True
+    return repeats
+
+
+def _transactions(ids: pl.Series | None, sender: Ints, receiver: Ints, kept: Bools) -> Ints:
+    """A number for each id that has both inputs and outputs, on those rows."""
+    numbers = np.full(len(sender), NOBODY)
+    halves = np.flatnonzero(kept & ((sender == NOBODY) | (receiver == NOBODY)))
+    if ids is not None and len(halves):
+        own, _ = numbered(ids.gather(halves))
+        is_input = receiver[halves] == NOBODY
+        has_both = np.isin(own, own[is_input]) & np.isin(own, own[~is_input])
+        numbers[halves[has_both]] = own[has_both]
+    return numbers

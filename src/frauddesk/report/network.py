@@ -1,0 +1,165 @@
+"""Rings and trails in words, and as an offline page with a picture."""
+
+from importlib.resources import files
+from typing import Any
+
+import polars as pl
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from frauddesk.evaluation.wording import counted, percent
+from frauddesk.graph.rings import Rings
+from frauddesk.graph.rings.ring import CLUSTER, CYCLE, GATHER
+from frauddesk.graph.tracer import Trace
+from frauddesk.report.scenes import MOST_ARROWS, amount_text, ring_scene, trail_scene
+
+STRONG = 2  # a score: odds of 100 to 1
+_MOST_RINGS, _MOST_ROWS, _MOST_ASSETS = 200, 300, 3
+_ENDS = {
+    "held": "still held",
+    "own funds": "not received in this file",
+    "exchange": "trail ends at an exchange",
+    "mixer": "trail ends at a mixer",
+    "bridge": "trail ends at a bridge",
+    "outside": "no account on the other side",
+    "fee": "fee",
+    "minted": "more than the inputs",
+    "too small": "in parts too small to follow",
+    "hop limit": "past the limit of hops",
+}
+_TEMPLATES = Environment(
+    loader=PackageLoader("frauddesk.report"), autoescape=True, undefined=StrictUndefined
+)
+
+
+def rings_headline(found: Rings) -> str:
+    if found.rings.is_empty():
+        return "Found no rings."
+    strong = found.rings.filter(pl.col("score") >= STRONG)
+    patterns = strong["pattern"].value_counts().sort("pattern").rows()
+    listed = f" ({', '.join(counted(n, name) for name, n in patterns)})" if patterns else ""
+    return (
+        f"Found {counted(len(strong), 'ring')} with odds of over {10**STRONG} to 1 against chance"
+        f"{listed}, and {counted(len(found.rings) - len(strong), 'weaker one')}."
+    )
+
+
+def trace_headline(trace: Trace) -> str:
+    sums = [amount_text(amount, asset) for asset, amount in trace.started.items()]
+    if len(sums) > _MOST_ASSETS:
+        sums = [counted(len(sums), "asset")]
+    return (
+        f"Followed {' and '.join(sums)} {'back' if trace.back else 'forward'} from {trace.start}, "
+        f"through {counted(len(trace.transfers), 'transfer')}."
+    )
+
+
+def rings_table(found: Rings, most: int) -> list[dict[str, str]]:
+    links = found.transfers.filter(pl.col("ring") <= most).partition_by("ring")
+    return [
+        {
+            "Ring": str(ring["ring"]),
+            "Pattern": ring["pattern"],
+            "Score": f"{ring['score']:.1f}",
+            "Accounts": f"{ring['accounts']:,}",
+            "What shows it": _story(ring["pattern"], own),
+        }
+        for ring, own in zip(found.rings.head(most).rows(named=True), links, strict=True)
+    ]
+
+
+def ends_table(trace: Trace, most: int) -> list[dict[str, str]]:
+    share = pl.col("amount") / pl.col("amount").sum().over("asset")
+    ends = trace.ends.with_columns(share=share).sort("share", descending=True, maintain_order=True)
+    return [
+        {
+            "Account": end["account"] + (f" ({end['name']})" if end["name"] else ""),
+            "Amount": amount_text(end["amount"], end["asset"]),
+            "Share": percent(end["share"]),
+            "End": _ENDS[end["end"]],
+        }
+        for end in ends.head(most).rows(named=True)
+    ]
+
+
+def rings_page(found: Rings, file: str, notes: tuple[str, ...]) -> str:
+    table = rings_table(found, _MOST_RINGS)
+    links = found.transfers.filter(pl.col("ring") <= _MOST_RINGS).partition_by("ring")
+    members = found.accounts.filter(pl.col("ring") <= _MOST_RINGS).partition_by("ring")
+    views = [
+        ring_scene(row["Pattern"], own)
+        | _listing(own.drop("ring"))
+        | {"title": f"Ring {row['Ring']}: {row['What shows it']}", "all": list(its["account"])}
+        for row, own, its in zip(table, links, members, strict=True)
+    ]
+    if len(found.rings) > _MOST_RINGS:
+        notes += (f"This page has the first {_MOST_RINGS} rings. The tables beside it have all.",)
+    return _page("Rings", rings_headline(found), file, notes, table, views)
+
+
+def trace_page(trace: Trace, named: pl.DataFrame, file: str, notes: tuple[str, ...]) -> str:
+    part = pl.col("traced") / pl.col("traced").max().over("asset")
+    largest = trace.transfers.filter(part.rank("ordinal", descending=True) <= _MOST_ROWS)
+    view = trail_scene(trace, named) | _listing(largest) | {"title": "The trail"}
+    if len(trace.transfers) > MOST_ARROWS:
+        notes += (
+            f"The picture has the {MOST_ARROWS} largest flows, and each table here the "
+            f"{_MOST_ROWS} largest rows. The tables beside this page have all.",
+        )
+    title = "Where it came from" if trace.back else "Where it went"
+    return _page(title, trace_headline(trace), file, notes, ends_table(trace, _MOST_ROWS), [view])
+
+
+def _story(pattern: str, links: pl.DataFrame) -> str:
+    if pattern == CLUSTER:
+        kinds = links["shared"].unique().str.split(": ").list.first().value_counts().sort("shared")
+        return "they share " + ", ".join(f"{count} × {kind}" for kind, count in kinds.rows())
+    amount, asset = links["amount"], links["asset"][0]
+    if pattern == CYCLE:
+        hops = links["sender"].n_unique()
+        rounds = f", {len(links) // hops} times" if len(links) > hops else ""
+        return f"{amount_text(amount[0], asset) or 'money'} goes round in {hops} hops{rounds}"
+    hub = pl.concat([links["sender"], links["receiver"]]).mode().min()
+    sides = []
+    for own, other, word in (("receiver", "sender", "from"), ("sender", "receiver", "to")):
+        side = links.filter(pl.col(own) == hub)
+        sides.append(f"{amount_text(side['amount'].sum(), asset)} {word} {side[other].n_unique()}")
+    first, then = ("gathers", "passes on") if pattern == GATHER else ("receives", "scatters")
+    return f"{first} {sides[0]}, {then} {sides[1]}"
+
+
+def _listing(transfers: pl.DataFrame) -> dict[str, Any]:
+    """Transfers as text, without the columns that are blank throughout."""
+    shown = transfers.head(_MOST_ROWS).drop("row")
+    time, sums = pl.col("time"), [name for name in ("amount", "traced") if name in shown]
+    is_date = shown["time"].dtype.is_temporal()
+    shown = shown.select(name for name in shown.columns if shown[name].count()).with_columns(
+        time.dt.to_string("%Y-%m-%d %H:%M:%S").str.strip_suffix(" 00:00:00")
+        if is_date
+        else time.cast(pl.String).str.strip_suffix(".0")
+    )
+    rows = [
+        [amount_text(value) if name in sums else str(value or "") for name, value in row.items()]
+        for row in shown.rows(named=True)
+    ]
+    return {"columns": shown.columns, "rows": rows}
+
+
+def _page(
+    title: str,
+    headline: str,
+    file: str,
+    notes: tuple[str, ...],
+    table: list[dict[str, str]],
+    views: list[dict[str, Any]],
+) -> str:
+    static = files("frauddesk.report") / "static"
+    return _TEMPLATES.get_template("network.html").render(
+        title=title,
+        headline=headline,
+        file=file,
+        notes=notes,
+        table=table,
+        views=views,
+        style="".join((static / name).read_text("utf-8") for name in ("report.css", "network.css")),
+        script=(static / "network.js").read_text("utf-8"),
+    )
