@@ -57,16 +57,17 @@ def load_for_scoring(
     needed: Collection[str],
     edges: Sequence[Source] = (),
     calls_legitimate: Collection[int] = (),
+    whole: bool = True,
 ) -> Batch:
     """Only the time, id, amount and `needed` columns are required; any other may be missing.
 
     `calls_legitimate` numbers the labels files that call a transaction legitimate in a part that
-    is not given here.
+    is not given here. Unless the files are `whole`, there may be no new row.
     """
     counts: Counter[str] = Counter()
     settings = _settings(schema)
     new = _read(read_table(source, settings), schema, needed, counts)
-    if not len(new.table):
+    if whole and not len(new.table):
         raise NoTransactionsError(f"{new.table.name} has no transactions to score.")
     files = [(new.table, np.arange(len(new.table)))]
     records = new.records
