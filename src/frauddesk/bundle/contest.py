@@ -17,7 +17,7 @@ from frauddesk.models.trees import Growth, Shape
 from frauddesk.parallel import in_parallel
 
 _STEP = 25  # trees between looks at the loss
-_PATIENCE = 2  # steps
+_PATIENCE = 50  # trees
 _WORTHWHILE = 0.002  # share of the loss that more trees must remove
 _FEWEST_ROUNDS = 100
 _MOST_ROUNDS = 1000
@@ -130,10 +130,14 @@ class Contest:
         rounds = best_rounds = _FEWEST_ROUNDS
         margin = best_margin = step(rounds)
         best_loss = self._losses(margin).sum()
-        while rounds < min(best_rounds + _PATIENCE * _STEP, _MOST_ROUNDS):
+        while rounds < min(best_rounds + self._patience(best_rounds), _MOST_ROUNDS):
             margin = margin + step(_STEP)
             rounds += _STEP
             if (loss := self._losses(margin).sum()) < best_loss * (1 - _WORTHWHILE):
                 best_rounds, best_loss, best_margin = rounds, loss, margin
         usefulness = np.sum([growth.usefulness(best_rounds) for growth in growths], axis=0)
         return best_rounds, best_margin, usefulness
+
+    def _patience(self, rounds: int) -> int:
+        """Plentiful fraud goes on teaching slowly; with little, a longer wait only finds luck."""
+        return _PATIENCE if self._bench.past.fraud_is_scarce else max(_PATIENCE, rounds // 2)

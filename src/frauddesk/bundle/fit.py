@@ -2,7 +2,7 @@
 
 import difflib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,9 +11,11 @@ from threadpoolctl import threadpool_limits
 
 from frauddesk.bundle import tuning
 from frauddesk.bundle.bundle import Bundle
+from frauddesk.bundle.lineage import let_through_of, lineage_of
 from frauddesk.bundle.live_fields import always_given
 from frauddesk.bundle.minutes import anomaly_record, supervised_record
 from frauddesk.bundle.past import Past
+from frauddesk.bundle.reference.building import with_reference
 from frauddesk.bundle.ruled import Ruled, apply_rules
 from frauddesk.bundle.supervised import Supervised, fit_supervised
 from frauddesk.bundle.unusual import RollingDetectors
@@ -24,7 +26,8 @@ from frauddesk.data.dataset import Dataset
 from frauddesk.errors import InputError
 from frauddesk.features import Amount, Feature, Number
 from frauddesk.features.declaration import HistoryFeature
-from frauddesk.features.defaults import is_spending_level
+from frauddesk.features.defaults import is_basic, is_spending_level
+from frauddesk.features.source import Key
 from frauddesk.models.ensemble import Ensemble
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import Anomalies, Scorer
@@ -104,8 +107,8 @@ def fit_bundle(
         scorer = Scorer(model=None, anomalies=detectors.latest)
         record = anomaly_record(past, detectors)
     else:
-        of_history = [name for name, f in features.items() if isinstance(f, HistoryFeature)]
-        fit = fit_supervised(past, detectors, raw_ids, requested, with_rivals, of_history, earlier)
+        leaner = _leaner(features, dataset.schema.entities)
+        fit = fit_supervised(past, detectors, raw_ids, requested, with_rivals, leaner, earlier)
         calibrator, rivals = tuning.calibrate(past, fit), fit.rivals
         tune = partial(
             tuning.cost_policy,
@@ -133,12 +136,27 @@ def fit_bundle(
         policy=policy,
         record=record.model_copy(update={"notes": (*ruled.notes, *record.notes)}),
         rules=ruled.rules,
+        let_through=let_through_of(settings, scorer),
+        lineage=lineage_of(dataset, ruled.audit.excluded, settings),
     )
     required = always_given(bundle, dataset.transactions, inputs, past.cutoff)
     bundle = bundle.model_copy(update={"required": required})
+    bundle = with_reference(bundle, ruled, past, fit)
     return Fitted(
         bundle, inputs, rivals, detectors.latest, plain_policy, ruled, past, tune, mixture, fit
     )
+
+
+def _leaner(features: dict[str, Feature], entities: Collection[Key]) -> dict[str, set[str]]:
+    """Smaller sets of features for selection to try, by their names in the report."""
+    return {
+        "without history features": {
+            name for name, feature in features.items() if not isinstance(feature, HistoryFeature)
+        },
+        "with basic history features": {
+            name for name, feature in features.items() if is_basic(feature, entities)
+        },
+    }
 
 
 def _only(inputs: Inputs, wanted: tuple[str, ...]) -> Inputs:

@@ -119,7 +119,8 @@ class Past:
         """Weights that keep one customer's burst from being most of what a model of scarce fraud
         learns. They follow the customer's last week, never the label."""
         entities = self._dataset.schema.entities
-        if not entities or not self.fraud_is_scarce:
+        # A sample keeps every fraud, so counts within it would follow the label.
+        if not entities or not self.fraud_is_scarce or self._dataset.stands_for is not None:
             return np.ones(len(self))
         week = compute([Count(per=entities[0], window="7d")], self._dataset.transactions)
         count = np.nan_to_num(week[self.rows, 0]).astype(float)

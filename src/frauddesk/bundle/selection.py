@@ -1,9 +1,8 @@
 """Chooses the model on the selection folds, changing one thing at a time."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
 
 import numpy as np
 
@@ -17,20 +16,26 @@ from frauddesk.models.trees import Shape
 log = logging.getLogger(__name__)
 
 _SCARCE_SHAPES = (Shape(2), Shape(8), Shape(8, randomised=True))
-_AMPLE_SHAPES = tuple(Shape(leaves, ridge=30) for leaves in (15, 63, 191))
+_AMPLE_SHAPES = tuple(
+    Shape(leaves, ridge=ridge, exact_amounts=True)
+    for leaves, ridge in ((15, 30), (63, 10), (127, 10))
+)
 _LINEAR_SHARES = (0.25, 0.5)
 _CARRIES_THE_MODEL = 0.4  # share of its usefulness
 _IN_THE_RACE = 1.05  # times the trees' loss
 _RIDGES = (30, 300)
 _HALF_LIVES = (1 / 3, 1 / 10)  # of the time that the past spans
 _IDLE_SHARE = 0.02  # features that together earn less than this are dropped
+_WEAK_SHARE = 0.15  # or this, if plentiful fraud shows them to be noise
 # Leads, in standard errors, that a change needs.
 _FREE = 0.5
-_CLEAR = 1.0  # over a baseline that beat the trees
+_CLEAR = 1.0  # over a baseline that beat the trees, or for raw ids with plentiful fraud
 _RISKY = 1.5  # forgetting old rows, or leaving the steady average
 _COSTLY = 2.0  # serving pays for it
 _LIKELY = -1.0  # more rows help unless shown not to
 _THRIFTY = -2.0  # a saving needs only to do no evident harm
+
+Leaner = Mapping[str, Collection[str]]  # smaller sets of features, by their names in the report
 
 
 @dataclass(frozen=True)
@@ -46,23 +51,20 @@ def choose(
     folds: Sequence[Fold],
     raw_ids: Collection[str],
     requested: Collection[str],
-    of_history: Collection[str],
+    leaner: Leaner,
 ) -> Choice:
     search = _Search(bench, Contest(bench, folds), requested)
     names = tuple(name for name in bench.past.inputs.layout.names if name not in raw_ids)
 
     log.info("Selecting: the logistic-regression baseline")
     linear = search.baseline(names)
-    if bench.past.fraud_is_scarce:
+    if scarce := bench.past.fraud_is_scarce:
         names = search.without_levels(names)
-    log.info("Selecting: the size of the trees")
+    log.info("Selecting: the trees, their features and their training rows")
     if bench.past.fraud_is_bunched and bench.detectors.moments:
         trees, best = search.steady(names, linear)
     else:
-        trees, *runners_up = search.shapes(names)
-        log.info("Selecting: features and training rows")
-        trees = search.without(trees, of_history, "without history features")
-        trees = search.with_partner(search.refine(trees, raw_ids), runners_up)
+        trees = (search.scarce if scarce else search.ample)(names, leaner, raw_ids)
         # Refining a model that is far behind would be time wasted.
         if linear.loss < _IN_THE_RACE * trees.loss or bench.past.settings.model == "linear":
             linear = search.refine(linear, ())
@@ -103,35 +105,50 @@ class _Search:
             trees = best = alone
         return trees, min(linear, best, key=_loss)
 
-    def shapes(self, names: tuple[str, ...]) -> list[Entry]:
-        """The shapes of tree worth going on with, best first."""
-        if self._scarce:
-            return sorted((self.contest.enter(Recipe(names, s)) for s in _SCARCE_SHAPES), key=_loss)
-        best = self.contest.enter(Recipe(names, _AMPLE_SHAPES[0]))
-        for shape in _AMPLE_SHAPES[1:]:
-            best = self._challenge(best, replace(best.recipe, trees=shape), _FREE)
-            if best.recipe.trees != shape:
-                break
-        return [best]
-
-    def with_partner(self, best: Entry, runners_up: Sequence[Entry]) -> Entry:
+    def scarce(self, names: tuple[str, ...], leaner: Leaner, raw_ids: Collection[str]) -> Entry:
         """Few frauds can hardly tell two shapes apart, and their average often beats both."""
-        if not runners_up:
-            return best
-        partner = self.contest.enter(replace(best.recipe, trees=runners_up[0].recipe.trees))
+        entries = (self.contest.enter(Recipe(names, shape)) for shape in _SCARCE_SHAPES)
+        best, second, *_ = sorted(entries, key=_loss)
+        lean = min(self._thinned(best, leaner), key=_loss, default=best)
+        best = self.refine(lean if lean.lead_over(best) > _FREE else best, raw_ids)
+        partner = self.contest.enter(replace(best.recipe, trees=second.recipe.trees))
         return min(best, self.contest.average(best, partner, 0.5), key=_loss)
 
-    def without(self, best: Entry, names: Collection[str], note: str) -> Entry:
-        """Where the file's own columns say it all, more features only blur them."""
-        kept = [name not in names or name in self.requested for name in best.recipe.names]
-        if best.usefulness[kept].sum() < _CARRIES_THE_MODEL:
+    def ample(self, names: tuple[str, ...], leaner: Leaner, raw_ids: Collection[str]) -> Entry:
+        """Trees that read different features make different mistakes, so their average is tried."""
+        small, middling, large = _AMPLE_SHAPES
+        full = self.contest.enter(Recipe(names, small))
+        full = self._challenge(full, replace(full.recipe, trees=middling), _FREE)
+        first, *others = sorted([full, *self._thinned(full, leaner)], key=_loss)
+        best = first
+        if best.recipe.trees == middling:
+            best = self._challenge(best, replace(best.recipe, trees=large), _FREE)
+        best = self.refine(best, raw_ids)
+        if not others:
             return best
-        recipe = replace(best.recipe, names=tuple(compress(best.recipe.names, kept)))
-        return self._challenge(best, recipe, _FREE, note)
+        added = [name for name in best.recipe.names if name not in first.recipe.names]
+        partner = self.contest.enter(replace(best.recipe, names=(*self._useful(others[0]), *added)))
+        both = self.contest.average(best, partner, 0.5)
+        return both if both.lead_over(best) > _FREE else best
+
+    def _thinned(self, full: Entry, leaner: Leaner) -> list[Entry]:
+        """Where a few features say it all, more only blur them."""
+        names = full.recipe.names
+        sets = {
+            tuple(name for name in names if name in kept or name in self.requested): note
+            for note, kept in reversed(leaner.items())
+        }
+        if full.usefulness[np.isin(names, min(sets, key=len))].sum() < _CARRIES_THE_MODEL:
+            return []
+        return [
+            self.contest.enter(replace(full.recipe, names=kept), note)
+            for kept, note in sets.items()
+            if kept != names
+        ]
 
     def refine(self, best: Entry, raw_ids: Collection[str]) -> Entry:
         past = self.bench.past
-        best = self._challenge(best, replace(best.recipe, names=self._useful(best)), _THRIFTY)
+        best = self._pruned(best)
         if self.bench.can_weigh_young_rows:
             best = self._challenge(best, replace(best.recipe, young=True), _LIKELY)
         for share in _HALF_LIVES:
@@ -140,9 +157,12 @@ class _Search:
             if best.recipe.half_life != half_life:
                 break
         anomaly = (self.bench.detectors.name,) if self.bench.detectors.moments else ()
-        for extra, note in ((raw_ids, "with raw ids"), (anomaly, "with the anomaly score")):
+        for extra, lead, note in (
+            (raw_ids, _COSTLY if self._scarce else _CLEAR, "with raw ids"),
+            (anomaly, _COSTLY, "with the anomaly score"),
+        ):
             recipe = replace(best.recipe, names=(*best.recipe.names, *extra))
-            best = self._challenge(best, recipe, _COSTLY, note)
+            best = self._challenge(best, recipe, lead, note)
         return best
 
     def mix(self, trees: Entry, linear: Entry, names: tuple[str, ...]) -> Entry:
@@ -167,8 +187,15 @@ class _Search:
         entry = self.contest.enter(recipe, note)
         return entry if entry.lead_over(best) > lead else best
 
-    def _useful(self, entry: Entry) -> tuple[str, ...]:
+    def _pruned(self, best: Entry) -> Entry:
+        if not self._scarce:
+            recipe = replace(best.recipe, names=self._useful(best, _WEAK_SHARE))
+            if (strong := self._challenge(best, recipe, 0)) is not best:
+                return strong
+        return self._challenge(best, replace(best.recipe, names=self._useful(best)), _THRIFTY)
+
+    def _useful(self, entry: Entry, idle_share: float = _IDLE_SHARE) -> tuple[str, ...]:
         order = np.argsort(entry.usefulness, kind="stable")
-        idle = set(order[:-1][entry.usefulness[order[:-1]].cumsum() < _IDLE_SHARE].tolist())
+        idle = set(order[:-1][entry.usefulness[order[:-1]].cumsum() < idle_share].tolist())
         names = enumerate(entry.recipe.names)
         return tuple(name for index, name in names if index not in idle or name in self.requested)

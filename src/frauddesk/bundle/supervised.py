@@ -11,7 +11,7 @@ from frauddesk.bundle.folds import Fold
 from frauddesk.bundle.past import Past
 from frauddesk.bundle.recipe import Recipe
 from frauddesk.bundle.sampling import Sampler
-from frauddesk.bundle.selection import Choice, choose
+from frauddesk.bundle.selection import Choice, Leaner, choose
 from frauddesk.bundle.unusual import RollingDetectors
 from frauddesk.bundle.workbench import Member, Mixture, Workbench
 from frauddesk.config.learning import Balance
@@ -51,7 +51,7 @@ def fit_supervised(
     raw_ids: Collection[str],
     requested: Collection[str],
     with_rivals: bool,
-    of_history: Collection[str] = (),
+    leaner: Leaner,
     like: Supervised | None = None,
 ) -> Supervised:
     """`like` is a fit of the same rows and features, whose work is used again where it can be."""
@@ -74,7 +74,7 @@ def fit_supervised(
         choice = like.selection
     else:
         quick = Workbench(past, detectors, sampler, _ROWS_PER_FRAUD_TO_SELECT)
-        choice = choose(quick, selecting, raw_ids, requested, of_history)
+        choice = choose(quick, selecting, raw_ids, requested, leaner)
 
     selection, choice = choice, _rebalanced(choice, settings.balance)
     log.info("Fitting and calibrating: %s", choice.name)

@@ -28,6 +28,7 @@ PARAMETERS: dict[str, Any] = {
     "verbosity": -1,
 }
 _FEATURES_PER_TREE = 25
+_AMOUNT, _AMOUNT_BINS = "amount", 1023
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,11 @@ class Shape:
     # Random split points can't single out the few customers who had most of the fraud.
     randomised: bool = False
     ridge: float = 10
+    # Fraudsters work to limits, and plentiful fraud can show just where those are.
+    exact_amounts: bool = False
 
-    def parameters(self, features: int) -> dict[str, Any]:
+    def parameters(self, names: tuple[str, ...]) -> dict[str, Any]:
+        bins = [_AMOUNT_BINS if name == _AMOUNT else PARAMETERS["max_bin"] for name in names]
         # A stump learns so little that it can take longer strides.
         stride = 2 if self.leaves == 2 else 1
         return PARAMETERS | {
@@ -45,7 +49,8 @@ class Shape:
             "lambda_l2": self.ridge,
             "extra_trees": self.randomised,
             "learning_rate": stride * PARAMETERS["learning_rate"],
-            "feature_fraction": float(np.clip(_FEATURES_PER_TREE / features, 0.25, 0.6)),
+            "feature_fraction": float(np.clip(_FEATURES_PER_TREE / len(names), 0.25, 0.6)),
+            **({"max_bin_by_feature": bins} if self.exact_amounts else {}),
         }
 
 
@@ -71,7 +76,7 @@ class Growth:
 
     def __init__(self, examples: Examples, shape: Shape, seed: int) -> None:
         self._names = examples.inputs.layout.names
-        parameters = shape.parameters(len(self._names)) | {"seed": seed}
+        parameters = shape.parameters(self._names) | {"seed": seed}
         data = lightgbm.Dataset(
             examples.inputs.x,
             examples.fraud,
