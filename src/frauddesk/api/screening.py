@@ -28,7 +28,7 @@ class ScreenResult:
         return f"Transactions screened: {len(self.transactions):,}. Alerts: {len(self.alerts):,}."
 
 
-def chain_screen(
+def screen_traces(
     files: str | Path | Iterable[str | Path],
     *,
     out: str | Path | None = None,

@@ -26,7 +26,8 @@ def geth_call(frame: Any) -> Call:
     to = _address(frame, "to", needed=kind not in (CallType.CREATE, CallType.SELFDESTRUCT))
     return Call(
         kind,
-        _address(frame, "from"),
+        # Early versions of geth recorded nothing of a self-destruct but its type.
+        _address(frame, "from", needed=kind is not CallType.SELFDESTRUCT or bool(to)),
         "" if kind is CallType.CREATE and error else to,
         quantity(frame, "value"),
         _data(frame, "input") or b"",

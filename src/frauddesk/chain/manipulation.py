@@ -7,12 +7,12 @@ depends on the price that it leaves behind, and competition keeps its margin thi
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain
 
 from frauddesk.chain import interfaces as abi
 from frauddesk.chain.calls import Call
 from frauddesk.chain.findings import Finding, Kind
-from frauddesk.chain.movements import as_address
+from frauddesk.chain.movements import NATIVE, as_address
 from frauddesk.chain.pushes import Push, find_pushes
 from frauddesk.chain.round_trips import REPEATED, find_round_trips, is_own
 from frauddesk.chain.scene import Scene, first_between, first_in
@@ -41,7 +41,7 @@ def _misled_readers(scene: Scene) -> _Found:
     pushes, settled = find_pushes(scene), _routing(scene)
     for read in scene.entries:
         step = scene.steps[read.index]
-        if read.index not in scene.reads or step is None or step.index in scene.reads:
+        if step is None or step.index in scene.reads or not _asks(scene, read):
             continue
         pool = _subject(read)
         is_outsider = read.sender not in scene.side and pool not in (read.sender, step.to)
@@ -54,7 +54,16 @@ def _misled_readers(scene: Scene) -> _Found:
                 calls = {"push": push.call, "use": step, "price read": read, "undo": push.undo}
                 what = f"was pushed, {short(step.to)} acted on the price that it then showed"
                 yield pool, _finding(pool, step.to, what, _gained(scene), calls)
+                del pushes[pool]
                 break
+
+
+def _asks(scene: Scene, call: Call) -> bool:
+    """Whether a call may be only a question. Not every contract asks with STATICCALL."""
+    if call.index in scene.reads:
+        return True
+    is_known = call.selector in abi.TOKEN_FUNCTIONS or call.selector in abi.RESYNCS
+    return bool(call.selector) and not is_known and not first_in(scene.transfers, call)
 
 
 def _subject(read: Call) -> str:
@@ -115,7 +124,8 @@ def _forced_moves(scene: Scene) -> _Found:
 
 def _gained(scene: Scene) -> str:
     assets = scene.gain.assets
-    gains = " and ".join(amount_of(assets[asset], asset) for asset in islice(assets, 2))
+    largest = sorted(assets, key=lambda asset: (asset != NATIVE, -(assets[asset] or 0)))
+    gains = " and ".join(amount_of(assets[asset], asset) for asset in largest[:2])
     return f"gained {gains}" + (", among other assets" if len(assets) > 2 else "")
 
 

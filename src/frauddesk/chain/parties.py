@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from frauddesk.chain.calls import Call, CallType, Transaction
-from frauddesk.chain.interfaces import TOKEN_FUNCTIONS
+from frauddesk.chain.interfaces import BALANCE_OF, TOKEN_FUNCTIONS
 from frauddesk.chain.loans import Loan
-from frauddesk.chain.movements import NOBODY, Movement
+from frauddesk.chain.movements import NOBODY, Movement, as_address
 from frauddesk.chain.pools import Trade
 
 _WIDE_MARGIN = 0.05
@@ -35,6 +35,8 @@ def beneficiaries(tx: Transaction, side: set[str], transfers: list[Movement]) ->
     active = {NOBODY, *(move.sender for move in transfers)}
     for call in tx.calls:
         active.update((call.sender, call.to) if call.selector else (call.sender,))
+        if call.selector == BALANCE_OF and call.sender not in side:
+            active.add(as_address(call.argument(0) or 0))
     paid = (m.receiver for m in transfers if m.sender in side and tx.calls[m.call].sender in side)
     return set(paid) - active
 

@@ -45,6 +45,7 @@ def find_trades(tx: Transaction, actions: list[Call], transfers: list[Movement])
     trades: list[Trade] = []
     running: defaultdict[str, list[Trade]] = defaultdict(list)
     prepaid: defaultdict[str, list[Movement]] = defaultdict(list)
+    unfinished: defaultdict[str, list[Movement]] = defaultdict(list)
     calls = (call for call in actions if call.selector not in TOKEN_FUNCTIONS)
     events: list[Call | Movement] = [*calls, *transfers]
     for event in sorted(events, key=_moment):
@@ -54,9 +55,12 @@ def find_trades(tx: Transaction, actions: list[Call], transfers: list[Movement])
                 trades.append(trade := Trade(event))
                 running[event.to].append(trade)
                 # A token may call the pool in the middle of a transfer that it has yet to make.
-                for move in prepaid.pop(event.to, []):
+                making, made = unfinished[event.to], prepaid.pop(event.to, [])
+                while making and not tx.calls[making[-1].call].holds(index):
+                    made.append(making.pop())
+                for move in made:
                     if tx.calls[move.call].holds(index):
-                        prepaid[event.to].append(move)
+                        making.append(move)
                     else:
                         trade.prepaid.append(move)
                         trade.add(move, 1)

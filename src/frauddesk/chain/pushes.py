@@ -1,7 +1,7 @@
 """The ways in which a transaction moves a pool's price, and for how long."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from frauddesk.chain.calls import Call
@@ -31,26 +31,27 @@ def find_pushes(scene: Scene) -> dict[str, list[Push]]:
     return {pool: sorted(own, key=lambda push: push.call.index) for pool, own in pushes.items()}
 
 
-def _by_trading(trades: list[Trade], end: int) -> Iterator[Push]:
+def _by_trading(trades: list[Trade], end: int) -> Iterable[Push]:
     # Deposits and withdrawals of a lender's or a vault's one asset leave its price as it was.
     is_pool = len({asset for trade in trades for asset in trade.net if "#" not in asset}) > 1
     undoing: dict[tuple[str, bool], Trade] = {}  # the next trade that takes, or pays, an asset
+    pushes: dict[Trade, Push] = {}
     for trade in reversed(trades if is_pool else []):
         asset = (trade.paid or trade.taken)[0]
         undo = undoing.get((asset, bool(trade.paid)))
         is_swap = bool(trade.taken and trade.paid)
-        if undo and not _undoes(undo, trade, asset):
-            undo = None
-        # A trace without values shows only one half of a swap that is paid in the native coin.
-        if undo and trade.call.value is None and undo.pair == (asset, NATIVE):
-            is_swap = True
-        if undo:
-            yield Push(trade.call, is_swap, undo.call, undo.call.end)
+        if undo and _undoes(undo, trade, asset):
+            # A trace without values shows only half of a swap that is paid in the native coin.
+            is_swap |= trade.call.value is None and undo.pair == (asset, NATIVE)
+            pushes[trade] = Push(trade.call, is_swap, undo.call, undo.call.end)
+            # What merely puts the price back is no push, unless it is undone in its turn.
+            restores = abs(undo.net[asset]) <= abs(trade.net[asset])
+            if restores and undo in pushes and not pushes[undo].undo:
+                del pushes[undo]
         elif is_swap:
-            yield Push(trade.call, is_swap, None, end)
-        undoing.update(
-            ((asset, change > 0), trade) for asset, change in trade.net.items() if change
-        )
+            pushes[trade] = Push(trade.call, is_swap, None, end)
+        undoing.update(((own, change > 0), trade) for own, change in trade.net.items() if change)
+    return pushes.values()
 
 
 def _undoes(undo: Trade, trade: Trade, asset: str) -> bool:

@@ -80,7 +80,7 @@ def _returns(trades: list[Trade]) -> Iterator[tuple[RoundTrip, Trade, str]]:
 
 
 def _interventions(scene: Scene, own: set[Trade]) -> tuple[list[Call], dict[str, list[Call]]]:
-    """The calls that are more than swapping, and by contract those that reach it through another."""
+    """The calls that do more than swap, and the steps that reach each contract indirectly."""
     swapping = {scene.steps[trade.call.index] for trade in own if trade.pair}
     anywhere, by_contract = [], defaultdict(list)
     for call in scene.actions:

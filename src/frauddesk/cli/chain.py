@@ -27,9 +27,9 @@ def screen(
 ) -> None:
     """Find re-entrancy and price manipulation in recorded call traces."""
     with working():
-        from frauddesk.api.screening import chain_screen
+        from frauddesk.api.screening import screen_traces
 
-        result = chain_screen(files, out=out, transfers=transfers)
+        result = screen_traces(files, out=out, transfers=transfers)
     alerts = result.alerts
     say(repr(result))
     say_list(

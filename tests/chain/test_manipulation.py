@@ -1,0 +1,117 @@
+import pytest
+from trace_kit import (
+    BANK,
+    BOT,
+    CASH,
+    GEM,
+    HELPER,
+    OTHER_POOL,
+    POOL,
+    ROUTER,
+    USER,
+    by_bot,
+    call,
+    flash_loan,
+    kinds,
+    pull,
+    read,
+    screen,
+    send,
+    swap,
+    without,
+)
+
+
+def buy(cash=1000, gems=500):
+    return swap(POOL, CASH, cash, GEM, gems)
+
+
+def sell(gems=500, cash=994):
+    return swap(POOL, GEM, gems, CASH, cash)
+
+
+def borrow(*asks, cash=300, function="borrow", **more):
+    return call(BANK, function, *(asks or [read(POOL, "price")]), send(CASH, BOT, cash), **more)
+
+
+def pledge(gems=500):
+    return call(BANK, "pledge", pull(GEM, BOT, BANK, gems))
+
+
+def routed(trade):
+    return call(ROUTER, "route", read(POOL, "0x0902f1ac"), trade)
+
+
+def sync():
+    return call(POOL, "0xfff6cae9")
+
+
+def for_coin():
+    return by_bot(
+        call(POOL, "buy", send(GEM, BOT, 500), value=1000),
+        borrow(),
+        call(POOL, "sell", pull(GEM, BOT, POOL, 500), call(BOT, value=994)),
+    )
+
+
+ATTACKS = {
+    "push, borrow, undo": lambda: by_bot(flash_loan(1000, buy(), borrow(), sell())),
+    "through a router": lambda: by_bot(routed(buy()), borrow(), routed(sell())),
+    "through an oracle": lambda: by_bot(
+        buy(), borrow(read(HELPER, "price", read(GEM, "0x70a08231", args=(POOL,)))), sell()
+    ),
+    "asked with a plain call": lambda: by_bot(buy(), borrow(call(POOL, "price")), sell()),
+    "paid in the coin": for_coin,
+    "never undone": lambda: by_bot(buy(), pledge(), borrow(cash=1400)),
+    "a gift": lambda: by_bot(send(CASH, POOL, 100), borrow(read(CASH, "0x70a08231", args=(POOL,)))),
+    "burnt from the pool": lambda: by_bot(buy(), call(GEM, "burn", sync()), sell(cash=1500)),
+    "recounted again and again": lambda: by_bot(
+        *(send(GEM, BOT, 0, sync()) for _ in range(3)), sell()
+    ),
+    "pushed with others' money": lambda: by_bot(
+        *(call(BANK, "trade", swap(POOL, CASH, 900, GEM, 9, trader=BANK)) for _ in range(3)), sell()
+    ),
+    "a pool that is its own token": lambda: by_bot(
+        call(POOL, "buy", pull(CASH, BOT, POOL, 1000)),
+        call(BANK, "buy", call(POOL, "destroy")),
+        call(POOL, "sell", send(CASH, BOT, 1200)),
+    ),
+}
+HARMLESS = {
+    "arbitrage": lambda: by_bot(routed(buy()), swap(OTHER_POOL, GEM, 500, CASH, 1500)),
+    "arbitrage with a pool built on the first": lambda: by_bot(
+        buy(), swap(OTHER_POOL, GEM, 500, CASH, 1004, read(POOL, "price"))
+    ),
+    "arbitrage within one contract": lambda: by_bot(buy(), sell(cash=1010)),
+    "there and back at a loss": lambda: by_bot(routed(buy()), routed(buy()), sell(1000, 1990)),
+    "a lender with its own price": lambda: by_bot(buy(), borrow(read(HELPER, "price")), sell()),
+    "a lender that refuses": lambda: by_bot(buy(), borrow(error="execution reverted"), sell()),
+    "borrowed before the trade": lambda: by_bot(borrow(), buy(), sell()),
+    "borrowed after the price is back": lambda: by_bot(buy(), sell(), borrow()),
+    "buy, pledge and borrow less": lambda: by_bot(buy(), pledge(), borrow(cash=700)),
+    "liquidation": lambda: by_bot(buy(), pledge(), borrow(cash=1080, function="0x00a718a9")),
+}
+
+
+@pytest.mark.parametrize("case", ATTACKS)
+def test_attacks_alert_with_or_without_values(case):
+    assert "price_manipulation" in kinds(ATTACKS[case]())
+    assert "price_manipulation" in screen(without(ATTACKS[case](), "value")).kinds
+
+
+@pytest.mark.parametrize("case", HARMLESS)
+def test_ordinary_trading_does_not(case):
+    assert kinds(HARMLESS[case]()) == []
+
+
+def test_the_evidence_counts_profit_that_was_sent_on():
+    root = by_bot(buy(), borrow(), sell(), send(CASH, HELPER, 200), send(CASH, USER, 94))
+    (evidence,) = screen(root).as_json()["evidence"]
+    assert evidence["contract"] == BANK
+    assert "gained 294 base units" in evidence["text"]
+    assert {own["role"]: own["path"] for own in evidence["calls"]} == {
+        "push": [0],
+        "use": [1],
+        "price read": [1, 0],
+        "undo": [2],
+    }

@@ -1,0 +1,125 @@
+import pytest
+from trace_kit import (
+    BANK,
+    BOT,
+    CASH,
+    ETHER,
+    GEM,
+    HELPER,
+    LENDER,
+    POOL,
+    ROUTER,
+    USER,
+    by_bot,
+    call,
+    kinds,
+    pull,
+    read,
+    screen,
+    send,
+    trace,
+    without,
+)
+
+
+def deposit():
+    return call(BANK, "put", value=ETHER)
+
+
+def withdraw(*hook, to=BOT, function="take", **more):
+    return call(BANK, function, call(to, "0x", *hook, value=ETHER), **more)
+
+
+def through_proxy(*hook):
+    code = call(HELPER, "take", call(BOT, "0x", *hook, value=ETHER), type="DELEGATECALL")
+    return call(BANK, "take", code)
+
+
+def taxed_sale(*tax):
+    pay = call(POOL, "swap", send(CASH, BOT, 90))
+    return call(ROUTER, "sell", pull(GEM, BOT, POOL, 100, *tax), pay, args=(GEM,))
+
+
+ATTACKS = {
+    "same function": lambda: by_bot(deposit(), withdraw(withdraw(withdraw()))),
+    "another function": lambda: by_bot(deposit(), withdraw(withdraw(function="claim"))),
+    "balance moved, then taken": lambda: by_bot(
+        deposit(), withdraw(call(BANK, "move")), call(HELPER, "go", withdraw(to=HELPER))
+    ),
+    "behind a proxy": lambda: by_bot(through_proxy(through_proxy())),
+    "from a helper": lambda: by_bot(call(HELPER, "go", withdraw(withdraw(to=HELPER), to=HELPER))),
+    "victim called directly": lambda: trace(withdraw(withdraw())),
+    "token hook": lambda: by_bot(
+        call(
+            BANK,
+            "take",
+            send(CASH, BOT, 5, call(BOT, "got", call(BANK, "take", send(CASH, BOT, 5)))),
+        )
+    ),
+    "posing as a token": lambda: by_bot(
+        call(BANK, "put", pull(BOT, BOT, BANK, 5, call(BANK, "put", pull(CASH, BOT, BANK, 5)))),
+        call(BANK, "take", send(CASH, BOT, 10)),
+    ),
+    "read while half updated": lambda: by_bot(
+        withdraw(call(LENDER, "borrow", read(BANK, "price"), send(CASH, BOT, 5)))
+    ),
+    "loan repaid as a deposit": lambda: by_bot(
+        call(
+            BANK,
+            "flash",
+            send(CASH, BOT, 5),
+            call(BOT, "use", call(BANK, "put", pull(CASH, BOT, BANK, 5))),
+        ),
+        call(BANK, "take", send(CASH, BOT, 5)),
+    ),
+}
+HARMLESS = {
+    "twice in a row": lambda: by_bot(withdraw(), withdraw()),
+    "guarded": lambda: by_bot(withdraw(withdraw(error="execution reverted"))),
+    "nothing left to take": lambda: by_bot(withdraw(call(BANK, "take", call(BOT)))),
+    "only its own deposits": lambda: by_bot(deposit(), deposit(), withdraw(withdraw())),
+    "only looks": lambda: by_bot(withdraw(read(BANK, "balance"))),
+    "reverted in the end": lambda: by_bot(withdraw(withdraw(), error="execution reverted")),
+    "swap callback": lambda: by_bot(
+        call(POOL, "swap", send(GEM, BOT, 5), call(BOT, "pay", send(CASH, POOL, 5)))
+    ),
+    "unlocked for its caller": lambda: by_bot(
+        call(POOL, "unlock", call(BOT, "unlocked", call(POOL, "take", send(CASH, BOT, 5))))
+    ),
+    "token that sells its tax": lambda: by_bot(
+        taxed_sale(
+            call(ROUTER, "sell", pull(GEM, GEM, POOL, 9), call(POOL, "swap", send(CASH, GEM, 8)))
+        )
+    ),
+    "vault and strategy": lambda: trace(
+        call(
+            BANK,
+            "take",
+            call(HELPER, "free", call(BANK, "report", send(CASH, HELPER, 1))),
+            send(CASH, USER, 5),
+        )
+    ),
+}
+
+
+@pytest.mark.parametrize("case", ATTACKS)
+def test_attacks_alert_with_or_without_values(case):
+    assert "reentrancy" in kinds(ATTACKS[case]())
+    assert "reentrancy" in screen(without(ATTACKS[case](), "value")).kinds
+
+
+@pytest.mark.parametrize("case", HARMLESS)
+def test_ordinary_callbacks_and_sound_contracts_do_not(case):
+    assert kinds(HARMLESS[case]()) == []
+
+
+def test_the_evidence_names_the_calls_once():
+    (evidence,) = screen(ATTACKS["same function"]()).as_json()["evidence"]
+    assert evidence["contract"] == BANK
+    assert "entered again in the same function; 1 of the native coin" in evidence["text"]
+    assert {own["role"]: own["path"] for own in evidence["calls"]} == {
+        "first entry": [1],
+        "handover": [1, 0],
+        "second entry": [1, 0, 0],
+        "payout": [1, 0, 0, 0],
+    }
