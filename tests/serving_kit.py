@@ -5,16 +5,15 @@ Import the ones that you need into a `conftest.py`. Everything listens on loopba
 
 import os
 import re
-import shutil
-import socket
 import subprocess
 import sys
-import tempfile
+import threading
 import time
 import uuid
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import httpx2
@@ -23,6 +22,7 @@ import pytest
 from starlette.testclient import TestClient
 
 import frauddesk
+from benchmarks.postgres import server_programs, temporary_server
 from frauddesk.config.serving import Serving
 from frauddesk.data.simulator import simulate
 from frauddesk.service import startup
@@ -31,6 +31,7 @@ from frauddesk.service.app import create_app
 API_KEY = "key-for-tests"
 SECRETS = {"FRAUDDESK_API_KEY": API_KEY, "FRAUDDESK_CARD_KEY": "c" * 32}
 AUTHORISED = {"Authorization": f"Bearer {API_KEY}"}
+WEBHOOK_SECRET = "s" * 32
 TEST_FROM = "2025-04-20"
 CAPACITY = 3
 
@@ -106,48 +107,12 @@ def world(tmp_path_factory):
     return _world(tmp_path_factory.getbasetemp())
 
 
-class Postgres:
-    """A real server of our own. It refuses to run as root, so then it runs as nobody."""
-
-    def __init__(self, programs, folder):
-        self._programs, self._folder = programs, folder
-        self._user = "nobody" if os.geteuid() == 0 else None
-        if self._user:
-            shutil.chown(folder, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self._port = probe.getsockname()[1]
-        self._run("initdb", "-U", "tests", "--auth=trust", "--no-sync", "-E", "UTF8", "--locale=C")
-        self.start()
-
-    def start(self):
-        options = f"-p {self._port} -h 127.0.0.1 -k {self._folder} -c fsync=off"
-        self._run("pg_ctl", "start", "-w", "-l", "log", "-o", options)
-
-    def stop(self, mode="fast"):
-        self._run("pg_ctl", "stop", "-w", "-m", mode)
-
-    def new_database(self):
-        import psycopg
-
-        server, name = f"postgresql://tests@127.0.0.1:{self._port}", f"test_{uuid.uuid4().hex}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{server}/{name}"
-
-    def _run(self, program, *arguments):
-        command = [self._programs / program, "-D", "data", *arguments]
-        subprocess.run(command, cwd=self._folder, user=self._user, check=True, capture_output=True)
-
-
 @pytest.fixture(scope="session")
 def postgres():
-    found = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), shutil.which("initdb")]
-    if found[0] is None:
+    if (programs := server_programs()) is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
-    with tempfile.TemporaryDirectory() as folder:
-        server = Postgres(Path(found[0]).resolve().parent, Path(folder))
+    with temporary_server(programs, fsync=False) as server:
         yield server
-        server.stop("immediate")
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -190,6 +155,28 @@ def decide(client, payment, **parameters):
     return response.json()
 
 
+@pytest.fixture
+def receiver(monkeypatch):
+    """Takes webhooks. It answers with its `status`, and keeps what it has `received`."""
+    monkeypatch.setenv("FRAUDDESK_WEBHOOK_SECRET", WEBHOOK_SECRET)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status = server.status
+            server.received.append((self.path, self.headers, body))
+            self.send_response(status)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.received, server.status = [], 204
+        server.url = f"http://127.0.0.1:{server.server_port}/hook?shop=1"
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        yield server
+        server.shutdown()
+
+
 def eventually(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
@@ -230,10 +217,11 @@ def start_server(tmp_path):
     """Call it with the arguments of `frauddesk serve`. The servers end with the test."""
     with ExitStack() as servers:
 
-        def start(*arguments):
+        def start(*arguments, wait=True):
             output = tmp_path / f"{uuid.uuid4().hex}.log"
             server = servers.enter_context(closing(Server(arguments, output)))
-            server.wait_until_ready()
+            if wait:
+                server.wait_until_ready()
             return server
 
         yield start

@@ -7,7 +7,9 @@ import polars as pl
 from serving_kit import TEST_FROM, card_number, decide, serving
 
 import frauddesk
-from frauddesk.store.cards import CardKey
+from frauddesk.data.events import Event
+from frauddesk.store.cards import CardKey, hide_amounts
+from frauddesk.store.entities import Naming
 
 
 def test_a_history_with_only_its_header_is_no_history(world, sqlite_db, tmp_path):
@@ -42,5 +44,44 @@ def test_a_card_number_among_numbers_is_stored_rounded(world, sqlite_db, tmp_pat
     assert stored == [*(float(np.float32(float(card))) for card in cards), float(other)] * 2
 
     keyed = bundle.reading.model_copy(update={"entities": (("merchant", "points"),)})
-    accounts = pl.Series("points", [float(cards[1])])
-    assert CardKey("secret").hide_column(accounts, keyed).equals(accounts)
+    accounts = pl.Series("points", [378282246310005.0, 378282246310013.0, 378282246310014.0])
+    key, naming = CardKey("secret"), Naming(CardKey("secret"), keyed)
+    hidden = key.hide_column(accounts, keyed)
+    assert hidden.floor().to_list() == [5, 13, 378282246310014]
+    event = key.hide_event(Event("a", 0, 1.0, {"merchant": "m", "points": accounts[0]}), keyed)
+    assert event.values["points"] == hidden[0] != CardKey("other").hide_column(accounts, keyed)[0]
+    (entity,) = keyed.entities
+    assert [naming.typed(entity, f"m + {cards[1]}")] == naming.texts(entity, [event])
+    assert CardKey("secret", hides_keys=False).hide_column(accounts, keyed).equals(accounts)
+
+
+def test_a_card_number_sent_as_the_amount_is_stored_rounded(world, sqlite_db, tmp_path):
+    card, other = 501800000009, 501800000008
+    old, new = (
+        [world.payment(f"{age} {n}", amount=str(one)) for n, one in enumerate([card, other])]
+        for age in ("old", "new")
+    )
+    pl.DataFrame(old).write_csv(history := tmp_path / "history.csv")
+    with serving(world.bundle(), sqlite_db, history) as client:
+        answers = [decide(client, payment) for payment in (*new, *new, *old)]
+        with client.runtime.database.reading() as connection:
+            amounts = connection.exec_driver_sql("SELECT amount FROM log WHERE amount > 0").all()
+            everything = "".join(connection.connection.driver_connection.iterdump())
+    assert sorted(amounts) == sorted([(float(np.float32(card)),), (other,)] * 2)
+    assert str(card) not in (everything + str(answers)).replace(",", "")
+
+    schema = world.bundle().reading
+    cents = schema.model_copy(update={"money": schema.money.model_copy(update={"minor": True})})
+    hidden = hide_amounts(pl.Series([card / 100, other / 100, None]), cents)
+    assert hidden.to_list() == [float(np.float32(card / 100)), other / 100, None]
+
+
+def test_a_few_wrong_clocks_do_not_move_the_present(world, sqlite_db):
+    with serving(world.bundle(), sqlite_db, world.history) as client:
+        decide(client, world.payment("a"))
+        client.post("/v1/outcomes", json={"id": "a", "fraud": True, "known_at": "2025-05-01"})
+        before = client.runtime.now
+        for id_ in "bcde":
+            decide(client, world.payment(id_, "2035-01-01 00:00:00"))
+        assert client.runtime.now <= before
+        assert client.get("/v1/decisions/a").json()["label"] is None

@@ -104,11 +104,11 @@ def test_keys_can_be_added_and_revoked(world, db):
     assert key not in str(everything_in(db)["api_keys"])
 
 
-def test_a_second_service_is_refused(world, db):
-    with serving(world.bundle(), db) as client:
+def test_a_second_service_on_sqlite_is_refused(world, sqlite_db):
+    with serving(world.bundle(), sqlite_db) as client:
         with (
-            pytest.raises(InputError, match="Another frauddesk serve"),
-            serving(world.bundle(), db),
+            pytest.raises(InputError, match=r"Another frauddesk serve.*Replicas need PostgreSQL"),
+            serving(world.bundle(), sqlite_db),
         ):
             pass
         decide(client, world.new[0])

@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from frauddesk.api.tracking import import_mlflow
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.storage import MANIFEST, load_bundle
 from frauddesk.errors import InputError
@@ -20,6 +19,8 @@ def find_bundle(bundle: Bundle | str | Path) -> Bundle:
 
 def _download(uri: str) -> Bundle:
     """Only the bundle's own files are read, so nothing in the artifact is unpickled or run."""
+    from frauddesk.api.tracking import import_mlflow  # which imports all the batch jobs
+
     mlflow = import_mlflow()
     with TemporaryDirectory() as folder:
         try:

@@ -50,7 +50,7 @@ class LiveScorer:
         self._scorer = quickened(bundle.scorer)
         self._lateness = lateness
         self.state = self.new_state()
-        self._rationing = Rationing(bundle.policy)
+        self.rationing = Rationing(bundle.policy)
         names = list(bundle.features)
         self._ruled = {name: names.index(name) for name in bundle.rules.reads("feature")}
 
@@ -92,7 +92,8 @@ class LiveScorer:
         for row, reasons in listed.items():
             ruling[row] = MUST_DECLINE if reasons[0].value == "decline" else MUST_APPROVE
         wishes = bundle.policy.wishes(probability, amount, unusualness, ruling)
-        decisions, explored = self._rationing.grant(wishes, arrivals, observed.now, places)
+        draw = bundle.draw(wishes, ruling, arrivals)
+        decisions, explored = self.rationing.grant(wishes, arrivals, observed.now, places, draw)
 
         answers = [
             Answer(
@@ -105,6 +106,7 @@ class LiveScorer:
                 explored=explored[row],
                 partial_history=not observed.complete[row],
                 features=inputs.x[row],
+                let_through_chance=draw.chance_of(row) if draw else None,
             )
             for row, event in enumerate(arrivals.events)
         ]

@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
+from frauddesk.cli import chain_flags
 from frauddesk.cli.app import app
 from frauddesk.cli.terminal import refusing, say, working
+from frauddesk.config import onchain
 from frauddesk.config.desk import (
     DEFAULT_DEADLINE,
     DEFAULT_LAPSE,
@@ -23,20 +25,17 @@ from frauddesk.config.serving import (
 keys = typer.Typer(no_args_is_help=True, help="Add, list and revoke the service's API keys.")
 app.add_typer(keys, name="keys")
 
-BundlePlace = Annotated[
-    str, typer.Argument(help="The folder that train or backtest wrote, or an MLflow URI.")
-]
+_BUNDLE = typer.Argument(help="The folder that train or backtest wrote, or an MLflow URI.")
+BundlePlace = Annotated[str, _BUNDLE]
 Db = Annotated[
     str, typer.Option(envvar=DATABASE_VARIABLE, help="A SQLite file, or a PostgreSQL URL.")
 ]
 KeyName = Annotated[str, typer.Argument(help="Who or what uses the key.")]
 
-_SWITCHING = "A running service switches once it is ready, and /health then shows it."
-
 
 @app.command()
 def serve(
-    bundle: BundlePlace,
+    bundle: Annotated[str | None, _BUNDLE] = None,
     history: Annotated[Path | None, typer.Option(help="Earlier transactions.")] = None,
     labels: Annotated[list[Path] | None, typer.Option(help="File of outcomes. Repeatable.")] = None,
     db: Db = DEFAULT_DATABASE,
@@ -70,6 +69,14 @@ def serve(
     retention: Annotated[
         str | None, typer.Option(help="Delete what is older than this, such as 400d.")
     ] = None,
+    node: chain_flags.Node = None,
+    confirmations: chain_flags.Confirmations = onchain.DEFAULT_CONFIRMATIONS,
+    chain_only: chain_flags.ChainOnly = False,
+    fork: chain_flags.Fork = None,
+    max_gas: chain_flags.MaxGas = onchain.DEFAULT_MAX_GAS,
+    max_depth: chain_flags.MaxDepth = onchain.DEFAULT_MAX_DEPTH,
+    max_reads: chain_flags.MaxReads = onchain.DEFAULT_MAX_READS,
+    max_seconds: chain_flags.MaxSeconds = onchain.DEFAULT_MAX_SECONDS,
 ) -> None:
     """Decide on live transactions over HTTP, and serve the review desk."""
     from frauddesk.api import serving
@@ -90,28 +97,16 @@ def serve(
             claim_lapse=claim_lapse,
             webhook=webhook,
             retention=retention,
+            node=node,
+            confirmations=confirmations,
+            chain_only=chain_only,
+            fork=fork,
+            max_gas=max_gas,
+            max_depth=max_depth,
+            max_reads=max_reads,
+            max_seconds=max_seconds,
             say=typer.echo,
         )
-
-
-@app.command()
-def promote(bundle: BundlePlace, db: Db = DEFAULT_DATABASE) -> None:
-    """Make a bundle the one that serves, without dropping a request."""
-    with working():
-        from frauddesk.api import managing
-
-        model = managing.promote(bundle, db=db)
-    say(f"Promoted the model {model}. {_SWITCHING}")
-
-
-@app.command()
-def rollback(db: Db = DEFAULT_DATABASE) -> None:
-    """Return to the model that served before this one."""
-    with working():
-        from frauddesk.api import managing
-
-        model = managing.rollback(db=db)
-    say(f"Rolled back to the model {model}. {_SWITCHING}")
 
 
 @keys.command("add")

@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from frauddesk.config.desk import Reviewing
-from frauddesk.config.durations import Duration
+from frauddesk.config.desk import NO_CUSTOMER, Reviewing
+from frauddesk.config.durations import Duration, describe_duration, parse_duration
+from frauddesk.config.onchain import OnChain
 from frauddesk.errors import InputError
 
 DEFAULT_DATABASE = "frauddesk.db"
@@ -16,13 +17,25 @@ API_KEY_VARIABLE = "FRAUDDESK_API_KEY"
 CARD_KEY_VARIABLE = "FRAUDDESK_CARD_KEY"
 
 
-class Serving(Reviewing):
+class Serving(Reviewing, OnChain):
     db: str = Field(DEFAULT_DATABASE, repr=False)
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65_535)
     shadow: bool = False
     lateness: Duration = DEFAULT_LATENESS
     card_key_file: Path | None = None
+
+    def shared(self, customer: tuple[str, ...]) -> dict[str, str]:
+        """Those that replicas must have alike, in words. The rest can change one by one."""
+        kept = self.retention and describe_duration(parse_duration(self.retention))
+        return {
+            "customer": f"--customer {'+'.join(customer) or NO_CUSTOMER}",
+            "shadow": "--shadow" if self.shadow else "no --shadow",
+            "webhook": "a --webhook" if self.webhook else "no --webhook",
+            "retention": f"a --retention of {kept}" if kept else "no --retention",
+            "node": "a --node" if self.node else "no --node",
+            "confirmations": f"--confirmations {self.confirmations}",
+        }
 
 
 def serving_settings(**given: Any) -> Serving:

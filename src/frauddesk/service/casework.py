@@ -23,7 +23,16 @@ from frauddesk.errors import InputError
 from frauddesk.policy.decide import unaided
 from frauddesk.policy.prices import DECISIONS, Prices
 from frauddesk.service.desk import Decided, Desk
-from frauddesk.store import audit, cases, deliveries, erasure, retention, sightings, standing
+from frauddesk.store import (
+    audit,
+    cases,
+    chain_alerts,
+    deliveries,
+    erasure,
+    retention,
+    sightings,
+    standing,
+)
 from frauddesk.store import desk_tables as tables
 from frauddesk.store.cards import CardKey, shown
 from frauddesk.store.cases import Verdict
@@ -54,7 +63,7 @@ class Casework:
         kept = parse_duration(settings.retention) if settings.retention else None
         retention.configure(connection, kept, parse_duration(settings.lateness))
         retention.check(connection, bundle)
-        casework = cls(cards, _customer(bundle.reading, settings.customer, stored), settings)
+        casework = cls(cards, chosen_customer(bundle.reading, settings.customer, stored), settings)
         naming, sighted, linked = casework.naming(bundle), loaded_after, loaded_after
         if casework.customer != stored:
             connection.execute(tables.sightings.delete())
@@ -102,6 +111,9 @@ class Casework:
         Returns whether the case is closed; an alert that came meanwhile keeps it open.
         """
         connection = desk.log.connection
+        if chain_alerts.of_case(connection, case):
+            on_chain = chain_alerts.ChainCases(connection, self.settings)
+            return on_chain.judge(case, verdict, note=note, analyst=analyst, revision=revision)
         if cases.for_work(connection, case, analyst).revision != revision:
             raise InputError("A verdict was given since you opened this case. Check it first.")
         alerts = [alert for alert in cases.find_alerts(connection, seqs) if alert.case_id == case]
@@ -172,7 +184,7 @@ def stored_customer(connection: sa.Connection) -> Entity | None:
     return None if stored is None else tuple(orjson.loads(stored))
 
 
-def _customer(schema: Schema, named: str | None, stored: Entity | None) -> Entity:
+def chosen_customer(schema: Schema, named: str | None, stored: Entity | None) -> Entity:
     """By default the first entity; but a later model's order does not regroup the cases."""
     if named is None:
         return stored if stored and stored in schema.entities else next(iter(schema.entities), ())

@@ -8,6 +8,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from frauddesk.config.durations import parse_duration
+from frauddesk.service.chain import watching
 from frauddesk.service.desk import Desk
 from frauddesk.service.handover import Handover
 from frauddesk.service.runtime import Runtime
@@ -23,7 +24,10 @@ _BREATH = 0.02  # seconds between the parts of a long job, which leaves the writ
 
 
 class Chores:
-    """Each has a thread of its own, so that a slow webhook holds up no deadline."""
+    """Each has a thread of its own, so that a slow webhook holds up no deadline.
+
+    Only the leading replica does them. One that takes over starts each at once, so a chore keeps
+    its progress in the database."""
 
     def __init__(self, runtime: Runtime, write: Handover) -> None:
         self._runtime, self._write = runtime, write
@@ -31,6 +35,8 @@ class Chores:
         chores: list[tuple[Callable[[], None], float]] = [
             (self.meet_deadlines, _OFTEN),
             (self.clear_out, _SELDOM),
+            (partial(watching.watch, runtime, write), 1.0),
+            (partial(watching.clear_out, runtime, write), _SELDOM),
         ]
         if runtime.settings.webhook:
             chores.append((partial(self.deliver, Webhook(runtime.settings.webhook)), _OFTEN))
@@ -55,7 +61,7 @@ class Chores:
             self._in_parts(self._runtime.casework.expire)
 
     def deliver(self, webhook: Webhook) -> None:
-        while not self._stopping.is_set():
+        while self._runtime.pulse.leading and not self._stopping.is_set():
             with self._runtime.database.reading() as connection:
                 due = deliveries.due(connection, 1)
             if not due:
@@ -101,6 +107,9 @@ class Chores:
 
     def _repeat(self, chore: Callable[[], None], seconds: float) -> None:
         while not self._stopping.is_set():
+            if not self._runtime.pulse.leading:
+                self._stopping.wait(_OFTEN)
+                continue
             try:
                 chore()
             except (sa.exc.SQLAlchemyError, UnavailableError):

@@ -15,12 +15,15 @@ from frauddesk.data.events import FieldError
 from frauddesk.data.events.event import ConflictError
 from frauddesk.service.desk import Ask, NotFoundError
 from frauddesk.service.messages import decision_fields, flag, json_object
+from frauddesk.service.no_model import NO_MODEL, has_model
 from frauddesk.service.runtime import Runtime
 from frauddesk.service.writer import UnavailableError, Writer
 
 log = logging.getLogger(__name__)
 
 LARGEST_BODY = 256 * 1024
+LARGEST_BODIES = {"/v1/chain/traces": 16 * 2**20, "/v1/chain/transactions": 2 * 2**20}
+_NEED_A_MODEL = ("/v1/decisions", "/v1/outcomes")
 _STATUS = {NotFoundError: 404, ConflictError: 409}
 _HEADERS = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
 
@@ -55,9 +58,14 @@ class Gate:
         try:
             headers = dict(scope["headers"])
             scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-            if scheme.lower() != b"bearer" or not self._runtime.admits(key.strip()):
+            if (keys := self._runtime.keys).stale:
+                await run_in_threadpool(keys.refresh)
+            if scheme.lower() != b"bearer" or not keys.admits(key.strip()):
                 raise RefusedError(401, "Send a valid key as Authorization: Bearer KEY.")
-            if (body := await _body(receive, headers)) is None:
+            if path.startswith(_NEED_A_MODEL) and not has_model(self._runtime.bundle):
+                raise RefusedError(404, NO_MODEL)
+            largest = LARGEST_BODIES.get(path, LARGEST_BODY)
+            if (body := await _body(receive, headers, largest)) is None:
                 return
             # Routing and validation in FastAPI would cost more than the decision does.
             if path == "/v1/decisions" and scope["method"] == "POST":
@@ -95,18 +103,18 @@ class Gate:
         return decision_fields(answer)
 
 
-async def _body(receive: Receive, headers: dict[bytes, bytes]) -> bytes | None:
+async def _body(receive: Receive, headers: dict[bytes, bytes], largest: int) -> bytes | None:
     """None if the caller has gone."""
-    body: bytes = b""
+    body = bytearray()
     promised = int(headers.get(b"content-length", 0))
-    while max(promised, len(body)) <= LARGEST_BODY:
+    while max(promised, len(body)) <= largest:
         message = await receive()
         if message["type"] != "http.request":
             return None
-        body += bytes(message.get("body", b""))
-        if not message.get("more_body") and len(body) <= LARGEST_BODY:
-            return body
-    raise RefusedError(413, f"body: is over the limit of {LARGEST_BODY // 1024} KiB.", "body")
+        body += message.get("body", b"")
+        if not message.get("more_body") and len(body) <= largest:
+            return bytes(body)
+    raise RefusedError(413, f"body: is over the limit of {largest // 1024:,} KiB.", "body")
 
 
 def _replay(body: bytes) -> Receive:

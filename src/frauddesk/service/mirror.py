@@ -82,6 +82,8 @@ class Mirror:
     def _revise(self, log: Log, changes: list[Entry]) -> None:
         first, last = changes[0].seq, changes[-1].seq
         for entries in log.about({change.id for change in changes}).values():
+            if entries[0].seq >= first:
+                continue  # it was erased, and has been sent again since
             before = dossier_of([entry for entry in entries if entry.seq < first])
             after = dossier_of([entry for entry in entries if entry.seq <= last])
             delay = self.bundle.label_delay

@@ -20,11 +20,12 @@ def record_of(runtime: Runtime, either_id: str, *, explain: bool = False) -> dic
     """The fields of a `messages.Record`."""
     hidden, bundle = runtime.cards.hide(either_id), runtime.bundle
     with runtime.database.reading() as connection:
-        entries = matching.find(Log(connection), hidden)
+        entries = matching.find(book := Log(connection), hidden)
         if not entries or not (answers := read_answers(connection, [entries[0].seq])):
             raise NotFoundError
         aliases = matching.aliases_of(connection, entries[0].id)
         alert = next(iter(cases.find_alerts(connection, [entries[0].seq])), None)
+        present = runtime.now_in(book)
     (answer,) = answers.values()
     answer.id = either_id if entries[0].id == hidden else shown(entries[0].id)
     if bundle.reading.id_holds_cards:
@@ -38,7 +39,7 @@ def record_of(runtime: Runtime, either_id: str, *, explain: bool = False) -> dic
     stopped |= alert is not None and alert.action == "decline"
     dossier.unknowable |= status == "declined" or (status is None and stopped)
     dossier.unknowable |= bundle.label_delay is None
-    now = max(runtime.now or 0, dossier.event.time)
+    now = max(present or 0, dossier.event.time)
     # Reports made since the last transaction are dated microseconds after it, to keep their order.
     now += len(dossier.reports)
     known = [belief.fraud for belief in dossier.beliefs(bundle.label_delay) if belief.start <= now]

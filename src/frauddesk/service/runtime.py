@@ -1,9 +1,8 @@
 """What a running service holds: its database, its keys and the model that serves."""
 
 import logging
-import os
+import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
 
@@ -12,13 +11,16 @@ import sqlalchemy as sa
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.live import model_id
 from frauddesk.config.durations import parse_duration
-from frauddesk.config.serving import API_KEY_VARIABLE
-from frauddesk.errors import InputError
+from frauddesk.data.events.present import WITNESSES, Present
 from frauddesk.service.casework import Casework
 from frauddesk.service.desk import Decided, Desk
+from frauddesk.service.keyring import Keyring
 from frauddesk.service.metrics import Metrics
 from frauddesk.service.mirror import Mirror
-from frauddesk.store import keys, models
+from frauddesk.service.mirrors import Mirrors
+from frauddesk.service.pulse import Pulse
+from frauddesk.store import accord, models, past
+from frauddesk.store.accord import Accord
 from frauddesk.store.database import Database, wall_clock
 from frauddesk.store.lock import ServeLock
 from frauddesk.store.log import Log
@@ -26,118 +28,126 @@ from frauddesk.store.sql import set_fact
 
 log = logging.getLogger(__name__)
 
+_LONGEST_STALL = 5  # seconds, which is half of what a request waits at another replica
+_WAIT_FOR_OTHERS = 60.0  # seconds, after which a switch goes ahead without them
+
 
 class Runtime:
     """Only the writer's thread calls `desk` and `look_round`. Any thread may read the rest."""
 
     def __init__(
-        self, database: Database, lock: ServeLock, casework: Casework, bundle: Bundle
+        self, database: Database, lock: ServeLock, pulse: Pulse, casework: Casework, bundle: Bundle
     ) -> None:
-        self.database, self.lock, self.casework = database, lock, casework
+        self.database, self.lock, self.pulse, self.casework = database, lock, pulse, casework
         self.cards, self.settings = casework.cards, casework.settings
-        self.bundle, self.model = bundle, model_id(bundle)
         self.now: int | None = None  # going by the transactions
-        self.metrics = Metrics()
+        self.metrics, self.keys = Metrics(), Keyring(database)
         # Each is called with the new decisions, within the transaction that stores them.
         self.listeners: list[Callable[[Desk, list[Decided]], None]] = [casework.take_in]
         self.bundle_of = lru_cache(4)(self._read_bundle)
-        given = os.environ.get(API_KEY_VARIABLE, "").strip()
-        self._given_keys = [keys.digest(os.fsencode(given))] if given else []
-        self._keys: list[str] = []
-        self._called_for = self.model
-        self._mirror: Mirror | None = None
-        self._builder = ThreadPoolExecutor(1, "builder")
-        self._successor: Future[Mirror] | None = None
-        self._refused: str | None = None
+        self._shared = self.settings.shared(casework.customer)
+        self._mirrors = Mirrors(database, bundle, parse_duration(self.settings.lateness))
+        self._arrivals: tuple[int, list[int]] = 0, []  # the latest times, up to an entry
+        self._last_seen: tuple[int, int] | None = None
+        self._ready_since: float | None = None
 
-    def admits(self, key: bytes) -> bool:
-        return keys.is_among(key, self._keys)
+    @property
+    def bundle(self) -> Bundle:
+        return self._mirrors.bundle
+
+    @property
+    def model(self) -> str:
+        return self._mirrors.model
+
+    def now_in(self, book: Log) -> int | None:
+        """Like `now`, but with what other replicas have stored in the last moment."""
+        seq, times = self._arrivals
+        return Present([*times, *past.last_arrivals(book, WITNESSES, after=seq)]).for_reports
 
     @contextmanager
     def desk(self) -> Iterator[Desk]:
         """One transaction. If it fails once the state has run ahead of the log, the state goes."""
         committed = None
         try:
-            with self.database.writing(self.lock.connection()) as connection:
-                book = Log(connection)
-                mirror = self._caught_up(book)
-                committed = book.head
+            with self._turn() as (book, mirror, agreed):
+                committed, rationing = book.head, mirror.scorer.rationing
+                rationing.leap = agreed.leap
                 yield Desk(book, mirror, self.cards, self.settings.shadow, self.listeners)
                 if book.reported:
                     self.casework.take_in_outcomes(book, mirror.bundle)
+                if rationing.leap != agreed.leap:
+                    accord.set_leap(book.connection, rationing.leap)
                 book.flush()
         except BaseException:
             if committed is not None and mirror.seq != committed:
-                self._mirror = None
+                self._mirrors.drop_current()
             raise
-        self.now = mirror.scorer.state.present.now
+        self._note(book, mirror)
 
     def look_round(self, *, probe: bool = False) -> None:
-        """Take in what commands have changed. `probe` also tries whether a write succeeds."""
+        """Take in what commands and other replicas have changed. `probe`, for after a failure,
+        also tries whether a write succeeds and whether the database has gone back in time."""
         connection = self.lock.connection()
         if probe:
-            with self.database.writing(connection):
+            with self.database.writing(connection, stall=_LONGEST_STALL):
                 set_fact(connection, "last probe", str(wall_clock()))
+                if self._last_seen and not Log(connection).has(*self._last_seen):
+                    self._mirrors.drop_all()
         with connection.begin():
-            self._keys = self._given_keys + keys.active_digests(connection)
-            book = Log(connection)
-            self._switch(book)
-            self.now = self._caught_up(book).scorer.state.present.now
+            self.keys.read(connection)
+            model, book = self._accord(connection).model, Log(connection)
+            mirror = self._mirrors.caught_up(book, model)
+            self._note(book, mirror)
+            self._mirrors.prepare(book, mirror)
+            self.pulse.report(self._mirrors.ready_for)
+            due = self._switch_is_due(connection)
+        if due:
+            with self.database.writing(connection, stall=_LONGEST_STALL):
+                if models.succession(Log(connection))[-1] == self._mirrors.ready_for:
+                    accord.set_model(connection, self._mirrors.ready_for)
 
     def close(self) -> None:
-        self._builder.shutdown(cancel_futures=True)
+        self.pulse.stop()
+        self._mirrors.close()
         self.lock.release()
         self.database.close()
 
-    def _caught_up(self, book: Log) -> Mirror:
-        if self._mirror is None or self._mirror.outdated or self._mirror.seq > book.head:
-            self._mirror = None  # frees it before the next is built
-            self._called_for = models.succession(book)[-1]
-            self._mirror = self._built(self.bundle, book)
-            self._mirror.called_for = self._called_for
-        mirror, self._mirror = self._mirror, None  # half-followed, it would be no use
-        mirror.follow(book)
-        self._mirror, self._called_for = mirror, mirror.called_for
-        return mirror
+    @contextmanager
+    def _turn(self) -> Iterator[tuple[Log, Mirror, Accord]]:
+        """Hold the write lock, with all that any replica has stored and the model that they all
+        use. Long catching up is done without the lock, so that the others go on answering."""
+        connection = self.lock.connection()
+        while True:
+            with self.database.writing(connection, stall=_LONGEST_STALL):
+                agreed, book = self._accord(connection), Log(connection)
+                if (mirror := self._mirrors.at_hand(book, agreed.model)) is not None:
+                    yield book, mirror, agreed
+                    return
+            with connection.begin():
+                self._mirrors.caught_up(Log(connection), agreed.model)
 
-    def _switch(self, book: Log) -> None:
-        """The old model serves while the new one's state is built, so no request waits."""
-        wanted = self.model if self._called_for == self._refused else self._called_for
-        if self._successor is None:
-            erased = self._mirror is not None and self._mirror.holds_erased
-            if wanted != self._refused and (wanted != self.model or erased):
-                self._successor = self._builder.submit(self._build_successor, wanted)
-            return
-        if not self._successor.done():
-            return
-        successor, self._successor = self._successor, None
-        try:
-            mirror = successor.result()
-        except sa.exc.SQLAlchemyError:
-            return  # the next look starts it again
-        except Exception as error:
-            self._refused = wanted
-            why = str(error) if isinstance(error, InputError) else repr(error)
-            log.error("Can't switch models", extra={"facts": {"model": wanted, "cause": why}})
-            return
-        if mirror.scorer.model == wanted and mirror.seq <= book.head:
-            mirror.follow(book)
-            done = "Switched models" if wanted != self.model else "Forgot what was erased"
-            self._mirror, self.bundle, self.model = mirror, mirror.bundle, wanted
-            log.info(done, extra={"facts": {"model": wanted}})
+    def _accord(self, connection: sa.Connection) -> Accord:
+        """The settings differ only if others were started while this replica seemed dead."""
+        agreed = Accord.read(connection)
+        agreed.check(self._shared)
+        return agreed
 
-    def _build_successor(self, model: str) -> Mirror:
-        with self.database.reading() as connection:
-            book = Log(connection)
-            mirror = self._built(models.read_model(connection, model), book)
-            mirror.called_for = models.succession(book)[-1]
-            mirror.follow(Log(connection))
-            return mirror
+    def _note(self, book: Log, mirror: Mirror) -> None:
+        present = mirror.scorer.state.present
+        self.now, self._arrivals = present.for_reports, (mirror.seq, list(present.arrivals))
+        self._last_seen = book.head, book.head_recorded_at
 
-    def _built(self, bundle: Bundle, book: Log) -> Mirror:
-        mirror = Mirror(bundle, parse_duration(self.settings.lateness), book)
-        mirror.scorer.warm_up()
-        return mirror
+    def _switch_is_due(self, connection: sa.Connection) -> bool:
+        if (wanted := self._mirrors.ready_for) == self.model:
+            self._ready_since = None
+            return False
+        self._ready_since = self._ready_since or time.monotonic()
+        if not (unready := sum(model != wanted for model in self.pulse.others(connection))):
+            return True
+        if overdue := time.monotonic() - self._ready_since > _WAIT_FOR_OTHERS:
+            facts = {"model": wanted, "replicas": unready}
+            log.warning("Switching without replicas that are not ready", extra={"facts": facts})
+        return overdue
 
     def _read_bundle(self, model: str) -> Bundle:
         if model == model_id(bundle := self.bundle):

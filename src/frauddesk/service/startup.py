@@ -12,10 +12,11 @@ from frauddesk.bundle.live import model_id
 from frauddesk.config.serving import API_KEY_VARIABLE, Serving
 from frauddesk.data.events.backlog import read_backlog
 from frauddesk.data.files import Source
-from frauddesk.features.declaration import HistoryFeature
-from frauddesk.service.casework import Casework
+from frauddesk.service.casework import Casework, chosen_customer, stored_customer
+from frauddesk.service.pulse import Pulse
 from frauddesk.service.runtime import Runtime
-from frauddesk.store import audit, keys, models, retention, users
+from frauddesk.store import accord, audit, keys, models, retention, users
+from frauddesk.store.accord import Accord
 from frauddesk.store.cards import CardKey
 from frauddesk.store.database import Database
 from frauddesk.store.importing import import_backlog
@@ -25,33 +26,43 @@ from frauddesk.store.sql import fact, set_fact
 
 log = logging.getLogger(__name__)
 
+_LOADING_STALL = 600  # seconds for one step of reading a large history
+
 
 def start(
     bundle: Bundle, history: Source | None, labels: Sequence[Source], settings: Serving
 ) -> Runtime:
+    """Replicas that start together take turns at the one write here, so the first sets the
+    database up and the rest find it so."""
     bundle.rules.check()
-    database = Database(settings.db)
+    database, files = Database(settings.db), _fingerprint([history, *labels])
     with ExitStack() as on_failure, database.blamed():
         on_failure.callback(database.close)
         on_failure.callback((lock := ServeLock(database)).release)
+        on_failure.callback((pulse := Pulse(database)).stop)
         connection = lock.connection()
         database.migrate()
         with database.writing(connection):
             cards = CardKey.of_database(connection, settings.card_key_file)
             book = Log(connection)
-            if (model := models.start_with(book, bundle)) != model_id(bundle):
-                log.warning("Serving the model %s, which replaced this bundle earlier", model)
-                bundle = models.read_model(connection, model)
+            bundle = (_join if pulse.others(connection) else _open)(book, bundle, settings)
             loaded_after = book.head
-            if history is not None or labels:
-                _load_once(book, bundle, cards, history, labels)
+            if files and fact(connection, files):
+                log.info("The history is in the database already")
+            elif history is not None or labels:
+                database.allow_stall(connection, _LOADING_STALL)
+                _load(book, bundle, cards, history, labels)
+                if files:
+                    set_fact(connection, files, "yes")
             casework = Casework.prepare(book, bundle, cards, settings, loaded_after)
+            accord.set_settings(connection, settings.shared(casework.customer))
             deleted_before = retention.deleted_before(connection)
+            pulse.start()  # within the turn, so that the next to start finds it
         log.info("Building the live state")
-        runtime = Runtime(database, lock, casework, bundle)
+        runtime = Runtime(database, lock, pulse, casework, bundle)
         runtime.look_round()
         on_failure.pop_all()
-    if runtime.now is None and any(isinstance(f, HistoryFeature) for f in bundle.features.values()):
+    if runtime.now is None and any(f.length for f in bundle.features.values()):
         log.warning("There is no history, so regular customers will look new. Use --history.")
     if (
         deleted_before is not None
@@ -75,27 +86,46 @@ def first_key(runtime: Runtime) -> str | None:
     """A new key, if none was given and this database has never had one."""
     with runtime.database.blamed():
         with runtime.database.writing() as connection:
-            if os.environ.get(API_KEY_VARIABLE, "").strip() or keys.list_keys(connection):
-                return None
-            key = keys.add_key(connection, "first")
-        runtime.look_round()
+            has_one = os.environ.get(API_KEY_VARIABLE, "").strip() or keys.list_keys(connection)
+            key = None if has_one else keys.add_key(connection, "first")
+        runtime.look_round()  # another replica may just have made it
     return key
 
 
-def _load_once(
+def _open(book: Log, bundle: Bundle, _: Serving) -> Bundle:
+    """The bundle that the only replica serves."""
+    model = models.start_with(book, bundle)
+    accord.set_model(book.connection, model)
+    if model == model_id(bundle):
+        return bundle
+    log.warning("Serving the model %s, which replaced this bundle earlier", model)
+    return models.read_model(book.connection, model)
+
+
+def _join(book: Log, bundle: Bundle, settings: Serving) -> Bundle:
+    """The bundle that the other replicas serve. Only one that is new to the database replaces
+    it, or any replica that restarted with an old command would take them all back."""
+    agreed, own = Accord.read(book.connection), model_id(bundle)
+    served = bundle if own == agreed.model else models.read_model(book.connection, agreed.model)
+    customer = chosen_customer(served.reading, settings.customer, stored_customer(book.connection))
+    agreed.check(settings.shared(customer))
+    if own not in {entry.id for entry in book.switches()}:
+        retention.check(book.connection, bundle)
+        models.start_with(book, bundle)
+        log.info("All replicas will switch to this bundle", extra={"facts": {"model": own}})
+    elif own != (model := models.succession(book)[-1]):
+        log.warning("Serving the model %s, as the other replicas do", model)
+    return served
+
+
+def _load(
     book: Log, bundle: Bundle, cards: CardKey, history: Source | None, labels: Sequence[Source]
 ) -> None:
-    files = _fingerprint([history, *labels])
-    if files and fact(book.connection, files):
-        log.info("The history is in the database already")
-        return
     log.info("Loading the history")
     schema = bundle.reading
     backlog = read_backlog(schema, history, labels, delay=bundle.label_delay, needed=bundle.columns)
     added = import_backlog(book, backlog, schema, cards)
     log.info("Added %(transactions)d transactions and %(outcomes)d outcomes", added)
-    if files:
-        set_fact(book.connection, files, "yes")
 
 
 def _fingerprint(sources: Sequence[Source | None]) -> str | None:

@@ -18,26 +18,31 @@ from frauddesk.data.events import Event
 from frauddesk.data.events.event import Value
 from frauddesk.data.masking import is_card_number, mask_card_numbers, mask_series
 from frauddesk.data.schema import Schema
+from frauddesk.data.values.currencies import DECIMALS
 from frauddesk.errors import InputError
 from frauddesk.store.sql import fact, set_fact
 
 _SHORTEST_KEY = 32
-_FINGERPRINT = "card key"
+_FINGERPRINT, _HIDES_KEYS = "card key", "hides numbers in keys"
 STAND_IN_HASH = r"#[a-z2-7]{24}$"
 _LEAST_CARD, _MOST_CARD = 1e11, 1e19
 _LARGEST_EXACT = 2.0**53
+_HASHES = 1 << 39  # what a float has room for beside four digits
 
 
 class CardKey:
-    def __init__(self, secret: str) -> None:
-        self._secret = secret.encode()
+    def __init__(self, secret: str, *, hides_keys: bool = True) -> None:
+        """A database that has whole numbers in its keys keeps them, or entities would look new."""
+        self._secret, self._hides_keys = secret.encode(), hides_keys
 
     @classmethod
     def of_database(cls, connection: sa.Connection, file: Path | None) -> Self:
         """The key that the database was started with. A new database takes the one it finds."""
         fingerprint = fact(connection, _FINGERPRINT)
         place, secret = _find_secret(file, may_make=fingerprint is None)
-        key = cls(secret)
+        if fingerprint is None:
+            set_fact(connection, _HIDES_KEYS, "yes")
+        key = cls(secret, hides_keys=bool(fact(connection, _HIDES_KEYS)))
         if fingerprint not in (None, key._hash(_FINGERPRINT)):
             raise InputError(
                 f"The card key in {place} is not the one that this database was started with, so "
@@ -60,21 +65,23 @@ class CardKey:
         hidden = {
             name: stand_in
             for name, value in event.values.items()
-            if (stand_in := self._hide_value(value, name, schema)) != value
+            if (stand_in := self.hide_value(value, name, schema)) != value
         }
         id_ = event.id and self.hide(event.id)
-        if hidden or id_ != event.id:
-            return replace(event, id=id_, values=event.values | hidden)
+        amount = event.amount and _blurred_amount(event.amount, schema)
+        if hidden or id_ != event.id or amount != event.amount:
+            return replace(event, id=id_, amount=amount, values=event.values | hidden)
         return event
 
     def hide_column(self, values: pl.Series, schema: Schema) -> pl.Series:
         """What `hide_event` does to one column, for many rows."""
         if values.dtype == pl.String:
             return self.hide_series(values, is_card=schema.columns[values.name].kind == "card")
-        if not _is_measure(values.name, schema):
+        if schema.columns[values.name].kind != "number":
             return values
         long = values.filter(values.abs().is_between(_LEAST_CARD, _MOST_CARD)).unique()
-        return values.replace(long, [_blurred(number) for number in long]) if len(long) else values
+        hidden = [self.hide_value(number, values.name, schema) for number in long]
+        return values.replace(long, hidden) if hidden else values
 
     def hide_series(self, texts: pl.Series, *, is_card: bool = False) -> pl.Series:
         own = texts.alias("text")
@@ -86,12 +93,17 @@ class CardKey:
         """A keyed hash that fits an integer column."""
         return int.from_bytes(hmac.digest(self._secret, text.encode(), "sha256")[-8:]) >> 1
 
-    def _hide_value(self, value: Value, name: str, schema: Schema) -> Value:
+    def hide_value(self, value: Value, name: str, schema: Schema) -> Value:
         if isinstance(value, str):
             return self.hide(value, is_card=schema.columns[name].kind == "card")
-        if value is None or abs(value) < _LEAST_CARD or not _is_measure(name, schema):
+        if value is None or not _may_be_card(value) or schema.columns[name].kind != "number":
             return value
-        return _blurred(value)
+        if not any(name in entity for entity in schema.entities):
+            return _blurred(value)
+        if not self._hides_keys:
+            return value
+        # Rounding would make neighbours one entity, so the hash follows the last four digits.
+        return abs(value) % 10_000 + self.number(repr(value)) % _HASHES / _HASHES
 
     def _hash(self, text: str) -> str:
         digest = hmac.digest(self._secret, text.encode(), "sha256")
@@ -103,19 +115,39 @@ def shown(stored: str) -> str:
     return re.sub(STAND_IN_HASH, "", stored)
 
 
-def _is_measure(name: str, schema: Schema) -> bool:
-    """A part of an entity's key must keep every digit, or neighbours would become one."""
-    is_key = any(name in entity for entity in schema.entities)
-    return schema.columns[name].kind == "number" and not is_key
+def hide_amounts(amounts: pl.Series, schema: Schema) -> pl.Series:
+    """What `hide_event` does to the amount, for many rows."""
+    long = amounts.filter(amounts.abs() * max(_scales(schema)) >= _LEAST_CARD).unique()
+    hidden = [_blurred_amount(amount, schema) for amount in long]
+    return amounts.replace(long, hidden) if hidden else amounts
+
+
+def _blurred_amount(amount: float, schema: Schema) -> float:
+    for scale in _scales(schema):
+        written = amount * scale
+        if abs(written - round(written)) < 1e-3 and _may_be_card(round(written)):
+            return _blurred(amount)
+    return amount
+
+
+def _scales(schema: Schema) -> list[float]:
+    """What an amount can have been divided by since it was written."""
+    if (money := schema.money) is None:
+        return [1.0]
+    rates = money.rates or {"": 1.0}
+    return [10.0 ** (DECIMALS.get(code, 2) * money.minor) / rate for code, rate in rates.items()]
+
+
+def _may_be_card(number: float) -> bool:
+    if not _LEAST_CARD <= (size := abs(number)) < _MOST_CARD or size % 1:
+        return False
+    # The longest have lost their check digit already, so any of them may be a card.
+    return size > _LARGEST_EXACT or is_card_number(str(int(size)))
 
 
 def _blurred(number: float) -> float:
     """A card number loses its later digits as a float32, which is all that the model reads."""
-    if not _LEAST_CARD <= (size := abs(number)) < _MOST_CARD or size % 1:
-        return number
-    # The longest have lost their check digit already, so any of them may be a card.
-    may_be_card = size > _LARGEST_EXACT or is_card_number(str(int(size)))
-    return float(np.float32(number)) if may_be_card else number
+    return float(np.float32(number))
 
 
 def _find_secret(file: Path | None, *, may_make: bool) -> tuple[str, str]:

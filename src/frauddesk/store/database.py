@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import command
@@ -16,6 +17,14 @@ from frauddesk.extras import require
 
 WRITE_LOCK = 0x66726175_64000001  # the number of an advisory lock in PostgreSQL
 _WAIT_SECONDS = 3
+_STALL = "set_config('idle_in_transaction_session_timeout', '{}s', true)"
+_SESSION = (
+    # Without these, PostgreSQL takes two hours to notice that a client's machine has gone.
+    "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3; "
+    # An answer promises that its decision is on disk. Stricter settings are left as they are.
+    "SELECT set_config('synchronous_commit', 'on', false) "
+    "WHERE current_setting('synchronous_commit') = 'off'"
+)
 _PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "cache_size = -32000", "secure_delete = ON")
 
 
@@ -33,17 +42,25 @@ class Database:
             raise InputError(f"There is no database {self.name}. Name the service's with --db.")
 
     @contextmanager
-    def writing(self, connection: sa.Connection | None = None) -> Iterator[sa.Connection]:
+    def writing(
+        self, connection: sa.Connection | None = None, *, stall: int = 60
+    ) -> Iterator[sa.Connection]:
         """A transaction, which is durable on leaving. Writers take turns, so each sees all that
-        the others wrote and the log has no gaps."""
+        the others wrote and the log has no gaps. PostgreSQL ends the turn of one that sends
+        nothing for `stall` seconds."""
         if connection is None:
-            with self.engine.connect() as own, self.writing(own):
+            with self.engine.connect() as own, self.writing(own, stall=stall):
                 yield own
             return
         with connection.begin():
-            lock = "BEGIN IMMEDIATE" if self.path else f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"
-            connection.exec_driver_sql(lock)
+            turn = f"SELECT {_STALL.format(stall)}, pg_advisory_xact_lock({WRITE_LOCK})"
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.path else turn)
             yield connection
+
+    def allow_stall(self, connection: sa.Connection, seconds: int) -> None:
+        """Change `stall` for the rest of a write."""
+        if self.path is None:
+            connection.exec_driver_sql(f"SELECT {_STALL.format(seconds)}")
 
     def reading(self) -> sa.Connection:
         return self.engine.connect()
@@ -123,4 +140,18 @@ def _postgres(url: sa.URL) -> sa.Engine:
         "client_encoding": "utf8",
     }
     options = {name: value for name, value in limits.items() if name not in url.query}
-    return sa.create_engine(url, connect_args=options, pool_pre_ping=True, hide_parameters=True)
+    engine = sa.create_engine(
+        url,
+        connect_args=options,
+        # A stricter default would have a writer see the log as it was before its turn came.
+        isolation_level="READ COMMITTED",
+        pool_pre_ping=True,
+        hide_parameters=True,
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def set_up(connection: Any, _: Any) -> None:
+        connection.execute(_SESSION)
+        connection.commit()
+
+    return engine

@@ -74,11 +74,9 @@ class Naming:
             return float(written)
         cells = Table.of("The value", pl.DataFrame({name: [written]})).cells(name)
         value: Value = read_column(cells, column, is_key=True)[0]
-        if not isinstance(value, str):
-            return value
-        if "****" in value:
+        if isinstance(value, str) and "****" in value:
             raise InputError("That card number is masked. Give all of it, or start from its case.")
-        return self.cards.hide(value, is_card=column.kind == "card")
+        return self.cards.hide_value(value, name, self.schema)
 
 
 def label(text: str) -> str:

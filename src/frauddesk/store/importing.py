@@ -11,7 +11,7 @@ from frauddesk.data.schema import Schema
 from frauddesk.data.transactions import Transactions
 from frauddesk.errors import InputError
 from frauddesk.store import tables
-from frauddesk.store.cards import CardKey, shown
+from frauddesk.store.cards import CardKey, hide_amounts, shown
 from frauddesk.store.database import wall_clock
 from frauddesk.store.log import OUTCOME, STATUS, TRANSACTION, Log
 from frauddesk.store.past import decode_values
@@ -26,6 +26,7 @@ def import_backlog(log: Log, backlog: Backlog, schema: Schema, cards: CardKey) -
     """Returns how many transactions and outcomes were new."""
     wanted = [_ENTRY.id, _ENTRY.time, _ENTRY.amount, *[_ENTRY.body] * (schema.id is None)]
     stored = read_frame(log.connection, sa.select(*wanted).where(_ENTRY.kind == TRANSACTION))
+    stored = stored.with_columns(hide_amounts(stored["amount"], schema))  # if stored whole before
     ids, added = stored["id"], 0
     reports = backlog.unmatched.with_columns(cards.hide_series(backlog.unmatched["id"]))
     if backlog.transactions is not None:
@@ -51,7 +52,7 @@ def _rows(transactions: Transactions, schema: Schema, cards: CardKey) -> pl.Data
     rows = pl.DataFrame(
         {
             "time": transactions.time,
-            "amount": pl.Series(amount, nan_to_null=True),
+            "amount": hide_amounts(pl.Series(amount, nan_to_null=True), schema),
             "body": _encoded(pl.DataFrame(columns), len(transactions)),
         }
     )

@@ -1,4 +1,4 @@
-"""One service to a database. The operating system frees the lock when its process dies."""
+"""One service to a SQLite file, and any number to PostgreSQL. A lock ends with its process."""
 
 import time
 
@@ -10,8 +10,6 @@ from frauddesk.store.database import WRITE_LOCK, Database
 
 _SERVE_LOCK = WRITE_LOCK + 1
 _PATIENCE = 2.0  # seconds for the database to notice that a process has just died
-# Without these, PostgreSQL takes two hours to notice that the holder's machine has gone.
-_KEEP_ALIVE = {"idle": 5, "interval": 2, "count": 3}
 
 
 class ServeLock:
@@ -52,18 +50,20 @@ class ServeLock:
         deadline = time.monotonic() + _PATIENCE
         while not self._try(connection):
             if time.monotonic() > deadline:
+                why = "Replicas need PostgreSQL" if self._file else "It is too old to share it"
                 raise InputError(
                     f"Another frauddesk serve is using the database {self._database.name}. "
-                    "Stop it, or name another --db. To change its model, run frauddesk promote."
+                    f"{why}, so stop it, or name another --db. "
+                    "To change its model, run frauddesk promote."
                 )
             time.sleep(0.1)
 
     def _try(self, connection: sa.Connection) -> bool:
         if self._file is None:
+            # Version 0.1 takes this lock for itself, and would switch models on its own.
+            shared = sa.select(sa.func.pg_try_advisory_lock_shared(_SERVE_LOCK))
             with connection.begin():
-                for name, value in _KEEP_ALIVE.items():
-                    connection.exec_driver_sql(f"SET tcp_keepalives_{name} = {value}")
-                return bool(connection.scalar(sa.select(sa.func.pg_try_advisory_lock(_SERVE_LOCK))))
+                return bool(connection.scalar(shared))
         try:
             self._file.acquire(timeout=0)
         except Timeout:

@@ -34,7 +34,7 @@ VERDICT_SOURCE = "desk:verdict"  # the API refuses a source with a colon
 
 _ENTRIES = sa.select(log.c.seq, log.c.kind, log.c.id, log.c.time, log.c.amount, log.c.body)
 _ABOUT = "SELECT seq, kind, id, time, amount, body FROM log WHERE id IN"
-_HEAD = "SELECT coalesce(max(seq), 0) FROM log"
+_HEAD = "SELECT seq, recorded_at FROM log ORDER BY seq DESC LIMIT 1"
 
 
 class Entry(NamedTuple):
@@ -51,7 +51,9 @@ class Log:
 
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
-        self.head: int = connection.exec_driver_sql(_HEAD).scalar_one()
+        last = connection.exec_driver_sql(_HEAD).first() or (0, 0)
+        self.head: int = last[0]
+        self.head_recorded_at: int = last[1]
         self.reported: set[str] = set()  # the ids whose outcomes or verdicts it has added
         self._pending: list[tuple[Any, ...]] = []
         self._now = wall_clock()
@@ -64,7 +66,7 @@ class Log:
         time: int | None = None,
         amount: float | None = None,
     ) -> int:
-        self.head += 1
+        self.head, self.head_recorded_at = self.head + 1, self._now
         text = orjson.dumps(body).decode()
         self._pending.append((self.head, kind, id_, time, amount, text, self._now))
         return self.head
@@ -85,6 +87,11 @@ class Log:
         if self._pending:
             insert_rows(self.connection, log, self._pending)
             self._pending = []
+
+    def has(self, seq: int, recorded_at: int) -> bool:
+        """A database that has lost commits gives their numbers to other entries."""
+        query = sa.select(log.c.recorded_at).where(log.c.seq == seq)
+        return bool(self.connection.scalar(query) == recorded_at)
 
     def about(self, ids: Collection[str]) -> dict[str, list[Entry]]:
         """The entries of each of these transactions that is known, its own first."""

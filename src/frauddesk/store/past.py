@@ -21,10 +21,10 @@ _SAID = {"fraud": pl.Boolean, "source": pl.String, "declined": pl.Boolean, "unkn
 _IS_TRANSACTION = entries.c.kind == TRANSACTION
 
 
-def last_arrivals(log: Log, count: int) -> list[int]:
+def last_arrivals(log: Log, count: int, after: int = 0) -> list[int]:
     """The times of the latest transactions, in order of arrival."""
     # The empty text keeps the database from using the index on time, and then sorting all rows.
-    wanted = (entries.c.kind.concat("") == TRANSACTION) & (entries.c.seq <= log.head)
+    wanted = (entries.c.kind.concat("") == TRANSACTION) & entries.c.seq.between(after + 1, log.head)
     query = sa.select(entries.c.time).where(wanted).order_by(entries.c.seq.desc()).limit(count)
     return list(log.connection.scalars(query))[::-1]
 

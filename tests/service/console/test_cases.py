@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import sqlalchemy as sa
-from desk_kit import open_desk, text_of
+from desk_kit import field, open_desk, text_of
 from serving_kit import card_number, decide, eventually
 
 from frauddesk import InputError
@@ -183,3 +183,16 @@ def test_a_reported_fraud_is_not_approved_for_want_of_a_verdict(desk):
     desk.sql("UPDATE alerts SET reported = TRUE")
     desk.person("ana").judge(case, "inconclusive")
     assert desk.record("a")["review"]["action"] == "decline"
+
+
+def test_release_in_a_stale_tab_leaves_the_current_case(sqlite_desk):
+    earlier, current = sqlite_desk.alert("a", 901), sqlite_desk.alert("b", 902)
+    ana, held = sqlite_desk.person("ana"), "SELECT id FROM cases WHERE claimed_by = 'ana'"
+    forms = {}
+    for case in (earlier, current):
+        ana.post(f"/cases/{case}/claim")
+        forms[case] = field(ana.get(f"/cases/{case}"), "case")
+    ana.post("/release", case=forms[earlier])
+    assert sqlite_desk.sql(held) == [(current,)]
+    ana.post("/release", case=forms[current])
+    assert sqlite_desk.sql(held) == []

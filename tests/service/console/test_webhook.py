@@ -1,11 +1,10 @@
 """Messages to the caller, received by a server of our own on loopback."""
 
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from desk_kit import open_desk
+from serving_kit import WEBHOOK_SECRET as SECRET
 from serving_kit import eventually
 
 from examples.webhook import OLDEST, verified
@@ -14,30 +13,6 @@ from frauddesk.config.durations import HOUR, SECOND
 from frauddesk.config.serving import serving_settings
 from frauddesk.service.webhook import Webhook
 from frauddesk.store.deliveries import wait_after
-
-SECRET = "s" * 32
-
-
-@pytest.fixture
-def receiver(monkeypatch):
-    """It answers with its `status`, and keeps what it has `received`."""
-    monkeypatch.setenv("FRAUDDESK_WEBHOOK_SECRET", SECRET)
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status = server.status
-            server.received.append((self.path, self.headers, body))
-            self.send_response(status)
-            self.send_header("Location", "/elsewhere")
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.received, server.status = [], 204
-        server.url = f"http://127.0.0.1:{server.server_port}/hook?shop=1"
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        yield server
-        server.shutdown()
 
 
 def test_a_verdict_is_sent_until_it_is_accepted_even_across_a_restart(world, db, receiver):

@@ -13,6 +13,7 @@ from frauddesk.data.events.offsets import local_time
 from frauddesk.data.masking import CARD_SHAPE
 from frauddesk.errors import InputError
 from frauddesk.service.console.visit import PAGE_LENGTH, Visit, go_to
+from frauddesk.service.desk import Desk
 from frauddesk.service.runtime import Runtime
 from frauddesk.store import cases, matching, queue
 from frauddesk.store.log import Log
@@ -81,7 +82,14 @@ def claim_next(visit: Visit, saved: int | None = None) -> Response:
 
 
 def release(visit: Visit) -> Response:
-    visit.write(lambda desk: cases.release(desk.log.connection, visit.name))
+    """Only the page's own case, since the analyst may have taken another in another tab."""
+
+    def let_go(desk: Desk) -> None:
+        case = cases.find(desk.log.connection, visit.number("case") or 0)
+        if case is not None and case.claimed_by == visit.name:
+            cases.release(desk.log.connection, visit.name)
+
+    visit.write(let_go)
     return go_to("/")
 
 

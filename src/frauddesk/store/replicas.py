@@ -1,0 +1,79 @@
+"""The processes that serve from one PostgreSQL database. Times go by the database's clock."""
+
+from datetime import timedelta
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import insert
+
+from frauddesk.store.database import WRITE_LOCK
+from frauddesk.store.tables import metadata
+
+SILENCE = timedelta(seconds=10)  # after which a replica counts as dead, and its lease ends
+_FORGOTTEN = timedelta(hours=1)
+_CHORES = "chores"
+
+replicas = sa.Table(
+    "replicas",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("backend", sa.Integer, nullable=False),  # the server process that it beats through
+    sa.Column("seen_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("ready_for", sa.Text),  # the newest model whose state it has built
+)
+
+leases = sa.Table(
+    "leases",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("holder", sa.Text, nullable=False),
+    sa.Column("ends_at", sa.DateTime(timezone=True), nullable=False),
+)
+
+_NOW = sa.func.clock_timestamp()
+_BACKENDS = sa.select(sa.column("pid", sa.Integer)).select_from(sa.table("pg_stat_activity"))
+_END_STUCK_WRITER = sa.text(
+    "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid) "
+    "WHERE locktype = 'advisory' AND granted AND datname = current_database() "
+    "AND (classid::bigint << 32 | objid::bigint) = :lock AND usename = current_user "
+    "AND state = 'active' AND wait_event_type = 'Client' "
+    "AND query_start < clock_timestamp() - :silence"
+)
+
+
+def beat(connection: sa.Connection, id_: str, ready_for: str | None) -> None:
+    signs = {"backend": sa.func.pg_backend_pid(), "seen_at": _NOW, "ready_for": ready_for}
+    new = insert(replicas).values(id=id_, **signs)
+    connection.execute(new.on_conflict_do_update(index_elements=["id"], set_=signs))
+
+
+def alive(connection: sa.Connection) -> dict[str, str | None]:
+    """The model that each is ready for. One that was killed has lost its connection at once, and
+    one that is frozen or cut off falls silent."""
+    column = replicas.c
+    query = sa.select(column.id, column.ready_for).where(column.seen_at > _NOW - SILENCE)
+    rows = connection.execute(query.where(column.backend.in_(_BACKENDS)))
+    return {row.id: row.ready_for for row in rows}
+
+
+def lead(connection: sa.Connection, id_: str) -> bool:
+    """Renew the lease on the chores, or take it if it has ended."""
+    held = {"holder": id_, "ends_at": _NOW + SILENCE}
+    free = (leases.c.holder == id_) | (leases.c.ends_at < _NOW)
+    claim = insert(leases).values(name=_CHORES, **held)
+    claim = claim.on_conflict_do_update(index_elements=["name"], set_=held, where=free)
+    return connection.scalar(claim.returning(leases.c.holder)) is not None
+
+
+def leave(connection: sa.Connection, id_: str) -> None:
+    connection.execute(leases.delete().where(leases.c.holder == id_))
+    connection.execute(replicas.delete().where(replicas.c.id == id_))
+
+
+def forget_the_dead(connection: sa.Connection) -> None:
+    connection.execute(replicas.delete().where(replicas.c.seen_at < _NOW - _FORGOTTEN))
+
+
+def end_stuck_writer(connection: sa.Connection) -> bool:
+    """PostgreSQL ends a writer that stalls between statements, but not one that stalls in the
+    middle of sending a statement or of taking its rows."""
+    return bool(connection.scalar(_END_STUCK_WRITER, {"lock": WRITE_LOCK, "silence": SILENCE}))
