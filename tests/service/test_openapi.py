@@ -21,14 +21,14 @@ def test_generated_requests_get_described_answers(world, start_server):
     description = server.client.get("/openapi.json").json()
     schema = schemathesis.openapi.from_dict(description)
     operations = [result.ok() for result in schema.get_all_operations()]
-    assert len(operations) == 7
+    assert len(operations) == 11
     decide(server.client, world.payment("known"))
     statuses = set()
 
     @settings(max_examples=200, suppress_health_check=list(HealthCheck))
     @given(st.data(), st.sampled_from(operations), st.sampled_from(schemathesis.GenerationMode))
     def check(data, operation, mode):
-        has_input = operation.path.startswith(("/v1/decisions", "/v1/outcomes"))
+        has_input = operation.path.startswith(("/v1/decisions", "/v1/outcomes", "/v1/chain"))
         case = data.draw(
             operation.as_strategy(mode if has_input else schemathesis.GenerationMode.POSITIVE)
         )

@@ -29,6 +29,7 @@ from frauddesk.config.onchain import Fork, Simulating
 from frauddesk.errors import InputError
 
 _OSAKA_GAS = 2**24  # the most that a transaction may have (EIP-7825)
+_LAST_PRECOMPILE = 0x100
 _NODE_SHARE = 0.95  # of the time, so that a slow node is named before the worker is stopped
 
 Result = TypeVar("Result")
@@ -108,6 +109,7 @@ def simulate(request: Request) -> Simulation:
     if (state := request.prestate) is not None:
         prestate = read_prestate(state.parsed(), state.source, _header(request.header))
         tx = _read(prestate.transaction if given is None else given, source, None)
+        _check_covered(tx, prestate.world)
         return _run(tx, prestate.world, settings, None)
     if settings.node is None:
         raise InputError("There is no state to run it on. Give a prestate, or name a --node.")
@@ -185,7 +187,7 @@ def _run(tx: Pending, world: World, settings: Simulating, node: Node | None) -> 
         state_block=pinned.number if pinned else None,
         state_hash=in_hex(pinned.hash) if pinned else None,
         reads=node.reads if node else 0,
-        notes=(*notes, *_state_notes(tx, world)),
+        notes=(*notes, *_state_notes(world)),
     )
 
 
@@ -218,16 +220,27 @@ def _nonce_notes(tx: Pending, world: World) -> list[str]:
     ]
 
 
-def _state_notes(tx: Pending, world: World) -> list[str]:
+def _state_notes(world: World) -> list[str]:
     source, notes = world.source, []
     if isinstance(source, NodeSource) and world.header.parent_hash == source.block.hash:
         notes.append(
             f"It is in block {world.header.number}, and was run as the first of that block."
         )
-    if isinstance(source, FileSource) and source.lacking:
-        notes.append(
-            f"It read {len(source.lacking):,} storage slots that the prestate lacks, as zero."
-        )
-    if isinstance(source, FileSource) and tx.to and tx.data and not source.lists(tx.to):
-        notes.append("The prestate lacks the account that it calls, so no code ran.")
+    if isinstance(source, FileSource) and (lacking := len(source.lacking)):
+        slots = f"{lacking:,} storage slot{'s' * (lacking > 1)}"
+        notes.append(f"It read {slots} that the prestate lacks, as zero.")
     return notes
+
+
+def _check_covered(tx: Pending, world: World) -> None:
+    """On another transaction's prestate no code would run, and nothing would be found."""
+    is_precompile = int.from_bytes(tx.to or b"") <= _LAST_PRECOMPILE
+    if (
+        tx.to
+        and tx.data
+        and not (is_precompile or tx.authorization_list or world.source.lists(tx.to))
+    ):
+        raise InputError(
+            f"The prestate lacks the account that the transaction calls, {in_hex(tx.to)}. Record "
+            'it for this transaction or, if that account is empty, list it as {"balance": "0x0"}.'
+        )

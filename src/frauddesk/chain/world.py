@@ -109,13 +109,16 @@ class NodeSource:
     def __init__(self, node: Node, block: Block) -> None:
         self._node, self.block, self._at = node, block, {"blockHash": in_hex(block.hash)}
         self._hashes = {block.number: block.hash, block.number - 1: block.parent_hash}
+        self._nonces: dict[bytes, int] = {}  # the sender's is checked before the EVM reads it
 
     def balance(self, address: bytes) -> int:
         return self._node.read("eth_getBalance", in_hex(address), self._at, into=read_number)
 
     def nonce(self, address: bytes) -> int:
-        method = "eth_getTransactionCount"
-        return self._node.read(method, in_hex(address), self._at, into=read_number)
+        if address not in self._nonces:
+            asked = "eth_getTransactionCount", in_hex(address), self._at
+            self._nonces[address] = self._node.read(*asked, into=read_number)
+        return self._nonces[address]
 
     def code(self, address: bytes) -> bytes:
         return self._node.read("eth_getCode", in_hex(address), self._at, into=read_bytes)

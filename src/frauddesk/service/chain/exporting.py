@@ -8,13 +8,12 @@ import polars as pl
 import sqlalchemy as sa
 
 from frauddesk.chain.movements import Movement
+from frauddesk.chain.transfers import transfers_table
 from frauddesk.store import chain_alerts
 from frauddesk.store.exports import audit_table, case_table
 
 
 def _transfers(connection: sa.Connection) -> pl.DataFrame:
-    from frauddesk.chain.transfers import transfers_table
-
     return transfers_table(
         (alert.tx, alert.block_number, list(map(_movement, orjson.loads(alert.movements))))
         for alert in chain_alerts.that_moved_money(connection)
