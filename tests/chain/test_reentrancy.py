@@ -48,6 +48,13 @@ ATTACKS = {
     ),
     "behind a proxy": lambda: by_bot(through_proxy(through_proxy())),
     "from a helper": lambda: by_bot(call(HELPER, "go", withdraw(withdraw(to=HELPER), to=HELPER))),
+    "deposited and taken within the hook": lambda: by_bot(
+        call(
+            HELPER,
+            "go",
+            withdraw(deposit(), withdraw(to=HELPER), withdraw(to=HELPER), to=HELPER),
+        )
+    ),
     "victim called directly": lambda: trace(withdraw(withdraw())),
     "token hook": lambda: by_bot(
         call(

@@ -41,6 +41,8 @@ def find_loans(tx: Transaction, movements: list[Movement]) -> list[Loan]:
         runs = call.type is CallType.CALL and (call.selector or call.end > call.index + 1)
         if runs and not call.reverted and call.selector not in _NO_CALLBACKS:
             entries[call.to].append(call)
+    # The sender's own contracts pay into others and are paid back, without lending.
+    traders = {call.to for call in tx.calls if not call.index or call.type is CallType.CREATE}
     loans: list[Loan] = []
     unpaid: defaultdict[tuple[str, str], list[Loan]] = defaultdict(list)
     for move in movements:
@@ -51,7 +53,7 @@ def find_loans(tx: Transaction, movements: list[Movement]) -> list[Loan]:
             loan = owing[-1]
             loan.repaid.append(move)
             loan.owed -= loan.owed if move.amount is None else move.amount
-            if loan.owed <= 0 and _is_loan(tx, owing.pop()):
+            if loan.owed <= 0 and _is_loan(tx, owing.pop(), traders):
                 loans.append(loan)
                 continue
         # The lender calls back the receiver or, as dYdX allows, whoever asked for the loan.
@@ -66,11 +68,12 @@ def find_loans(tx: Transaction, movements: list[Movement]) -> list[Loan]:
     return sorted(loans, key=lambda loan: loan.lent.call)
 
 
-def _is_loan(tx: Transaction, loan: Loan) -> bool:
+def _is_loan(tx: Transaction, loan: Loan, traders: set[str]) -> bool:
     """A trader who pays a pool, calls it and ends up with more has lent nothing."""
     request, borrower, repayment = loan.request, loan.lent.receiver, loan.repaid[-1]
-    is_traders_own = request.index > 0 and request.to == tx.calls[0].to
-    if is_traders_own or tx.calls[loan.lent.call].sender == borrower:
+    if not request.selector or request.selector in _NO_CALLBACKS:
+        return False
+    if (request.index and request.to in traders) or tx.calls[loan.lent.call].sender == borrower:
         return False
     if request.sender == loan.callback.to:
         return True

@@ -41,28 +41,17 @@ def find_movements(tx: Transaction) -> list[Movement]:
     """The movements that last, in the order of their calls."""
     wrapping = wrappers(tx)
     found: list[Movement] = []
-    # For each call, the token function that it runs in, through any delegate calls.
-    serving: dict[int | None, Call] = {}
     for call in tx.calls:
-        if call.borrows_code and call.parent in serving:
-            serving[call.index] = serving[call.parent]
         if call.reverted or call.borrows_code or call.type is CallType.STATICCALL:
             continue
         found.extend(_native(tx, call, wrapping))
-        if call.selector in _MOVING:
-            outer, serving[call.index] = serving.get(call.parent), call
-            # Some tokens are a front that passes the same request on to a second contract.
-            if outer is None or outer.input != call.input:
-                found.extend(_token(call))
+        caller = tx.caller(call)
+        # Some tokens are a front that passes the same request on to a second contract.
+        if call.selector in _MOVING and not (caller and caller.input == call.input):
+            found.extend(_token(call))
         elif call.selector in (abi.ON_ERC721, abi.ON_ERC1155) and call.argument(1) == 0:
             # Only the receiver's hook shows that what was minted is an NFT.
-            minting = serving.get(call.parent)
-            if (
-                minting
-                and minting.selector in abi.SUPPLY
-                and found
-                and found[-1].call == minting.index
-            ):
+            if found and (found[-1].call, found[-1].sender) == (call.caller, NOBODY):
                 found.pop()
             amount = 1 if call.selector == abi.ON_ERC721 else call.argument(3)
             item = f"{call.sender}#{call.argument(2)}"
@@ -73,7 +62,8 @@ def find_movements(tx: Transaction) -> list[Movement]:
 def wrappers(tx: Transaction) -> set[str]:
     """The contracts that swap the native coin for a token one for one, as WETH does."""
     tokens = {call.to for call in tx.calls if call.selector in abi.ERC20 and not call.borrows_code}
-    found, unlike = set(), set()
+    found: set[str] = set()
+    unlike: set[str] = set()
     for call in tx.calls:
         if call.to in tokens and call.selector in (abi.DEPOSIT, abi.WITHDRAW) and not call.reverted:
             (found if _wraps(tx, call) else unlike).add(call.to)

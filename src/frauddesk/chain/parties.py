@@ -35,7 +35,7 @@ def beneficiaries(tx: Transaction, side: set[str], transfers: list[Movement]) ->
     active = {NOBODY, *(move.sender for move in transfers)}
     for call in tx.calls:
         active.update((call.sender, call.to) if call.selector else (call.sender,))
-        if call.selector == BALANCE_OF and call.sender not in side:
+        if call.selector == BALANCE_OF and call.sender not in side and not call.borrows_code:
             active.add(as_address(call.argument(0) or 0))
     paid = (m.receiver for m in transfers if m.sender in side and tx.calls[m.call].sender in side)
     return set(paid) - active
@@ -44,6 +44,7 @@ def beneficiaries(tx: Transaction, side: set[str], transfers: list[Movement]) ->
 def gain_of(
     party: set[str], transfers: list[Movement], trades: list[Trade], actions: Iterable[Call]
 ) -> Gain:
+    """A cost in one asset is priced in another at the transaction's first swap of the two."""
     net: Counter[str] = Counter()
     unknown: Counter[str] = Counter()
     last_spent: dict[str, int] = {}
@@ -78,7 +79,11 @@ def is_wide(gain: Gain, payments: list[Movement], trades: list[Trade]) -> bool:
     stakes: Counter[str] = Counter()
     for move in payments:
         stakes[move.asset] = max(stakes[move.asset], move.amount or 0)
-    purchases = {trade.pair[1]: trade for trade in trades if trade.pair and not trade.unknown}
+    swaps = [trade for trade in trades if trade.pair and not trade.unknown]
+    # Pools can pay each other in a chain, so that the stake never passes through the side.
+    for trade in swaps:
+        stakes[trade.taken[0]] = stakes[trade.taken[0]] or trade.net[trade.taken[0]]
+    purchases = {trade.paid[0]: trade for trade in swaps}
     for asset, amount in gain.assets.items():
         if amount is None:
             continue

@@ -21,7 +21,7 @@ class Push:
 
 def find_pushes(scene: Scene) -> dict[str, list[Push]]:
     """By pool and in order: swaps, changes of liquidity that are later undone, loans and gifts."""
-    pushes = defaultdict(list)
+    pushes: defaultdict[str, list[Push]] = defaultdict(list)
     for pool, trades in scene.trades_by_pool.items():
         pushes[pool].extend(_by_trading(trades, len(scene.tx.calls)))
     for loan in scene.loans:
