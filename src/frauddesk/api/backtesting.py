@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from frauddesk.api import on_spark
 from frauddesk.api.history import HISTORY_NAME, Viewing, read_history
 from frauddesk.api.loading import Sources, load, make_request
 from frauddesk.api.output import check_targets, staged
@@ -16,10 +17,13 @@ from frauddesk.api.records import RECORD_NAME, RunRecord, record_run
 from frauddesk.api.tables import scores_table, with_reasons
 from frauddesk.api.tracking import Tracked, track, wants_tracking
 from frauddesk.bundle.bundle import Bundle
+from frauddesk.bundle.reference.model import Performance
+from frauddesk.bundle.reference.tested import save_tested
 from frauddesk.bundle.storage import CONTENT, save_bundle
 from frauddesk.data.export import write_table
 from frauddesk.data.files import Source
 from frauddesk.evaluation.backtest import run_backtest
+from frauddesk.evaluation.health.expected import tested_performance
 from frauddesk.evaluation.summary import summarise
 from frauddesk.policy.prices import APPROVE
 from frauddesk.report import render_report
@@ -40,6 +44,7 @@ class BacktestResult:
     viewing: Viewing
     out: Path | None = None
     tracking: str | None = None  # where MLflow has the run
+    tested: Performance | None = None  # what `monitor` holds later periods to
 
     def __repr__(self) -> str:
         return "\n".join(self.summary["headline"])
@@ -60,6 +65,7 @@ class BacktestResult:
             write_table(self.scores, folder / "scores.parquet")
             write_table(self.alerts, folder / "alerts.csv")
             save_bundle(self.bundle, folder / "model")
+            save_tested(self.tested, self.bundle, folder / "model")
             self.viewing.enter(Path(out))
 
 
@@ -81,9 +87,12 @@ def backtest(
     if out is not None:
         check_targets([Path(out) / name for name in _FILES + _RECORDS], request.inputs)
         read_history(Path(out))
-    dataset, chosen = load(request, hold_out=True)
-    dataset, record = record_run("backtest", request, dataset, chosen)
-    run = run_backtest(dataset, chosen)
+    if on_spark.is_wanted(request):
+        run, record, chosen = on_spark.backtest(request)
+    else:
+        dataset, chosen = load(request, hold_out=True)
+        dataset, record = record_run("backtest", request, dataset, chosen)
+        run = run_backtest(dataset, chosen)
     dataset = run.trial.dataset
 
     log.info("Working out the figures")
@@ -95,7 +104,9 @@ def backtest(
     log.info("Explaining %s alerts", f"{len(alerted):,}")
     alerts = with_reasons(scores, alerted, run.trial.reasons(alerted))[alerted]
     viewing = Viewing.of(dataset, record.recorded.fingerprint, "backtest", run.bundle.record.model)
-    result = BacktestResult(summary, scores.sort("row"), alerts, run.bundle, record, viewing)
+    tested = tested_performance(run.trial, run.bundle, summary["test"])
+    scores = scores.sort("row")
+    result = BacktestResult(summary, scores, alerts, run.bundle, record, viewing, tested=tested)
     if out is not None:
         log.info("Writing the report")
         result.save(out)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from frauddesk.api.bundles import find_bundle
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.config.serving import DEFAULT_DATABASE
-from frauddesk.store import keys, models, retention
+from frauddesk.store import challengers, keys, models, retention
 from frauddesk.store.database import Database
 from frauddesk.store.log import Log
 
@@ -19,8 +19,15 @@ def promote(bundle: Bundle | str | Path, *, db: str | Path = DEFAULT_DATABASE) -
     found = find_bundle(bundle)
     found.rules.check()
     with writing_to(db) as connection:
-        retention.check(connection, found)
-        return models.promote(Log(connection), found)
+        return switch_to(Log(connection), found)
+
+
+def switch_to(log: Log, bundle: Bundle) -> str:
+    retention.check(log.connection, bundle)
+    model, challenge = models.promote(log, bundle), challengers.current(log.connection)
+    if challenge and challenge.model == model:
+        challengers.stop(log)
+    return model
 
 
 def rollback(*, db: str | Path = DEFAULT_DATABASE) -> str:
@@ -46,8 +53,13 @@ def list_keys(*, db: str | Path = DEFAULT_DATABASE) -> list[keys.KeyRecord]:
 
 
 @contextmanager
-def writing_to(db: str | Path, *, create: bool = False) -> Iterator[sa.Connection]:
+def opened(db: str | Path, *, create: bool = False) -> Iterator[Database]:
     with closing(Database(db, create=create)) as database, database.blamed():
         database.migrate()
-        with database.writing() as connection:
-            yield connection
+        yield database
+
+
+@contextmanager
+def writing_to(db: str | Path, *, create: bool = False) -> Iterator[sa.Connection]:
+    with opened(db, create=create) as database, database.writing() as connection:
+        yield connection

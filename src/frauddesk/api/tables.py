@@ -37,6 +37,8 @@ def scores_table(
             "decision": pl.Series(DECISIONS).gather(assessed.decision),
         }
     )
+    if assessed.let_through_chance is not None:
+        table = table.with_columns(let_through_chance=assessed.let_through_chance)
     types = {"id": pl.String, "amount": pl.Float64, "label": pl.Int8, "probability": pl.Float64}
     return table.cast(pl.Schema(types)).fill_nan(None)
 

@@ -5,17 +5,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from frauddesk.api.loading import Sources, load, make_request
+from frauddesk.api import on_spark
+from frauddesk.api.loading import Request, Sources, load, make_request
 from frauddesk.api.output import check_targets, staged
 from frauddesk.api.records import RECORD_NAME, RunRecord, record_run
 from frauddesk.api.tracking import Tracked, track, wants_tracking
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.fit import fit_bundle
+from frauddesk.bundle.fit import Fitted, fit_bundle
+from frauddesk.bundle.refit import refit, refreshed, windowed
 from frauddesk.bundle.storage import CONTENT, save_bundle
+from frauddesk.config import Settings
 from frauddesk.config.durations import describe_duration
 from frauddesk.data.audit import audit
 from frauddesk.data.dataset import Dataset
 from frauddesk.data.files import Source
+from frauddesk.errors import InputError
 from frauddesk.evaluation.wording import counted
 
 log = logging.getLogger(__name__)
@@ -47,32 +51,67 @@ def train(
     file: Source | None = None,
     *,
     labels: Sources | None = None,
+    db: str | Path | None = None,
     config: str | Path | None = None,
     out: str | Path | None = None,
     **settings: Any,
 ) -> TrainResult:
     """Fit a bundle on everything known, by the procedure that `backtest` tests.
 
-    It takes the arguments of `backtest`, and keeps no test period.
+    It takes the arguments of `backtest`, and keeps no test period. With `db` in place of files,
+    it refits the model that serves from that database, and takes over its settings. That, or a
+    `train_window`, sets the review bar on the latest traffic.
     """
-    request = make_request(file, labels, config, settings)
-    tracked = wants_tracking(request.settings, out)
-    if out is not None:
-        check_targets([Path(out) / CONTENT, Path(out) / RECORD_NAME], request.inputs)
-    dataset, chosen = load(request, hold_out=False)
-    dataset, record = record_run("train", request, dataset, chosen)
-    log.info("Auditing the columns")
-    fitted = fit_bundle(dataset, audit(dataset, chosen), chosen, with_rivals=False)
+    if db is None:
+        fitted, record = _from_files(make_request(file, labels, config, settings), out)
+    elif file is None and labels is None:
+        fitted, record = _from_database(db, config, settings, out)
+    else:
+        raise InputError("--db holds the transactions and their outcomes. Name no file beside it.")
+    dataset, chosen = fitted.ruled.dataset, fitted.past.settings
     bundle, findings = fitted.bundle, fitted.ruled.audit
     serious = [finding.text for finding in findings.findings if finding.serious]
     assumptions = (*dataset.assumptions, *_timing(dataset), *bundle.record.notes, *serious)
     result = TrainResult(bundle, findings.excluded, assumptions, record)
     if out is not None:
         result.save(out)
-    if tracked:
+    if wants_tracking(chosen, out):
         run = Tracked("train", chosen, bundle.record.model_dump(), bundle)
         result = replace(result, tracking=track(run, record, Path(out or "").parent))
     return result
+
+
+def _from_files(request: Request, out: str | Path | None) -> tuple[Fitted, RunRecord]:
+    _check(request.settings, request.inputs, out)
+    if on_spark.is_wanted(request):
+        return on_spark.train(request)[:2]
+    dataset, chosen = load(request, hold_out=False)
+    dataset, record = record_run("train", request, dataset, chosen)
+    dataset = windowed(dataset, chosen.train_window)
+    log.info("Auditing the columns")
+    fitted = fit_bundle(dataset, audit(dataset, chosen), chosen, with_rivals=False)
+    return refreshed(fitted) if chosen.train_window else fitted, record
+
+
+def _from_database(
+    db: str | Path, config: str | Path | None, flags: dict[str, Any], out: str | Path | None
+) -> tuple[Fitted, RunRecord]:
+    # The database libraries take a second to import, and a file needs none of them.
+    from frauddesk.api.refitting import load_stored
+
+    stored = load_stored(db, config, flags)
+    request = Request(stored.dataset.transactions.columns, [], stored.settings)
+    _check(stored.settings, request.inputs, out)
+    dataset, record = record_run("train --db URL", request, stored.dataset, stored.settings)
+    fitted = refit(stored.champion, dataset, stored.for_features, stored.settings)
+    return fitted, replace(record, from_frames=False)
+
+
+def _check(settings: Settings, inputs: list[Path], out: str | Path | None) -> None:
+    """Refuse now what would otherwise fail after the fit."""
+    wants_tracking(settings, out)
+    if out is not None:
+        check_targets([Path(out) / CONTENT, Path(out) / RECORD_NAME], inputs)
 
 
 def _timing(dataset: Dataset) -> list[str]:

@@ -5,21 +5,27 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from frauddesk.arrays import Bools, Floats, Ints, Labels
+from frauddesk.bundle.letting import Granted, grant_in_turn
+from frauddesk.bundle.lineage import Lineage
+from frauddesk.bundle.live_capacity import Places, PlacesInMemory
 from frauddesk.bundle.record import FitRecord
+from frauddesk.bundle.reference import Reference
 from frauddesk.data.outcomes import Outcomes
 from frauddesk.data.schema import Schema
 from frauddesk.data.transactions import Transactions
 from frauddesk.features import compute
 from frauddesk.features.catalogue import AnyFeature
+from frauddesk.features.live.arrivals import Arrivals
 from frauddesk.models.calibration import Calibrator
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.layout import Layout
 from frauddesk.models.scorer import Scorer
 from frauddesk.policy.actions import NO_RULE, PRECEDENCE
-from frauddesk.policy.decide import Policy, Wish
+from frauddesk.policy.decide import Policy, Wish, Wishes
+from frauddesk.policy.let_through import Draw, LetThrough
 from frauddesk.policy.rules import Rule, RuleSet
 
 
@@ -33,6 +39,7 @@ class Assessment:
     explored: Bools  # reviewed only for being unusual
     hits: Bools  # with a column for each of the bundle's rules
     unusualness: Floats | None  # where the policy reads it
+    let_through_chance: Floats | None = None  # where the bundle lets declines through
 
 
 class Bundle(BaseModel, frozen=True):
@@ -46,6 +53,9 @@ class Bundle(BaseModel, frozen=True):
     record: FitRecord
     rules: RuleSet = RuleSet()
     required: tuple[str, ...] = ()  # columns without which a live transaction is refused
+    let_through: LetThrough | None = Field(None, exclude_if=lambda terms: terms is None)
+    lineage: Lineage | None = Field(None, exclude_if=lambda lineage: lineage is None)
+    reference: Reference | None = Field(None, exclude_if=lambda usual: usual is None)  # to monitor
 
     @property
     def columns(self) -> set[str]:
@@ -65,8 +75,17 @@ class Bundle(BaseModel, frozen=True):
     def inputs(self, transactions: Transactions, outcomes: Outcomes | None) -> Inputs:
         return Inputs(compute(list(self.features.values()), transactions, outcomes), self.layout)
 
-    def assess(self, inputs: Inputs, transactions: Transactions, rows: Ints | slice) -> Assessment:
-        """Decide on some of the transactions, in order of arrival. `inputs` has those rows only."""
+    def assess(
+        self,
+        inputs: Inputs,
+        transactions: Transactions,
+        rows: Ints | slice,
+        places: Places | None = None,
+    ) -> Assessment:
+        """Decide on some of the transactions, in order of arrival. `inputs` has those rows only.
+
+        `places` holds what earlier decisions took of the same days.
+        """
         score = self.scorer.score(inputs)
         probability = None if self.calibrator is None else self.calibrator.probability(score)
         unusualness = score if self.calibrator is None else None
@@ -74,9 +93,33 @@ class Bundle(BaseModel, frozen=True):
             unusualness = self.scorer.unusualness(inputs)
         amount = None if transactions.amount is None else transactions.amount[rows]
         hits = self.rules.hits(transactions, rows, inputs)
-        wishes = self.policy.wishes(probability, amount, unusualness, self.rules.ruling(hits))
-        day = transactions.clock.day(transactions.time[rows])
-        return Assessment(score, probability, *self.policy.grant(wishes, day), hits, unusualness)
+        ruling = self.rules.ruling(hits)
+        wishes = self.policy.wishes(probability, amount, unusualness, ruling)
+        decision, explored, chance = self.grant(wishes, ruling, transactions, rows, places)
+        return Assessment(score, probability, decision, explored, hits, unusualness, chance)
+
+    def grant(
+        self,
+        wishes: Wishes,
+        ruling: Labels,
+        transactions: Transactions,
+        rows: Ints | slice,
+        places: Places | None = None,
+    ) -> Granted:
+        """Give out the reviews, and let declines through, among rows in order of arrival."""
+        if self.let_through is None and places is None:
+            day = transactions.clock.day(transactions.time[rows])
+            return Granted(*self.policy.grant(wishes, day), None)
+        places = places or PlacesInMemory()
+        return grant_in_turn(
+            self.policy, self.let_through, wishes, ruling, transactions, rows, places
+        )
+
+    def draw(self, wishes: Wishes, ruling: Labels, arrivals: Arrivals) -> Draw | None:
+        """Among live transactions, if this bundle lets declines through."""
+        has = {"ids": self.reading.id is not None, "amounts": self.reading.amount is not None}
+        terms = self.let_through
+        return terms and Draw(terms, self.policy, wishes, ruling, arrivals, **has)
 
     def wish(
         self,

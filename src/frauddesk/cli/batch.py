@@ -82,6 +82,9 @@ def backtest(
 def train(
     out: Annotated[Path, typer.Option(help="Folder for the bundle.")],
     file: OptionalFile = None,
+    db: Annotated[
+        str | None, typer.Option(help="Refit the model that serves from this database instead.")
+    ] = None,
     config: Config = None,
     **flags: Any,
 ) -> None:
@@ -89,7 +92,9 @@ def train(
     with working():
         from frauddesk import api
 
-        result = api.train(file, config=config_or_default(config), out=out, **given(flags))
+        # A config that happens to lie here may be older than the model that serves.
+        config = config if db else config_or_default(config)
+        result = api.train(file, db=db, config=config, out=out, **given(flags))
     say(repr(result))
     say_list("Assumed", result.assumptions)
     _show_excluded(result.excluded)
@@ -105,17 +110,35 @@ def score(
     out: Annotated[Path, typer.Option(help="Parquet or CSV file for the decisions.")],
     history: Annotated[Path | None, typer.Option(help="Earlier transactions.")] = None,
     labels: Annotated[list[Path] | None, typer.Option(help="File of outcomes. Repeatable.")] = None,
+    edges: Annotated[
+        list[Path] | None, typer.Option(help="File of links between transactions. Repeatable.")
+    ] = None,
     top: Annotated[
         int | None, typer.Option(help="Keep only the N riskiest rows, ranked, with reasons.")
     ] = None,
     reasons: Annotated[bool, typer.Option("--reasons", help="Explain every alert.")] = False,
+    spark: Annotated[
+        str | None, typer.Option(help="Run on this Spark master, such as local[4] or yarn.")
+    ] = None,
+    task_rows: Annotated[
+        int | None, typer.Option(help="Rows in one Spark task, which set its memory.")
+    ] = None,
 ) -> None:
     """Decide on a file of new transactions."""
     with working():
         from frauddesk import api
 
         result = api.score(
-            bundle, file, history=history, labels=labels, top=top, reasons=reasons, out=out
+            bundle,
+            file,
+            history=history,
+            labels=labels,
+            edges=edges,
+            top=top,
+            reasons=reasons,
+            out=out,
+            spark=spark,
+            task_rows=task_rows,
         )
     say(repr(result))
     say_list("Note", result.notes)

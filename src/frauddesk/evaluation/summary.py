@@ -19,6 +19,7 @@ from frauddesk.evaluation.look_ahead import look_ahead_figures
 from frauddesk.evaluation.periods import timeline_figures
 from frauddesk.evaluation.plain import masked, plain
 from frauddesk.evaluation.ranking import Ranking
+from frauddesk.evaluation.refit_figures import let_through_figures, refit_figures
 from frauddesk.evaluation.release import release_argument
 from frauddesk.evaluation.reliability import reliability
 from frauddesk.evaluation.rules import against_today, rule_figures
@@ -60,6 +61,8 @@ def summarise(trial: Trial) -> Figures:
             "errors": errors_by_cause(evidence, entities),
             "staffing": staffing_figures(evidence),
             "ageing": ageing(evidence),
+            "refits": masked(refit_figures(evidence, tested)),
+            "let_through": let_through_figures(evidence),
             "look_ahead": look_ahead_figures(evidence, tested),
             "coefficients": masked(coefficient_figures(evidence)),
             "thresholds": threshold_table(evidence),

@@ -9,6 +9,7 @@ from frauddesk.config import Settings
 from frauddesk.config.rules import RuleSetting
 from frauddesk.data.audit import Audit
 from frauddesk.data.dataset import Dataset
+from frauddesk.evaluation.census import Census
 from frauddesk.models.reasons import Reason
 
 
@@ -53,6 +54,28 @@ class Coefficient:
 
 
 @dataclass(frozen=True)
+class Stretch:
+    """The time from one refit to the next."""
+
+    start: int
+    rows: slice  # among the test rows
+    fitted_at: int  # of the model that served
+    fit: FitRecord
+    bar: float
+    verdict: str | None  # on the challenger of the stretch before, where one must win in shadow
+    problem: str | None  # why the refit at its start failed
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The test period under a schedule of refits."""
+
+    stretches: tuple[Stretch, ...]
+    decision: Labels  # for each test row
+    risk: Floats  # its probability, or else its score
+
+
+@dataclass(frozen=True)
 class Trial:
     """Each array has a value per test row, matured or not."""
 
@@ -85,3 +108,7 @@ class Trial:
     staffing: tuple[Staffing, ...] = ()
     coefficients: tuple[Coefficient, ...] = ()  # of the logistic baseline
     look_ahead: dict[str, Floats] = field(default_factory=dict)  # scores made the wrong way
+    census: Census | None = None  # where the data set lacks the rows before the test period
+    let_through_chance: Floats | None = None  # where the bundle lets declines through
+    decision_without_draw: Labels | None = None
+    refits: Replay | None = None

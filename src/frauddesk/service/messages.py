@@ -74,6 +74,9 @@ class Decision(BaseModel):
     shadow: bool = Field(description="If true, the decision is only for the record.")
     partial_history: bool = Field(description="It came so late that part of its past had expired.")
     base_value: float | None = Field(None, description="With explain: score less contributions.")
+    let_through_chance: float | None = Field(
+        None, description="Where the model would decline: the chance that it was let through."
+    )
 
 
 class Report(BaseModel):
@@ -150,6 +153,8 @@ def decision_fields(answer: Answer) -> dict[str, Any]:
         "shadow": answer.shadow,
         "partial_history": answer.partial_history,
     }
+    if answer.let_through_chance is not None:
+        fields["let_through_chance"] = answer.let_through_chance
     return fields if answer.base_value is None else fields | {"base_value": answer.base_value}
 
 

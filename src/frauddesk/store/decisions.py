@@ -10,8 +10,8 @@ from frauddesk.bundle.live_answer import Answer
 from frauddesk.bundle.live_capacity import Pool
 from frauddesk.models.reasons import Reason
 from frauddesk.store.database import wall_clock
-from frauddesk.store.sql import insert_rows
-from frauddesk.store.tables import decisions, review_days
+from frauddesk.store.sql import insert_rows, upsert
+from frauddesk.store.tables import decisions, let_through_days, review_days
 
 _PLAIN = (
     "model", "decision", "probability", "score", "explored", "partial_history", "shadow",
@@ -52,7 +52,7 @@ def read_answers(connection: sa.Connection, seqs: Collection[int]) -> dict[int, 
 
 
 class StoredPlaces:
-    """Review places, claimed in the transaction that stores the decision."""
+    """Review places and money, claimed in the transaction that stores the decision."""
 
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
@@ -71,3 +71,13 @@ class StoredPlaces:
             review_days.update().where(own).values(taken=review_days.c.taken - 1)
         )
         self._full.discard((day, pool))
+
+    def staked(self, day: int) -> int:
+        """Writers take turns, so this holds until the commit, whichever process asks."""
+        query = sa.select(let_through_days.c.staked).where(let_through_days.c.day == day)
+        return self._connection.scalar(query) or 0
+
+    def stake(self, day: int, hundredths: int) -> None:
+        insert = upsert(self._connection, let_through_days).values(day=day, staked=hundredths)
+        more = {"staked": let_through_days.c.staked + insert.excluded.staked}
+        self._connection.execute(insert.on_conflict_do_update(index_elements=["day"], set_=more))

@@ -100,7 +100,8 @@ def remove_transactions(log: Log, seqs: Sequence[int]) -> int:
         connection.execute(tables.aliases.delete().where(tables.aliases.c.id.in_(ids)))
         own = desk.alerts.c.seq.in_(part)
         touched.update(connection.scalars(sa.select(desk.alerts.c.case_id).where(own)))
-        for table in (tables.decisions, desk.alerts, desk.fraud_links, desk.deliveries):
+        decided = (tables.decisions, tables.challenger_decisions)
+        for table in (*decided, desk.alerts, desk.fraud_links, desk.deliveries):
             connection.execute(table.delete().where(table.c.seq.in_(part)))
         sightings.remove(connection, part)
     return sum(_shrink(connection, case) for case in sorted(touched))

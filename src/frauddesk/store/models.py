@@ -8,7 +8,7 @@ from frauddesk.bundle.live import model_id
 from frauddesk.bundle.storage import FORMAT_VERSION
 from frauddesk.data.masking import quoted
 from frauddesk.errors import InputError
-from frauddesk.features.declaration import HistoryFeature
+from frauddesk.features.catalogue import check_live
 from frauddesk.store.log import MODEL, Log
 from frauddesk.store.sql import fact, set_fact, upsert
 from frauddesk.store.tables import models
@@ -24,6 +24,12 @@ def succession(log: Log) -> list[str]:
     return stack
 
 
+def serving(log: Log) -> Bundle:
+    if not (stack := succession(log)):
+        raise InputError("No model has served from this database. Name the service's with --db.")
+    return read_model(log.connection, stack[-1])
+
+
 def read_model(connection: sa.Connection, id_: str) -> Bundle:
     row = connection.execute(models.select().where(models.c.id == id_)).one()
     if row.format > FORMAT_VERSION:
@@ -31,12 +37,16 @@ def read_model(connection: sa.Connection, id_: str) -> Bundle:
     return Bundle.model_validate_json(row.bundle)
 
 
+def keep(connection: sa.Connection, bundle: Bundle) -> None:
+    row = {"id": model_id(bundle), "bundle": bundle.model_dump_json(), "format": FORMAT_VERSION}
+    connection.execute(upsert(connection, models).on_conflict_do_nothing(), row)
+
+
 def promote(log: Log, bundle: Bundle, by: str = "promote") -> str:
     id_ = model_id(bundle)
     if succession(log)[-1:] != [id_]:
         _check_fit(log.connection, bundle)
-        row = {"id": id_, "bundle": bundle.model_dump_json(), "format": FORMAT_VERSION}
-        log.connection.execute(upsert(log.connection, models).on_conflict_do_nothing(), row)
+        keep(log.connection, bundle)
         log.append(MODEL, id_, {"by": by})
         log.flush()
     return id_
@@ -58,8 +68,28 @@ def start_with(log: Log, bundle: Bundle) -> str:
     return succession(log)[-1]
 
 
+def check_beside(challenger: Bundle, champion: Bundle) -> None:
+    """A challenger reads the log, which holds only what the champion has read."""
+    check_live(challenger.features.values())
+    own, logged = challenger.reading, champion.reading
+    lacks = [
+        f"the column {quoted(name)} as {form}"
+        for name in sorted(challenger.columns)
+        for form in [_STORED_AS.get(own.columns[name].kind, "text")]
+        if name not in logged.columns or _STORED_AS.get(logged.columns[name].kind, "text") != form
+    ]
+    lacks += ["an amount"] * bool(own.amount and not logged.amount)
+    lacks += ["times of another kind"] * (own.clock.counts != logged.clock.counts)
+    if lacks:
+        raise InputError(
+            f"The bundle reads {lacks[0]}, which the serving model does not log, so it can't be a "
+            "challenger. Train one with --db, or compare them in a backtest and promote it."
+        )
+
+
 def _check_fit(connection: sa.Connection, bundle: Bundle) -> None:
     """The log holds typed values, so a bundle must read those it looks back on as they are."""
+    check_live(bundle.features.values())
     schema = bundle.reading
     clock = f"counts of {schema.clock.counts}" if schema.clock.counts else "dates"
     if (stored := fact(connection, "times") or clock) != clock:
@@ -68,7 +98,7 @@ def _check_fit(connection: sa.Connection, bundle: Bundle) -> None:
         )
     set_fact(connection, "times", clock)
     forms: dict[str, list[str]] = orjson.loads(fact(connection, "columns") or "{}")
-    features = [f for f in bundle.features.values() if isinstance(f, HistoryFeature)]
+    features = [f for f in bundle.features.values() if f.length]
     looked_back_on = {column for feature in features for column in feature.columns}
     for name, column in schema.columns.items():
         form = _STORED_AS.get(column.kind, "text")

@@ -59,7 +59,6 @@ challenger_decisions = Table(
     Column("probability", Double),
     Column("score", Double, nullable=False),
     Column("explored", Boolean, nullable=False),
-    Column("crowded_out", Boolean, nullable=False),  # it wanted a review, but the day was full
     Column("day", BigInteger, nullable=False),
 )
 

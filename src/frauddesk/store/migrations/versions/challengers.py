@@ -23,6 +23,5 @@ def upgrade() -> None:
         sa.Column("probability", sa.Double),
         sa.Column("score", sa.Double, nullable=False),
         sa.Column("explored", sa.Boolean, nullable=False),
-        sa.Column("crowded_out", sa.Boolean, nullable=False),
         sa.Column("day", sa.BigInteger, nullable=False),
     )

@@ -1,0 +1,178 @@
+"""Refits from the database, the challenger, and promotion on its evidence."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+import numpy as np
+import polars as pl
+import pytest
+import sqlalchemy as sa
+from serving_kit import CAPACITY
+from typer.testing import CliRunner
+
+import frauddesk
+from frauddesk.api.challenging import compare_challenger, start_challenger, stop_challenger
+from frauddesk.bundle.live import model_id
+from frauddesk.cli import app
+from frauddesk.config.serving import Serving
+from frauddesk.errors import InputError
+from frauddesk.service import startup
+from frauddesk.service.desk import Ask
+from frauddesk.store.database import Database
+from frauddesk.store.tables import challenger_decisions, log
+
+
+@contextmanager
+def service(world, db, bundle=None, labels=True):
+    """Without HTTP, which would take longer than all the rest."""
+    files = [world.labels] * labels
+    settings = Serving(db=db)
+    with closing(
+        startup.start(bundle or world.bundle(), world.history, files, settings)
+    ) as runtime:
+        yield runtime
+
+
+def send(runtime, payments):
+    with runtime.desk() as desk:
+        return desk.decide([Ask(payment) for payment in payments])
+
+
+def shadow_log(db):
+    query = sa.select(log.c.id, challenger_decisions).join_from(
+        challenger_decisions, log, log.c.seq == challenger_decisions.c.seq, isouter=True
+    )
+    with closing(Database(db)) as database, database.reading() as connection:
+        return connection.execute(query.order_by(challenger_decisions.c.seq)).all()
+
+
+def with_policy(bundle, **changes):
+    return bundle.model_copy(update={"policy": bundle.policy.model_copy(update=changes)})
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+def test_a_refit_needs_no_config_and_depends_on_no_hash(world, new_database, monkeypatch, tmp_path):
+    champion, bundles = world.bundle(), []
+    for key in "ab":
+        monkeypatch.setenv("FRAUDDESK_CARD_KEY", key * 32)
+        with service(world, db := new_database()) as runtime:
+            send(runtime, world.new)
+        result = frauddesk.train(db=db, out=tmp_path / key, model="linear", review_cost=4)
+        bundles.append(result.bundle)
+    refitted = bundles[0]
+    assert model_id(refitted) == model_id(bundles[1])
+    assert (refitted.rules, refitted.reading) == (champion.rules, champion.reading)
+    assert (refitted.policy.capacity, refitted.policy.reserved) == (CAPACITY, 1)
+    assert refitted.policy.costs.review_cost == 4
+    assert refitted.lineage.settings["features"] == champion.lineage.settings["features"]
+    assert refitted.record.rows > champion.record.rows
+    assert "declines have no outcome" in " ".join(result.assumptions)
+    assert db not in (tmp_path / "b" / "run.toml").read_text()
+
+    frauddesk.promote(tmp_path / "b", db=db)
+    with service(world, db) as runtime:
+        assert send(runtime, [world.payment("next")])[0].model == model_id(refitted)
+
+
+def test_a_bundle_that_does_not_remember_its_settings_is_refitted_too(world, sqlite_db):
+    champion = world.bundle().model_copy(update={"lineage": None})
+    with service(world, sqlite_db, champion):
+        refitted = frauddesk.train(db=sqlite_db, model="linear", train_window="80d").bundle
+    assert (refitted.rules, refitted.policy.reserved) == (champion.rules, 1)
+    assert refitted.record.rows < 0.8 * champion.record.rows
+
+
+@pytest.mark.parametrize("name", ["labelled", "unlabelled"])
+def test_after_a_flood_a_refit_brings_the_queue_under_capacity(world, sqlite_db, name):
+    """Every day the same dear product sells 60 times, on cards that have a past."""
+    cards = sorted({payment["card"] for payment in world.new})
+    random = np.random.default_rng(0)
+
+    def day(number):
+        return [
+            world.payment(f"{number}-{n}", f"2025-04-{number} {n // 3 + 2:02}:{n % 3}0:00")
+            | {"card": str(random.choice(cards)), "amount": f"{random.uniform(300, 1500):.2f}"}
+            for n in range(60)
+        ]
+
+    def wanted(bundle, payments, earlier):
+        roomy = with_policy(bundle, capacity=10_000, reserved=0)
+        history = pl.concat([pl.read_csv(world.history, infer_schema=False), pl.DataFrame(earlier)])
+        labels = world.labels if name == "labelled" else None
+        made = frauddesk.score(roomy, pl.DataFrame(payments), history=history, labels=labels)
+        return made.decisions["review"]
+
+    champion = with_policy(world.bundle(name), capacity=10, bar=0)
+    flood, after = [*day(20), *day(21), *day(22), *day(23)], [*day(24), *day(25)]
+    with service(world, sqlite_db, champion, labels=name == "labelled") as runtime:
+        send(runtime, flood)
+    refitted = frauddesk.train(db=sqlite_db).bundle
+    assert wanted(refitted, after, flood) <= 2 * 10 < wanted(champion, after, flood)
+
+
+def test_the_challenger_decides_as_it_would_have_live(world, new_database):
+    """A report that arrives late and is dated early must stay unknown to earlier payments."""
+    challenger, new = world.bundle(), world.new[:300]
+
+    def traffic(runtime, between=lambda: None):
+        answers = send(runtime, new[:130])
+        between()
+        with runtime.desk() as desk:
+            for payment in new[:60]:
+                desk.record_outcome(payment["transaction_id"], True, payment["time"])
+        return answers + send(runtime, new[130:])
+
+    with service(world, new_database(), challenger) as runtime:
+        expected = [(one.id, one.decision, one.probability) for one in traffic(runtime)]
+    champion = with_policy(challenger, capacity=0, reserved=0)
+    with service(world, db := new_database(), champion) as runtime:
+        start_challenger(challenger, db=db)
+        served = traffic(runtime, between=lambda: compare_challenger(db=db))
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(lambda _: compare_challenger(db=db).summary, range(2)))
+    assert [(row.id, row.decision, row.probability) for row in shadow_log(db)] == expected
+    assert "review" not in {answer.decision for answer in served}
+    assert results[0] == results[1]
+    assert (results[0]["rows"], results[0]["verdict"]) == (300, "too early")
+
+    frauddesk.erase(new[0]["card"], db=db)
+    left = sum(payment["card"] != new[0]["card"] for payment in new)
+    assert len([row for row in shadow_log(db) if row.id]) == len(shadow_log(db)) == left
+    assert stop_challenger(db=db) == model_id(challenger)
+    assert shadow_log(db) == []
+
+
+def test_promotion_waits_for_evidence_and_can_be_undone(world, sqlite_db, tmp_path):
+    good, db = world.backtested() / "model", ["--db", sqlite_db]
+    wasteful = with_policy(world.bundle(), capacity=1000, reserved=0, bar=-1000)
+    with service(world, sqlite_db, wasteful) as runtime:
+        assert run("promote", "--if-better", *db).exit_code == 3
+        send(runtime, world.new[:50])
+        early = run("promote", good, "--if-better", *db)
+        assert (early.exit_code, "too early" in early.output) == (3, True)
+        send(runtime, world.new[50:])
+    assert run("challenger", "compare", "--out", tmp_path / "c.json", *db).exit_code == 0
+    figures = json.loads((tmp_path / "c.json").read_text())
+    assert 0 < figures["matured_rows"] < figures["rows"] == len(world.new)
+    assert run("promote", "--if-better", *db).exit_code == 0
+    assert "There is no challenger" in run("challenger", "compare", *db).output
+    assert "is the one that serves" in run("challenger", "start", good, *db).output
+    assert frauddesk.rollback(db=sqlite_db) == model_id(wasteful)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ({"file": "more.csv"}, "Name no file"),
+        ({"train_window": "10d"}, "well over the label delay"),
+        ({"amount": "fee"}, "Leave --amount out"),
+        ({"ignore": "colour"}, "colour"),
+    ],
+)
+def test_a_refit_refuses_what_it_cannot_do(world, sqlite_db, flags, words):
+    with service(world, sqlite_db), pytest.raises(InputError, match=words):
+        frauddesk.train(db=sqlite_db, **flags)
