@@ -89,9 +89,9 @@ def is_wide(gain: Gain, payments: list[Movement], trades: list[Trade]) -> bool:
             continue
         stake = stakes[asset]
         # Profit that was changed into another asset is compared in the one that it was made in.
-        if not stake and (trade := purchases.get(asset)):
-            spent = trade.taken[0]
-            stake = stakes[spent] * -trade.net[asset] // trade.net[spent]
+        if not stake and (purchase := purchases.get(asset)):
+            spent = purchase.taken[0]
+            stake = stakes[spent] * -purchase.net[asset] // purchase.net[spent]
         if amount > _WIDE_MARGIN * stake:
             return True
     return False
