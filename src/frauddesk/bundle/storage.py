@@ -9,7 +9,7 @@ from frauddesk.bundle.bundle import Bundle
 from frauddesk.errors import InputError
 
 FORMAT = "frauddesk-bundle"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 CONTENT = "bundle.json"
 

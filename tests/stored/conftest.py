@@ -1,0 +1,1 @@
+from serving_kit import new_database, postgres, secrets_set  # noqa: F401
