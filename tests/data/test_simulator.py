@@ -105,3 +105,17 @@ def test_a_new_kind_of_fraud_leaves_the_other_rows_as_they_were(business):
 def test_impossible_sizes_are_refused(wrong):
     with pytest.raises(InputError, match="Give"):
         simulate(**wrong)
+
+
+def test_rings_add_rows_and_change_no_other():
+    plain, ringed = (simulate(cards=300, days=120, rings=rings) for rings in (0, 5))
+    known = pl.col("transaction_id").is_in(plain.transactions["transaction_id"].implode())
+    assert ringed.transactions.filter(known).equals(plain.transactions)
+    assert ringed.chargebacks.filter(known).equals(plain.chargebacks)
+
+    added = ringed.transactions.filter(~known).join(ringed.truth, on="transaction_id", how="left")
+    shared = added.filter(pl.col("card").n_unique().over("device") > 1)
+    frauds = added.filter(kind="ring")
+    assert frauds["card"].n_unique() > 20
+    assert frauds["card"].is_in(shared["card"].implode()).mean() > 0.9
+    assert shared["kind"].count() == 0
