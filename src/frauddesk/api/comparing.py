@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from frauddesk.api import on_spark
 from frauddesk.api.history import HISTORY_NAME, Viewing, read_history
+from frauddesk.bundle.refit import windowed
 from frauddesk.api.loading import Sources, load, make_request
 from frauddesk.api.output import check_targets, staged
 from frauddesk.api.records import RECORD_NAME, RunRecord, record_run
@@ -91,6 +93,8 @@ def compare(
     classifiers by name, and `trials` tunes. Nothing is written unless `out` names a folder.
     """
     request = make_request(file, labels, config, settings)
+    if on_spark.is_wanted(request):
+        raise InputError("Spark can't run compare. Leave out --spark, and give part of the export.")
     arms = plan_arms(request.settings, {} if classifiers is None else classifiers)
     if len(arms) < 2:
         raise InputError("There is nothing to compare the default model with. Add an --arm.")
@@ -100,7 +104,7 @@ def compare(
         read_history(Path(out))
     dataset, read_with = load(request, hold_out=True)
     dataset, record = record_run("compare", request, dataset, read_with)
-    comparison = run_comparison(dataset, read_with, arms)
+    comparison = run_comparison(windowed(dataset, read_with.train_window), read_with, arms)
 
     summary = comparison.summary | {"run": record.figures(), "looks": None}
     fingerprint, chosen = record.recorded.fingerprint, summary["chosen"]

@@ -24,9 +24,9 @@ from frauddesk.features.catalogue import parse_feature
 
 log = logging.getLogger(__name__)
 
-# Each needs every row on one machine. The first few matter to a backtest alone.
+# Settings that need every row on one machine. A backtest alone reads the first two.
 _ONLY_TESTED = ("look_ahead", "refit_every")
-_ONE_MACHINE = ("graph", "edges", "today_score", "today_decision")
+_ONE_MACHINE = ("graph", "edges", "today_score", "today_decision", "train_window")
 
 
 def is_wanted(request: Request) -> bool:

@@ -12,7 +12,6 @@ from frauddesk.bundle import explain
 from frauddesk.bundle.bundle import Assessment, Bundle
 from frauddesk.data.outcomes import LEGITIMATE, UNKNOWN
 from frauddesk.data.transactions import Transactions
-from frauddesk.features.declaration import HistoryFeature
 from frauddesk.features.words import counted
 from frauddesk.models.inputs import Inputs
 from frauddesk.policy.prices import APPROVE, DECISIONS, DECLINE
@@ -75,7 +74,7 @@ def notes_on(
     bundle: Bundle, counts: dict[str, int], *, history: bool, labels: bool
 ) -> tuple[str, ...]:
     notes = [f"{case}: {count:,}" for case, count in counts.items()]
-    if not history and any(isinstance(f, HistoryFeature) for f in bundle.features.values()):
+    if not history and any(f.length and f.group != "edges" for f in bundle.features.values()):
         notes.append(
             "The model looks at earlier transactions, and there were none before this file. "
             "Give them with --history, or regular customers will look new."

@@ -185,7 +185,8 @@ def _of_frame(name: str, frame: Any, size: int, until: ExitStack) -> LargeTable:
     """The frame is evaluated once. Its rows are numbered in the order of its partitions."""
     from pyspark.sql.pandas.types import to_arrow_schema
 
-    head = from_polars(name, pl.DataFrame(to_arrow_schema(frame.schema).empty_table()))
+    columns = to_arrow_schema(frame.schema, timezone="UTC")
+    head = from_polars(name, pl.DataFrame(columns.empty_table()))
     empty = _piece(head)
     packed = frame.mapInArrow(partial(_packed, size), "task int, part int, rows int, ipc binary")
     parts = Spread[Any](packed.rdd.map(tuple)).kept(until)

@@ -3,6 +3,8 @@
 import os
 import shutil
 import sys
+import tempfile
+import warnings
 from collections.abc import Iterator, MutableMapping
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
@@ -34,6 +36,8 @@ def spark_session(master: str | None, sources: list[Any]) -> Iterator["SparkSess
     if "connect" in type(session).__module__ or (master or "").startswith("sc://"):
         raise InputError("Spark Connect can't run frauddesk's tasks. Use a classic session.")
     with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # unused
         if session is None:
             session = _started(sql, master or "", stack)
         elif master and not frames and master != session.sparkContext.master:
@@ -53,8 +57,12 @@ def _started(sql: Any, master: str, stack: ExitStack) -> Any:
     builder = sql.SparkSession.builder.master(master).appName("frauddesk")
     # A failed task is reported once, as an error of ours, and not also in Spark's log.
     builder.config("spark.log.level", "OFF").config("spark.ui.showConsoleProgress", "false")
+    if master.startswith("local-cluster"):
+        _set_defaults(os.environ, _own_home(stack), stack)
     if master.startswith("local"):
-        _set_defaults(os.environ, _local_environment(), stack)
+        _set_defaults(
+            os.environ, {"SPARK_LOCAL_IP": _LOOPBACK, "PYSPARK_PYTHON": sys.executable}, stack
+        )
         builder.config("spark.ui.enabled", "false")
     try:
         session = builder.getOrCreate()
@@ -76,15 +84,14 @@ def _set_defaults(
         until.callback(environment.pop, name, "")
 
 
-def _local_environment() -> dict[str, str]:
-    """What a Spark that came with pip needs to start executors, and to stay off the network."""
-    home = os.environ.get("SPARK_HOME") or Path(require("pyspark", "spark").__path__[0])
-    return {
-        "SPARK_HOME": str(home),
-        "SPARK_SCALA_VERSION": "2.13",
-        "SPARK_LOCAL_IP": _LOOPBACK,
-        "PYSPARK_PYTHON": sys.executable,
-    }
+def _own_home(until: ExitStack) -> dict[str, str]:
+    """What a Spark that came with pip needs to start executors of its own."""
+    # Local executors write under Spark's home, which must not be the installed package.
+    home = Path(until.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+    for part in ("bin", "jars", "python"):
+        (home / part).symlink_to(Path(require("pyspark", "spark").__path__[0]) / part)
+    (home / "RELEASE").touch()
+    return {"SPARK_HOME": str(home), "SPARK_SCALA_VERSION": "2.13"}
 
 
 def _check_executors(session: "SparkSession") -> None:

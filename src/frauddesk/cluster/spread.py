@@ -1,10 +1,12 @@
 """The few things that are asked of Spark."""
 
+import gc
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from frauddesk.errors import InputError
@@ -87,12 +89,19 @@ def _opened(parcels: Iterable[tuple[int, Result]]) -> list[list[Result]]:
 
 
 def _run(work: Callable[[int, Any], Iterable[Any]], task: int, items: Iterable[Any]) -> Any:
+    _spare_modules(len(sys.modules))
     try:
         for item in items:
             yield from work(task, item)
     except InputError as error:
         # Only text comes back from a failed task, in the middle of a stack trace.
         raise RuntimeError(_REFUSAL + str(error).encode().hex()) from None
+
+
+@cache
+def _spare_modules(_imported: int) -> None:
+    """Spark collects garbage after each task, and would go through every library each time."""
+    gc.freeze()
 
 
 @contextmanager

@@ -14,9 +14,8 @@ from frauddesk.cluster.slabs import Slab, Slabs, by_task, drawn, merged
 from frauddesk.cluster.spread import Spread
 from frauddesk.cluster.tallies import EVERYONE, Question, Steps, Stream, Tallies, Totals
 from frauddesk.features import Count, Feature, Frequency, compute, loops
-from frauddesk.features.declaration import HistoryFeature, RowFeature, key_columns
+from frauddesk.features.declaration import LARGEST, HistoryFeature, RowFeature, key_columns
 from frauddesk.features.source import Source
-from frauddesk.features.sweep import LARGEST
 
 
 @dataclass(frozen=True)

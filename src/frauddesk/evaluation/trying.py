@@ -57,8 +57,9 @@ def trial_of(fitted: Fitted, scored: Scored, settings: Settings) -> Trial:
     def replay(rules: list[AppliedRule], policy: Policy | None = None) -> Labels:
         """The same scores under other rules, by default with the policy learnt again."""
         policy = policy or fitted.tune(fitted.past.under(ruled.ruling(rules)))
-        wishes = policy.wishes(assessed.probability, amount, assessed.unusualness, ruling(rules))
-        return policy.grant(wishes, day)[0]
+        own, other = ruling(rules), bundle.model_copy(update={"policy": policy})
+        wishes = policy.wishes(assessed.probability, amount, assessed.unusualness, own)
+        return other.grant(wishes, own, transactions, test).decision
 
     without_exploring = replay(in_force, fitted.plain_policy) if bundle.policy.reserved else None
     labels = {name: feature.label for name, feature in ruled.features.items()}
@@ -103,6 +104,8 @@ def trial_of(fitted: Fitted, scored: Scored, settings: Settings) -> Trial:
         crowded_out=wishes.review & (assessed.decision != REVIEW),
         staffing=replay_staffing(fitted, lambda policy: replay(in_force, policy)),
         coefficients=baseline_coefficients(fitted),
+        let_through_chance=assessed.let_through_chance,
+        decision_without_draw=bundle.policy.grant(wishes, day)[0] if bundle.let_through else None,
     )
 
 
