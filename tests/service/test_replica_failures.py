@@ -130,7 +130,8 @@ def test_a_frozen_replica_loses_its_turn_its_chores_and_its_say(world, postgres,
     with serving(world.bundle(), db) as other, traffic([frozen], payments) as answers:
         more(answers, 10)
         eventually(frozen_while_writing)
-        eventually(lambda: other.post("/v1/decisions", json=world.payment("a")).status_code == 200)
+        payment = world.payment("a")
+        eventually(lambda: other.post("/v1/decisions", json=payment).status_code == 200, 30)
         managing.revoke_key("shop", db=db)
         new = managing.promote(world.bundle("unlabelled"), db=db)
         eventually(lambda: other.get("/health").json()["model"] == new, 40)
@@ -144,6 +145,14 @@ def test_a_frozen_replica_loses_its_turn_its_chores_and_its_say(world, postgres,
     assert [model for (model,), _ in itertools.groupby(used)][1:] == [new]
     stored = sql(db, "SELECT id FROM log JOIN decisions USING (seq)")
     assert answers.keys() <= {id_ for (id_,) in stored}
+
+
+def test_a_slow_replica_keeps_its_turn(world, postgres, monkeypatch):
+    monkeypatch.setattr(replicas, "_FROZEN", timedelta(seconds=2))
+    db = postgres.new_database()
+    with serving(world.bundle(), db) as slow, serving(world.bundle(), db):
+        slow.runtime.listeners.append(lambda *_: time.sleep(3))
+        decide(slow, world.new[0])
 
 
 def test_a_writer_that_stalls_within_a_statement_is_ended(postgres, monkeypatch):

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from frauddesk.store import replicas
 from frauddesk.store.database import Database
+from frauddesk.store.lock import ServeLock
 
 log = logging.getLogger(__name__)
 
@@ -21,9 +22,9 @@ class Pulse:
     """It has its own thread and connection, so a replica that is merely busy stays alive.
     With SQLite there are no others, and it does nothing."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, lock: ServeLock) -> None:
         self.id = secrets.token_hex(4)
-        self._database, self._alone = database, database.path is not None
+        self._database, self._lock, self._alone = database, lock, database.path is not None
         self._ready_for: str | None = None
         self._fit_until = self._leads_until = 0.0
         self._connection: sa.Connection | None = None
@@ -69,7 +70,7 @@ class Pulse:
 
     def _beat(self) -> None:
         connection, began = self._connected(), time.monotonic()
-        replicas.beat(connection, self.id, self._ready_for)
+        replicas.beat(connection, self.id, self._lock.backend, self._ready_for)
         if began < self._fit_until and replicas.lead(connection, self.id):
             if not self.leading:
                 log.info("This replica does the chores")

@@ -28,7 +28,6 @@ from frauddesk.store.sql import set_fact
 
 log = logging.getLogger(__name__)
 
-_LONGEST_STALL = 5  # seconds, which is half of what a request waits at another replica
 _WAIT_FOR_OTHERS = 60.0  # seconds, after which a switch goes ahead without them
 
 
@@ -89,7 +88,7 @@ class Runtime:
         also tries whether a write succeeds and whether the database has gone back in time."""
         connection = self.lock.connection()
         if probe:
-            with self.database.writing(connection, stall=_LONGEST_STALL):
+            with self.database.writing(connection):
                 set_fact(connection, "last probe", str(wall_clock()))
                 if self._last_seen and not Log(connection).has(*self._last_seen):
                     self._mirrors.drop_all()
@@ -102,7 +101,7 @@ class Runtime:
             self.pulse.report(self._mirrors.ready_for)
             due = self._switch_is_due(connection)
         if due:
-            with self.database.writing(connection, stall=_LONGEST_STALL):
+            with self.database.writing(connection):
                 if models.succession(Log(connection))[-1] == self._mirrors.ready_for:
                     accord.set_model(connection, self._mirrors.ready_for)
 
@@ -118,7 +117,7 @@ class Runtime:
         use. Long catching up is done without the lock, so that the others go on answering."""
         connection = self.lock.connection()
         while True:
-            with self.database.writing(connection, stall=_LONGEST_STALL):
+            with self.database.writing(connection):
                 agreed, book = self._accord(connection), Log(connection)
                 if (mirror := self._mirrors.at_hand(book, agreed.model)) is not None:
                     yield book, mirror, agreed

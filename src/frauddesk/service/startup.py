@@ -1,10 +1,11 @@
 """From a bundle and a database to a runtime that is ready for its first request."""
 
+import gc
 import hashlib
 import logging
 import os
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from frauddesk.bundle.bundle import Bundle
@@ -29,6 +30,19 @@ log = logging.getLogger(__name__)
 _LOADING_STALL = 600  # seconds for one step of reading a large history
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Reading the log makes millions of tuples, and searching them for cycles would take a third
+    of a restart."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_collecting_seldom()
 def start(
     bundle: Bundle, history: Source | None, labels: Sequence[Source], settings: Serving
 ) -> Runtime:
@@ -39,7 +53,7 @@ def start(
     with ExitStack() as on_failure, database.blamed():
         on_failure.callback(database.close)
         on_failure.callback((lock := ServeLock(database)).release)
-        on_failure.callback((pulse := Pulse(database)).stop)
+        on_failure.callback((pulse := Pulse(database, lock)).stop)
         connection = lock.connection()
         database.migrate()
         with database.writing(connection):

@@ -42,23 +42,21 @@ class Database:
             raise InputError(f"There is no database {self.name}. Name the service's with --db.")
 
     @contextmanager
-    def writing(
-        self, connection: sa.Connection | None = None, *, stall: int = 60
-    ) -> Iterator[sa.Connection]:
+    def writing(self, connection: sa.Connection | None = None) -> Iterator[sa.Connection]:
         """A transaction, which is durable on leaving. Writers take turns, so each sees all that
         the others wrote and the log has no gaps. PostgreSQL ends the turn of one that sends
-        nothing for `stall` seconds."""
+        nothing for a minute."""
         if connection is None:
-            with self.engine.connect() as own, self.writing(own, stall=stall):
+            with self.engine.connect() as own, self.writing(own):
                 yield own
             return
         with connection.begin():
-            turn = f"SELECT {_STALL.format(stall)}, pg_advisory_xact_lock({WRITE_LOCK})"
+            turn = f"SELECT {_STALL.format(60)}, pg_advisory_xact_lock({WRITE_LOCK})"
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.path else turn)
             yield connection
 
     def allow_stall(self, connection: sa.Connection, seconds: int) -> None:
-        """Change `stall` for the rest of a write."""
+        """Let the rest of a write send nothing for longer than a minute."""
         if self.path is None:
             connection.exec_driver_sql(f"SELECT {_STALL.format(seconds)}")
 

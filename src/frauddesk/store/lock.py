@@ -21,6 +21,7 @@ class ServeLock:
             FileLock(f"{database.path}.lock", thread_local=False) if database.path else None
         )
         self._connection: sa.Connection | None = None
+        self.backend: int | None = None  # PostgreSQL's process for that connection
 
     def connection(self) -> sa.Connection:
         """Take the lock if it is not held, as after a restart of the database."""
@@ -63,6 +64,7 @@ class ServeLock:
             # Version 0.1 takes this lock for itself, and would switch models on its own.
             shared = sa.select(sa.func.pg_try_advisory_lock_shared(_SERVE_LOCK))
             with connection.begin():
+                self.backend = connection.scalar(sa.select(sa.func.pg_backend_pid()))
                 return bool(connection.scalar(shared))
         try:
             self._file.acquire(timeout=0)

@@ -9,6 +9,7 @@ from frauddesk.store.database import WRITE_LOCK
 from frauddesk.store.tables import metadata
 
 SILENCE = timedelta(seconds=10)  # after which a replica counts as dead, and its lease ends
+_FROZEN = SILENCE / 2  # so that the requests which wait at other replicas are still answered
 _FORGOTTEN = timedelta(hours=1)
 _CHORES = "chores"
 
@@ -17,6 +18,7 @@ replicas = sa.Table(
     metadata,
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("backend", sa.Integer, nullable=False),  # the server process that it beats through
+    sa.Column("writer", sa.Integer),  # and the one that it writes through
     sa.Column("seen_at", sa.DateTime(timezone=True), nullable=False),
     sa.Column("ready_for", sa.Text),  # the newest model whose state it has built
 )
@@ -31,17 +33,23 @@ leases = sa.Table(
 
 _NOW = sa.func.clock_timestamp()
 _BACKENDS = sa.select(sa.column("pid", sa.Integer)).select_from(sa.table("pg_stat_activity"))
-_END_STUCK_WRITER = sa.text(
-    "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid) "
-    "WHERE locktype = 'advisory' AND granted AND datname = current_database() "
-    "AND (classid::bigint << 32 | objid::bigint) = :lock AND usename = current_user "
-    "AND state = 'active' AND wait_event_type = 'Client' "
-    "AND query_start < clock_timestamp() - :silence"
-)
+_END_STUCK_WRITER = sa.text("""
+    SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND granted AND (classid::bigint << 32 | objid::bigint) = :lock
+    AND datname = current_database() AND usename = current_user AND wait_event_type = 'Client'
+    AND (
+        state = 'active' AND query_start < now() - :silence
+        OR state_change < now() - :frozen AND EXISTS (
+            SELECT FROM replicas
+            WHERE writer = pid AND seen_at BETWEEN backend_start AND now() - :frozen
+        )
+    )
+""")
 
 
-def beat(connection: sa.Connection, id_: str, ready_for: str | None) -> None:
-    signs = {"backend": sa.func.pg_backend_pid(), "seen_at": _NOW, "ready_for": ready_for}
+def beat(connection: sa.Connection, id_: str, writer: int | None, ready_for: str | None) -> None:
+    own = {"backend": sa.func.pg_backend_pid(), "writer": writer}
+    signs = own | {"seen_at": _NOW, "ready_for": ready_for}
     new = insert(replicas).values(id=id_, **signs)
     connection.execute(new.on_conflict_do_update(index_elements=["id"], set_=signs))
 
@@ -74,6 +82,9 @@ def forget_the_dead(connection: sa.Connection) -> None:
 
 
 def end_stuck_writer(connection: sa.Connection) -> bool:
-    """PostgreSQL ends a writer that stalls between statements, but not one that stalls in the
-    middle of sending a statement or of taking its rows."""
-    return bool(connection.scalar(_END_STUCK_WRITER, {"lock": WRITE_LOCK, "silence": SILENCE}))
+    """End the turn of a replica that has fallen silent; one that is only slow still beats.
+
+    Also of any process that stalls within a statement, where PostgreSQL's time limit is off.
+    """
+    limits = {"lock": WRITE_LOCK, "silence": SILENCE, "frozen": _FROZEN}
+    return bool(connection.scalar(_END_STUCK_WRITER, limits))

@@ -12,6 +12,7 @@ def upgrade() -> None:
         "replicas",
         sa.Column("id", sa.Text, primary_key=True),
         sa.Column("backend", sa.Integer, nullable=False),
+        sa.Column("writer", sa.Integer),
         sa.Column("seen_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("ready_for", sa.Text),
     )
