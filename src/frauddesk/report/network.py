@@ -10,7 +10,7 @@ from frauddesk.evaluation.wording import counted, percent
 from frauddesk.graph.rings import Rings
 from frauddesk.graph.rings.ring import CLUSTER, CYCLE, GATHER
 from frauddesk.graph.tracer import Trace
-from frauddesk.report.scenes import MOST_ARROWS, amount_text, ring_scene, trail_scene
+from frauddesk.report.scenes import amount_text, ring_scene, trail_scene
 
 STRONG = 2  # a score: odds of 100 to 1
 _MOST_RINGS, _MOST_ROWS, _MOST_ASSETS = 200, 300, 3
@@ -100,10 +100,10 @@ def trace_page(trace: Trace, named: pl.DataFrame, file: str, notes: tuple[str, .
     part = pl.col("traced") / pl.col("traced").max().over("asset")
     largest = trace.transfers.filter(part.rank("ordinal", descending=True) <= _MOST_ROWS)
     view = trail_scene(trace, named) | _listing(largest) | {"title": "The trail"}
-    if len(trace.transfers) > MOST_ARROWS:
+    if len(trace.transfers) > len(view["arrows"]):
         notes += (
-            f"The picture has the {MOST_ARROWS} largest flows, and each table here the "
-            f"{_MOST_ROWS} largest rows. The tables beside this page have all.",
+            f"The picture adds up the largest flows, and each table here has up to {_MOST_ROWS} "
+            "of the largest rows. The tables beside this page have all.",
         )
     title = "Where it came from" if trace.back else "Where it went"
     return _page(title, trace_headline(trace), file, notes, ends_table(trace, _MOST_ROWS), [view])

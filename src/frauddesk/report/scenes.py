@@ -15,8 +15,9 @@ from frauddesk.graph.tracer import Trace
 Scene = dict[str, Any]
 Places = dict[str, tuple[float, float]]
 
-MOST_ARROWS = 60
+_MOST_ARROWS = 60
 _COLUMN, _ROW = 230, 58
+_TALLEST = 9  # accounts in a column of a trail
 _TOKEN = 14  # characters: a longer asset is an address, and too long to go on an arrow
 
 
@@ -29,7 +30,7 @@ def amount_text(amount: float | None, asset: str | None = None) -> str:
 
 def ring_scene(pattern: str, links: pl.DataFrame) -> Scene:
     if pattern == CLUSTER:
-        pairs = links.select("sender", "shared").head(4 * MOST_ARROWS).rows()
+        pairs = links.select("sender", "shared").head(4 * _MOST_ARROWS).rows()
         arrows = [{"from": one, "to": other, "plain": True} for one, other in pairs]
         return _scene(_spread(pairs), arrows, {shared: "shared" for _, shared in pairs}, {})
     arrows = _arrows(links, "amount")
@@ -56,21 +57,28 @@ def trail_scene(trace: Trace, named: pl.DataFrame) -> Scene:
     arrows = _arrows(pl.concat([moves, crossings]).sort("step"), "traced")
     near, far = ("to", "from") if trace.back else ("from", "to")
     depth: dict[str, int] = {}
-    parent: dict[str, str] = {}
+    children: dict[str, list[str]] = defaultdict(list)
     for arrow in arrows:
-        depth.setdefault(arrow[far], depth.setdefault(arrow[near], 0) + 1)
-        parent.setdefault(arrow[far], arrow[near])
-    columns: dict[int, list[str]] = defaultdict(list)
-    for name in sorted(depth, key=depth.__getitem__):
-        columns[depth[name]].append(name)
-    for number in range(1, len(columns)):  # beside their parents, so that few arrows cross
-        rank = {name: row for row, name in enumerate(columns[number - 1])}
-        columns[number].sort(key=lambda name: rank[parent[name]])
+        level = depth.setdefault(arrow[near], 0)
+        if arrow[far] not in depth:
+            depth[arrow[far]] = level + 1
+            children[arrow[near]].append(arrow[far])
     listed = named.filter(pl.col("account").is_in(list(depth))).rows(named=True)
-    kinds = dict.fromkeys(columns[0], "start")
-    kinds |= {one["account"]: "named" for one in listed}
+    # Named accounts are never crowded out of their column.
+    weight = Counter({one["account"]: len(arrows) for one in listed})
+    for arrow in arrows:
+        weight.update({arrow[far]: arrow["weight"]})
+    layers = [[name for name in depth if not depth[name]]]
+    while reached := [name for one in layers[-1] for name in children[one]]:
+        largest = sorted(reached, key=lambda name: -weight[name])[:_TALLEST]
+        layers.append([name for name in reached if name in largest])
+    drawn = {name for layer in layers for name in layer}
+    arrows = [arrow for arrow in arrows if {arrow["from"], arrow["to"]} <= drawn]
+    starts = trace.transfers.filter(hop=1)["receiver" if trace.back else "sender"]
+    kinds = {name: "start" for name in layers[0] if name in starts} | {
+        one["account"]: "named" for one in listed
+    }
     titles = {one["account"]: f"{one['name'] or ''} ({one['kind']})".strip() for one in listed}
-    layers = list(columns.values())
     return _scene(_columns(layers[::-1] if trace.back else layers), arrows, kinds, titles)
 
 
@@ -81,7 +89,7 @@ def _arrows(links: pl.DataFrame, amount: str) -> list[dict[str, Any]]:
     )
     weight = (pl.col("total") / pl.col("total").max().over("asset")).fill_null(0.3)
     pairs = pairs.with_columns(weight=weight)
-    pairs = pairs.filter(pl.col("weight").rank("ordinal", descending=True) <= MOST_ARROWS)
+    pairs = pairs.filter(pl.col("weight").rank("ordinal", descending=True) <= _MOST_ARROWS)
     return [
         {
             "from": sender,

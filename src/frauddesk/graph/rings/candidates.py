@@ -9,7 +9,7 @@ import numpy as np
 from frauddesk.arrays import Bools, Floats, Ints
 from frauddesk.parallel import in_parallel
 
-FLOOR = float(np.log(1e-3))  # weaker patterns are not listed
+FLOOR = float(np.log(1e-4))  # weaker patterns are not listed
 _WEAK = float(np.log(1e-2))
 _STRETCH = 100_000
 _ROUNDS = 3

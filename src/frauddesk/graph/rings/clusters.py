@@ -77,7 +77,7 @@ def _links(
     frame = frame.with_columns(position=pl.int_range(pl.len()))
     frame = frame.filter(pl.col("sender") != NOBODY, pl.col("value") != NOBODY)
     first = pl.col("position").min_by("time")
-    links = frame.group_by("sender", "value").agg(first, uses=pl.len())
+    links = frame.group_by("sender", "value").agg(first)
     users = np.bincount(links["value"].to_numpy())
     users, sharing = users[users > 0], users[links["value"].to_numpy()]
     as_shared = np.bincount(users, minlength=3)[::-1].cumsum()[::-1] / max(len(users), 1)
@@ -90,7 +90,7 @@ def _links(
     links = links.with_columns(rarity=np.maximum(np.log(_RARE / as_shared[sharing]), 0))
     links = links.filter(pl.Series((sharing > 1) & (sharing <= hub)))
     shared = name + ": " + labels.gather(links["value"])
-    return links.select("sender", "position", "uses", "rarity", shared=shared)
+    return links.select("sender", "position", "rarity", shared=shared)
 
 
 def _grouped(links: pl.DataFrame, hub: int) -> pl.DataFrame:

@@ -27,6 +27,7 @@ _MOST_PASSED_OVER = 24
 # Up to this many spokes, one or two may be the hub's own business and no part of the fan.
 _ONE_STRAY_AMONG, _TWO_STRAYS_AMONG = 100, 20
 _FLANK = 8  # the hub's usual pace is read from this many of the fan's durations on each side
+_BY_CHANCE = 2  # transfers there that say nothing of its pace
 
 
 class _Search(NamedTuple):
@@ -84,7 +85,7 @@ def _search(
                 if stem and search.novel_only and traffic.is_habit[transfer]:
                     continue
                 wait = (traffic.closes[transfer] - traffic.opens[start]) / traffic.life[hub]
-                if stem and wait * (traffic.payees[hub] - stem - 1) > stem + 1:
+                if stem and wait * (sent.start[hub + 1] - sent.start[hub] - stem - 1) > stem + 1:
                     break  # no quicker than the hub's usual pace
                 fan[stem], stem = transfer, stem + 1
                 score, size = _spokes(traffic, search, fan, stem, latest)
@@ -127,7 +128,9 @@ def _spokes(
         if gathered < least or spokes < max(FEWEST_SPOKES, stem):
             continue
         share, in_stem = _share_of_life(traffic, search, spoke, last), np.nan
-        # The oldest spoke sets the duration, so it is never a stray. Position 0 stands for none.
+        if np.isnan(share):
+            continue
+        # The oldest spoke sets the duration, so it is never a stray. The stem stands for none.
         for one in range(stem - 1, size - 1 if spokes <= _ONE_STRAY_AMONG else stem):
             for two in range(stem - 1, max(one if spokes <= _TWO_STRAYS_AMONG else 0, stem)):
                 total, count, fresh, score = gathered, spokes, new, evidence
@@ -172,13 +175,19 @@ def _stem_evidence(traffic: Traffic, search: _Search, stem: Ints, new: int) -> f
 
 @compiled
 def _share_of_life(traffic: Traffic, search: _Search, first: int, last: int) -> float:
-    """How much of the hub's life a fan lasts, counting a busy spell as longer than it is."""
+    """How much of the hub's life a fan lasts, counting a busy spell as longer than it is.
+    NaN if the hub is about as busy just before or after, as an exchange always is."""
     hub, opens, closes = traffic.source[last], traffic.opens[first], traffic.closes[last]
-    share, flank = (closes - opens) / traffic.life[hub], _FLANK * (closes - opens)
     times = search.received_at[search.received.start[hub] : search.received.start[hub + 1]]
-    around = np.searchsorted(times, closes + flank) - np.searchsorted(times, opens - flank)
-    around -= np.searchsorted(times, closes) - np.searchsorted(times, opens)
-    return float(max(share, (around - 2) / (2 * _FLANK * len(times))))
+    lasts = closes - opens
+    start, end = np.searchsorted(times, opens), np.searchsorted(times, closes)
+    before = start - np.searchsorted(times, opens - lasts)
+    after = np.searchsorted(times, closes + lasts) - end
+    if max(before, after) > _BY_CHANCE + (end - start) / 2:
+        return np.nan
+    around = np.searchsorted(times, closes + _FLANK * lasts) - end
+    around += start - np.searchsorted(times, opens - _FLANK * lasts)
+    return float(max(lasts / traffic.life[hub], (around - _BY_CHANCE) / (2 * _FLANK * len(times))))
 
 
 @compiled

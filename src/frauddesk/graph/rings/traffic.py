@@ -2,7 +2,7 @@
 
 A pattern's score is the log of a ratio: how likely its transfers are if they are one ring, to how
 likely they are as unrelated transfers of these accounts. An account has a separate node for each
-asset. Time is the share of the file's transfers that have passed, so no unit or quiet night matters.
+asset. Time is the share of the file's transfers that have passed, so its unit does not matter.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,8 @@ from frauddesk.arrays import Bools, Floats, Ints, compiled
 
 # A ring keeps its amount to within one of these ranges of loss, each as likely as the others.
 LOSSES = np.array(
-    [(-1e-4, most) for most in (1e-4, 0.01, 0.03, 0.06, 0.12, 0.25)] + [(-0.03, 0.03), (-0.1, 0.1)]
+    [(-1e-4, most) for most in (1e-4, 0.01, 0.03, 0.06, 0.12, 0.2, 0.35)]
+    + [(-0.03, 0.03), (-0.1, 0.1)]
 )
 LEAST_LOSS, MOST_LOSS = float(LOSSES.min()), float(LOSSES.max())
 _TIME_SCALES = 6.0  # the log of how much slower the slowest rings are than the quickest

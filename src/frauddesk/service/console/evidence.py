@@ -11,6 +11,7 @@ from frauddesk.bundle.live_answer import Answer, explained
 from frauddesk.data.events import Event
 from frauddesk.models.reasons import Reason
 from frauddesk.policy.rules import is_rule
+from frauddesk.service.console.neighbourhood import Neighbourhood, around
 from frauddesk.service.console.norm import Comparison, compare
 from frauddesk.service.runtime import Runtime
 from frauddesk.store import lists, sightings, standing
@@ -55,6 +56,7 @@ class Evidence:
     timeline: list[Step]
     links: list[Link]
     listed: Sequence[Any]
+    neighbourhood: Neighbourhood
 
 
 def gather(runtime: Runtime, connection: sa.Connection, case: Any, alert: Any) -> Evidence:
@@ -95,6 +97,7 @@ def gather(runtime: Runtime, connection: sa.Connection, case: Any, alert: Any) -
         Link(*keys[row.key], row.key in own, row.frauds, row.customers)
         for row in standing.shared_with_fraud(connection, keys, case.customer, now)
     ]
+    seen = {entity: set(filter(None, values)) for entity, values in texts.items()}
     return Evidence(
         event=event,
         answer=answer,
@@ -108,6 +111,7 @@ def gather(runtime: Runtime, connection: sa.Connection, case: Any, alert: Any) -
         timeline=timeline,
         links=sorted(links, key=lambda link: (not link.is_own, -link.frauds, link.label)),
         listed=lists.among(connection, own),
+        neighbourhood=around(log, naming, case.customer, seen, now),
     )
 
 
