@@ -116,6 +116,8 @@ def last_covering(low: Ints, high: Ints, rows: int) -> Ints:
 @compiled
 def scatter(block: Matrix, rows: Ints, columns: Ints, matrix: Matrix) -> None:
     """Write a block, which has a line per feature, back to the rows that it came from."""
-    for row in range(len(rows)):
+    for first in range(0, len(rows), 256):  # tiles whose rows of the matrix stay in the cache
         for column in range(len(columns)):
-            matrix[rows[row], columns[column]] = block[column, row]
+            target = columns[column]
+            for row in range(first, min(first + 256, len(rows))):
+                matrix[rows[row], target] = block[column, row]
