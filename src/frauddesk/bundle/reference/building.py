@@ -10,8 +10,8 @@ from frauddesk.bundle import explain
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.past import Past
 from frauddesk.bundle.reference import signals
-from frauddesk.bundle.reference.model import Distribution, Performance, Reference, Symptom
-from frauddesk.bundle.reference.performance import Judged, performance
+from frauddesk.bundle.reference.model import Distribution, Figure, Performance, Reference, Symptom
+from frauddesk.bundle.reference.performance import Judged, measure, performance
 from frauddesk.bundle.reference.usual import Calendar, Daily, Usual, rounded
 from frauddesk.bundle.ruled import Ruled
 from frauddesk.bundle.supervised import Supervised
@@ -21,7 +21,7 @@ from frauddesk.data.outcomes import FRAUD, UNKNOWN
 from frauddesk.features import Age, Category, Feature, Number, Weekday
 from frauddesk.features.declaration import key_columns
 from frauddesk.policy.decide import Wishes
-from frauddesk.policy.prices import DECLINE, REVIEW
+from frauddesk.policy.prices import APPROVE, DECLINE, REVIEW
 
 _DAYS, _MOST_DAYS = 56, 182
 _LEAST_ROWS, _SAMPLE = 10_000, 20_000
@@ -30,6 +30,7 @@ _MOST_FEATURES, _MOST_PLACES = 30, 10
 _QUANTILES = (0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
 _FEWEST_DAYS = 7  # with a full look-back
 _FEWEST_REPORTS = 10
+_AMPLE_EVIDENCE = 100  # independent frauds
 _STEPS = 40  # of the label-delay curve
 
 
@@ -137,15 +138,15 @@ class _Survey:
         return bool(np.ptp(daily) and abs(np.corrcoef(daily, np.flatnonzero(rows))[0, 1]) > 0.7)
 
     def _distribution(self, values: Floats, warm: Bools, levels: int) -> Distribution:
-        known, median = values[warm & np.isfinite(values)], None
+        known = values[warm & np.isfinite(values)]
         cuts: list[float] = list(range(min(levels, _MOST_PLACES)))
         if len(known) and not levels:
             weight = self._past.stands_for[self._sample][warm & np.isfinite(values)]
             found = np.quantile(known, _QUANTILES, weights=weight, method="inverted_cdf")
-            cuts, median = sorted(set(map(rounded, found))), rounded(found[len(found) // 2])
+            cuts = sorted(set(map(rounded, found)))
         parts = signals.in_parts(values, cuts, bool(levels))
         shares = tuple(_usual(self._calendar.share(part, warm)) for part in parts)
-        return Distribution(cuts=tuple(cuts), shares=shares, median=median)
+        return Distribution(cuts=tuple(cuts), shares=shares)
 
     def _symptoms(self) -> Iterator[Symptom]:
         """For every column that the model was offered, since the next one may read it."""
@@ -224,9 +225,28 @@ class _Survey:
             self._granted(rows, self._wishes(rows, fit.scores)),
             bundle.calibrator.probability(fit.scores),
         )
-        return performance(
-            "calibration", judged.where(labels != UNKNOWN), bundle.policy.costs, large
+        found = performance("calibration", judged.where(labels != UNKNOWN), bundle, large)
+        if (rate := found.overall.get("fraud_rate")) and rate.evidence < _AMPLE_EVIDENCE:
+            return found.model_copy(
+                update={"overall": found.overall | {"fraud_rate": self._fraud_rate()}}
+            )
+        return found
+
+    def _fraud_rate(self) -> Figure:
+        """It needs no scores, so it can rest on a longer past."""
+        past = self._past
+        rows = np.flatnonzero(past.labels != UNKNOWN)
+        rows = rows[past.time[rows] > past.time[rows[-1]] - _MOST_DAYS * DAY]
+        judged = Judged(
+            self._transactions,
+            self._bundle.reading,
+            rows + past.rows.start,
+            past.labels[rows] == FRAUD,
+            past.weight[rows],
+            np.full(len(rows), APPROVE, np.int8),
+            None,
         )
+        return measure(judged, self._bundle, None)["fraud_rate"]
 
     def _granted(self, rows: Ints, wishes: Wishes) -> Labels:
         """The decisions, with each sampled row taking as many places as it stands for."""

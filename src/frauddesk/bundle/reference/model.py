@@ -24,7 +24,6 @@ class Distribution(BaseModel, frozen=True):
 
     cuts: tuple[float, ...]
     shares: tuple[Usual, ...]
-    median: float | None
 
 
 class Figure(BaseModel, frozen=True):

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import betaincinv, gammaincinv
 
 from frauddesk.arrays import Bools, Floats, Ints, Labels
+from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.reference.model import Figure, Performance
 from frauddesk.bundle.reference.usual import rounded
-from frauddesk.config import Costs
 from frauddesk.data.schema import Schema
 from frauddesk.data.transactions import Transactions
 from frauddesk.features.declaration import key_columns
@@ -43,22 +43,22 @@ class Judged:
 
 
 def performance(
-    source: Literal["backtest", "calibration"], rows: Judged, costs: Costs, large: float | None
+    source: Literal["backtest", "calibration"], rows: Judged, bundle: Bundle, large: float | None
 ) -> Performance:
     undeclined = rows.where(rows.decision != DECLINE)
     return Performance(
         source=source,
-        overall=measure(rows, costs, large),
-        undeclined=measure(undeclined, costs, large),
+        overall=measure(rows, bundle, large),
+        undeclined=measure(undeclined, bundle, large),
     )
 
 
-def measure(rows: Judged, costs: Costs, large: float | None) -> dict[str, Figure]:
+def measure(rows: Judged, bundle: Bundle, large: float | None) -> dict[str, Figure]:
     """The figures that are defined. Those of fraud's amounts count none as more than `large`."""
     if not len(rows.position):
         return {}
     telling = rows.where(rows.fraud | (rows.decision != APPROVE))
-    sums = _Sums(rows, telling)
+    sums, costs = _Sums(rows, telling), bundle.policy.costs
     fraud, decision = telling.fraud, telling.decision
     alert, review = decision != APPROVE, decision == REVIEW
     paid = None if rows.transactions.amount is None else rows.transactions.amount[telling.position]
@@ -74,7 +74,8 @@ def measure(rows: Judged, costs: Costs, large: float | None) -> dict[str, Figure
     if large:
         figures["fraud_amount"] = sums.rate(money.clip(max=large), large)
         figures["missed_amount"] = sums.rate(money.clip(max=large) * ~alert, large)
-    if rows.probability is not None:
+    if rows.probability is not None and telling.probability is not None:
+        figures["safe_rate"] = sums.rate(fraud * looks_safe(bundle, telling.probability, decision))
         cost = Prices.of(paid, len(fraud), costs).cost(decision, fraud.astype(float))
         figures["calibration"] = sums.rate(fraud, over=float(rows.probability @ rows.weight))
         figures["money_stopped"] = sums.share(money * stopped, money)
@@ -82,7 +83,15 @@ def measure(rows: Judged, costs: Costs, large: float | None) -> dict[str, Figure
     return {name: figure for name, figure in figures.items() if figure}
 
 
-def share_figure(share: float, evidence: float) -> Figure:
+def looks_safe(bundle: Bundle, probability: Floats, decision: Labels) -> Bools:
+    """Approved, with less than the average risk. A new kind of fraud stands out most there."""
+    safe: Bools = (decision == APPROVE) & (
+        probability < (bundle.record.calibration_fraud_rate or 0)
+    )
+    return safe
+
+
+def _share(share: float, evidence: float) -> Figure:
     low, high = betaincinv(share * evidence + 0.5, (1 - share) * evidence + 0.5, _TAILS)
     return _figure(share, low, high, evidence)
 
@@ -120,7 +129,7 @@ class _Sums:
         variance = max(_squares(unit, surplus) for unit in (*self._units, self._day)) / total**2
         # Where nearly all rows agree, the surplus is too small to show how they bunch.
         most = total**2 / _squares(self._units[0 if min(share, 1 - share) < 0.1 else -1], sizes)
-        return share_figure(share, min(share * (1 - share) / variance, most) if variance else most)
+        return _share(share, min(share * (1 - share) / variance, most) if variance else most)
 
     def rate(
         self, values: Floats | Bools, size: float = 1, over: float | None = None

@@ -45,7 +45,7 @@ class Rows:
         if symptom.fault == "empty":
             return ~filled, np.ones(len(filled), bool)
         if symptom.fault == "stuck":
-            return (values == values.forward_fill().shift()).fill_null(False).to_numpy(), filled
+            return self._repeats(values, filled), filled
         if symptom.median is not None:
             size = values.to_numpy() / symptom.median
             return (size > FAR if symptom.fault == "large" else size < 1 / FAR), filled
@@ -57,6 +57,18 @@ class Rows:
     @property
     def time(self) -> Ints:
         return self.transactions.time[self.position]
+
+    def _repeats(self, values: pl.Series, filled: Bools) -> Bools:
+        """Whether a row has the value of another, some way on in its day. Neighbours would not
+        do, because they are often one customer's."""
+        rows = np.flatnonzero(filled)
+        day = np.maximum.accumulate(self.transactions.clock.day(self.time[rows]))
+        first = day.searchsorted(day)
+        count = day.searchsorted(day, side="right") - first
+        other = first + (np.arange(len(rows)) - first + count // 16 + 1) % count
+        repeats = np.zeros(len(filled), bool)
+        repeats[rows] = (values.gather(rows) == values.gather(rows[other])).to_numpy() & (count > 1)
+        return repeats
 
     def _is_unseen(self, name: str) -> Bools:
         first = self.transactions.count_before(int(self.time[0]) - MEMORY)

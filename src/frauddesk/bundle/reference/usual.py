@@ -15,6 +15,7 @@ _PRIOR_DAYS = 6  # the weight of the assumed variation, which matters in a short
 _ASSUMED_VARIATION = 0.1  # of the level, from day to day
 _WILD = 5  # standard deviations, beyond which a day was an incident and is not the norm
 _LEAST_PERSISTENCE = 0.1
+_LAST_DAYS, _CLEARLY = (3, 7, 14), 3.5  # standard errors
 
 
 def rounded(value: float, figures: int = 3) -> float:
@@ -70,6 +71,7 @@ class Usual(BaseModel, frozen=True):
     persistence: float  # the part of a day's variance that lasts for days on end
     whole: float  # of a typical day
     days: int
+    latest: float | None = None  # the level of the last days, if they had clearly moved
 
     @classmethod
     def assumed(cls, level: float, whole: float, bunch: float) -> Self:
@@ -84,7 +86,7 @@ class Usual(BaseModel, frozen=True):
             return None
         weekday, whole = weekday_of(daily.day[seen]), daily.whole[seen]
         chance = float(np.mean(1 / whole))
-        share = _tamed(daily.part[seen] / whole, chance * daily.thinning)
+        share = _tamed(daily.part[seen] / whole, weekday, chance * daily.thinning)
         mean = float(np.average(share, weights=whole))
         levels, freedom = _weekly(share, weekday, mean)
         level = np.broadcast_to(levels, 7)[weekday]
@@ -95,13 +97,26 @@ class Usual(BaseModel, frozen=True):
         variance = (freedom * measured + _PRIOR_DAYS * assumed) / (freedom + _PRIOR_DAYS)
         lasting = sum(surprise[lag:] @ surprise[:-lag] for lag in (1, 2, 3)) / 3
         persistence = lasting / max(freedom * measured, 1e-30)
-        return cls(
+        usual = cls(
             levels=tuple(rounded(one, 4) for one in levels),
             spread=rounded(np.sqrt(variance)),
             persistence=rounded(min(max(persistence, _LEAST_PERSISTENCE), 1), 2),
             whole=rounded(1 / chance),
             days=len(share),
         )
+        latest = usual._latest(daily.day[seen], daily.part[seen], whole, chance * daily.thinning)
+        return usual.model_copy(update={"latest": latest})
+
+    def _latest(self, day: Ints, part: Floats, whole: Floats, noise: float) -> float | None:
+        """After a refit, the change that led to it must not be found all over again."""
+        found, strongest = None, _CLEARLY
+        for days in (length for length in _LAST_DAYS if 2 * length <= len(day)):
+            shares = np.array([part[-days:].sum(), whole[-days:] @ self.on(day[-days:])])
+            shares /= whole[-days:].sum()
+            z = np.ptp(angle(shares)) / np.sqrt(max(self.spread**2, noise) / days)
+            if z > strongest:
+                found, strongest = rounded(shares[0], 4), z
+        return found
 
     @property
     def level(self) -> float:
@@ -111,8 +126,12 @@ class Usual(BaseModel, frozen=True):
     def freedom(self) -> int:
         return self.days - len(self.levels) + _PRIOR_DAYS
 
-    def on(self, day: Ints) -> Floats:
-        return np.broadcast_to(np.array(self.levels), 7)[weekday_of(day)]
+    def on(self, day: Ints, way: int = 0) -> Floats:
+        """Each day's level. For a move up (1) or down (-1), the latest one if that is further."""
+        levels = np.broadcast_to(np.array(self.levels), 7)[weekday_of(day)]
+        if self.latest is not None and way * (self.latest - self.level) > 0:
+            return (levels + self.latest - self.level).clip(0, 1)
+        return levels
 
     def variance(self, days: Floats, whole: Floats) -> Floats:
         """Of the angle over a run of days. More rows than usual do not make it any smaller."""
@@ -124,10 +143,12 @@ class Usual(BaseModel, frozen=True):
         return variance
 
 
-def _tamed(share: Floats, chance: float) -> Floats:
+def _tamed(share: Floats, weekday: Ints, chance: float) -> Floats:
     """An outage in the reference must not make the next one look ordinary."""
     angles = angle(share)
-    middle = np.median(angles)
+    middle = np.full(len(share), np.median(angles))
+    for same in (weekday == day for day in np.flatnonzero(np.bincount(weekday) > 1)):
+        middle[same] = np.median(angles[same])
     scale = max(1.5 * float(np.median(np.abs(angles - middle))), 1.5 * np.sqrt(chance))
     tamed: Floats = np.sin(angles.clip(middle - _WILD * scale, middle + _WILD * scale) / 2) ** 2
     return tamed

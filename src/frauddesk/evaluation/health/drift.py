@@ -17,12 +17,11 @@ from frauddesk.evaluation.health.findings import (
 from frauddesk.evaluation.health.shifts import DOWN, UP, Shift, find_shift
 from frauddesk.evaluation.health.watch import Watch
 from frauddesk.evaluation.wording import counted, number, percent
-from frauddesk.features import Category, Feature
+from frauddesk.features import Category, Feature, FirstUse, IsNew, Mismatch
 
 _LEAST_MOVED = 0.15  # of the transactions, across one cut of a feature
 _LEAST_WEIGHTED = 0.02  # the mean of that over the features, weighted by their importance
 _LEAST_SCORES_MOVED = 0.2
-_AGEING = 0.1  # of the importance: with more, the bulk of the scores moves with time alone
 _NAMED = 3
 SHORT_HISTORY = "Give earlier transactions with --history."
 _ACTION = f"If the change is real and lasting, {REFIT}. If not, fix the feed."
@@ -84,7 +83,7 @@ def check_scores(watch: Watch) -> Result:
         )
         ageing = sum(reference.importance[name] for name in reference.ageing)
         level: Level = "attention"
-        if ageing > _AGEING:
+        if moved < _LEAST_SCORES_MOVED + ageing:
             level = "watch"
             words += f" Features that move with time alone carry {percent(ageing)} of the model."
         title = f"Scores have {'risen' if shift.seen < shift.expected else 'fallen'}"
@@ -114,12 +113,12 @@ def _largest_shift(
 
 
 def _describe(feature: Feature, usual: Distribution, place: int, shift: Shift) -> str:
-    seen, expected, state = shift.seen, shift.expected, "missing"
-    if place and isinstance(feature, Category):
-        state = str(feature.shown(usual.cuts[place - 1]))
+    subject, state = feature.label, "missing"
+    if place and isinstance(feature, Category | Mismatch | IsNew | FirstUse):
+        subject, state = f"“{feature.explain(usual.cuts[place - 1])}”", "true"
     elif place:
         state = f"at most {number(usual.cuts[place - 1])}"
     return (
-        f"{feature.label[:1].upper()}{feature.label[1:]}: {state} in {percent(seen)} of "
-        f"transactions, against {percent(expected)} usually."
+        f"{subject[:1].upper()}{subject[1:]}: {state} in {percent(shift.seen)} of transactions, "
+        f"against {percent(shift.expected)} usually."
     )

@@ -29,7 +29,7 @@ def tested_performance(trial: Trial, bundle: Bundle, test: Figures) -> Performan
         np.where(trial.explored, APPROVE, trial.decision).astype(np.int8),
         trial.probability,
     ).where(labels != UNKNOWN)
-    found = performance("backtest", judged, bundle.policy.costs, bundle.reference.large_fraud)
+    found = performance("backtest", judged, bundle, bundle.reference.large_fraud)
     reported = () if trial.explored.any() else ("precision", "recall", "money_stopped")
     overall = {
         name: figure.model_copy(update=test[name])

@@ -72,7 +72,7 @@ def _finding(watch: Watch, symptom: Symptom, shift: Shift) -> Finding:
         title, moved = f"{name} has gone empty", f"It is missing or unreadable in {shares}"
     elif symptom.fault == "stuck":
         title = f"{name} is stuck on one value"
-        moved = f"It repeats the value of the transaction before in {shares}"
+        moved = f"It is the same as in another of the day's for {shares}"
     elif symptom.median is None:
         title, moved = f"{name} is full of unseen values", f"Its value is rare or new in {shares}"
         action = f"If its codes or ids were renamed, map them back. If they are real, {REFIT}."

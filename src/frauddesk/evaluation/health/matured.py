@@ -30,7 +30,7 @@ _TESTS = (
     ("cost", UP),
 )
 _WINDOWS = (7, 14, 28)  # days, up to the latest that has matured; the whole period is tested too
-_LOOKS = 3
+_LOOKS = 3  # the windows, and successive days, hold nearly the same rows and so are few tests
 _SHARE_FALL, _RATE_CHANGE = 0.8, 1.5
 _MOSTLY = 0.8
 _WEEKS_SHOWN = 13
@@ -86,7 +86,7 @@ def check_matured(watch: Watch) -> Result:
             for start, seen in periods.items()
             if name in seen and name in usual
         }
-        if chances and min(chances.values()) < CHANCE / (len(_TESTS) * _LOOKS * len(_WINDOWS)):
+        if chances and min(chances.values()) < CHANCE / (len(_TESTS) * _LOOKS):
             start = min(chances, key=chances.__getitem__)
             title, moved = _words(name, periods[start][name], usual[name])
             moved += f" in {_SOURCES[expected.source]}."
@@ -106,7 +106,7 @@ def _measure(watch: Watch, rows: Bools) -> dict[str, Figure]:
         watch.probability,
     )
     large = watch.reference.large_fraud if watch.reference else None
-    return measure(judged.where(rows), watch.bundle.policy.costs, large)
+    return measure(judged.where(rows), watch.bundle, large)
 
 
 def _chance(name: str, seen: Figure, usual: Figure, way: int) -> float:

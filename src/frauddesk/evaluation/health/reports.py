@@ -7,7 +7,7 @@ from scipy.special import bdtrc
 
 from frauddesk.arrays import Bools, Floats
 from frauddesk.bundle.reference.model import Figure
-from frauddesk.bundle.reference.performance import entity_codes
+from frauddesk.bundle.reference.performance import entity_codes, looks_safe
 from frauddesk.bundle.reference.usual import Usual
 from frauddesk.data.outcomes import FRAUD
 from frauddesk.evaluation.evidence import Figures
@@ -27,10 +27,14 @@ from frauddesk.features import Category
 from frauddesk.policy.prices import APPROVE, REVIEW
 
 _WINDOWS = (7, 14, 28, 56)  # days of transactions, up to the latest
-_LOOKS = 3  # runs on successive days see nearly the same reports, so a month is only a few tests
 _MORE, _FEWER = 1.5, 3  # times what the curve predicts
 _STRAY, _MANY_STRAY = 0.05, 0.2  # shares of outcomes that match nothing
 _EARLIER_VERDICTS = 14  # days
+_AMONG = {
+    "fraud": "",
+    "missed": " among approved transactions",
+    "safe": " among transactions that looked safe",
+}
 
 
 @dataclass(frozen=True)
@@ -78,12 +82,18 @@ def check_reports(watch: Watch) -> Result:
         for scope, (counts, among) in scopes.items()
         for unit, size in sizes.items()
     }
+    if watch.probability is not None:
+        safe = looks_safe(watch.bundle, watch.probability, watch.decision)
+        tests["safe_rate"] = (tests["missed_rate"][0] * safe, tests["missed_rate"][1])
+        # There are too few of these to show how they bunch.
+        bunch = max(usual[name].bunch for name in ("safe_rate", "missed_rate"))
+        usual = usual | {"safe_rate": usual["safe_rate"].model_copy(update={"bunch": bunch})}
     shown = "missed_rate" if watch.acted_on else "fraud_rate"
     if not tests[shown][1].any():
         return unchecked("No fraud is due to have been reported yet, or the history is too short.")
 
     result = Result(figures=_by_day(watch, shown, usual[shown], *tests[shown]))
-    bar = CHANCE / (len(tests) * _LOOKS * len(_WINDOWS))
+    bar = CHANCE / len(tests)  # a test's windows hold nearly the same reports, day after day
     gaps = [gap for name in tests for gap in _gaps(watch, name, usual[name], *tests[name], UP)]
     if found := [g for g in gaps if g.chance < bar and g.seen >= _MORE * g.expected]:
         result.findings.append(_surge(watch, min(found, key=lambda gap: gap.chance)))
@@ -103,24 +113,26 @@ def _gaps(
     for start in sorted({max(len(days) - length, 0) for length in _WINDOWS}):
         rows = (place >= start) & (size > 0)
         seen, over = float(size[rows].sum()), float(due[place >= start].sum())
-        # One customer's bad day is no pattern.
-        counted_ = seen - _largest_customer(watch, rows, size) * (way == UP) * 0.5
+        # One card or shop is no pattern, so the worst-hit counts half.
+        excused = _worst_hit(watch, rows, size) / 2 if way == UP else 0
         if over:
-            chance = chance_of(counted_, over, usual, way)
+            chance = chance_of(seen - excused, over, usual, way)
             gaps.append(_Gap(chance, name, int(days[start]), rows, seen, over * usual.value))
     return gaps
 
 
-def _largest_customer(watch: Watch, rows: Bools, size: Floats) -> float:
+def _worst_hit(watch: Watch, rows: Bools, size: Floats) -> float:
     observed = watch.observed
     codes = entity_codes(observed.transactions, watch.bundle.reading, observed.rows[rows])
-    return float((np.bincount(codes[0], size[rows]) if codes else size[rows]).max(initial=0))
+    return float(
+        np.concatenate([size[rows], *(np.bincount(c, size[rows]) for c in codes)]).max(initial=0)
+    )
 
 
 def _compared(gap: _Gap) -> str:
     scope, unit = gap.name.split("_")
     seen = counted(gap.seen, "fraud") if unit == "rate" else f"Fraud worth {number(gap.seen)}"
-    among = " among approved transactions" if scope == "missed" else ""
+    among = _AMONG[scope]
     return (
         f"{seen} came in{among}, where the label-delay curve predicts "
         f"{number(gap.expected)} by now."
@@ -128,7 +140,7 @@ def _compared(gap: _Gap) -> str:
 
 
 def _surge(watch: Watch, gap: _Gap) -> Finding:
-    missed = gap.name.startswith("missed")
+    missed = not gap.name.startswith("fraud")
     title = "More fraud is getting past the model" if missed else "More fraud is being reported"
     action = (
         "Look for what the reported frauds share, and stop it with a rule now. "

@@ -39,7 +39,10 @@ def find_shift(
     Every window of every day is tested at a bar that allows for a month of them, so running this
     daily raises no more false alarms than running it once.
     """
-    due = daily.whole * (usual.on(daily.day) if expected is None else expected)
+    expected = usual.on(daily.day, way) if expected is None else expected
+    if not (matters(daily.part / daily.whole.clip(1e-9), expected) & (daily.whole > 0)).any():
+        return None  # a run of days is no further out than its worst day
+    due = daily.whole * expected
     bar = -stdtrit(usual.freedom, chance / (len(WINDOWS) * max(len(daily.day), _MONTH)))
     strength, gap = np.zeros(len(due)), np.zeros(len(due))
     for length in WINDOWS:

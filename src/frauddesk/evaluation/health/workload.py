@@ -39,7 +39,7 @@ def check_queue(watch: Watch) -> Result:
     usual = Usual.assumed(max(working, 1) / CHANCES, CHANCES, 4)
     if watch.reference:
         usual = _cautious(watch.reference.demand, UP)
-    figures = {"asked": daily.part, "capacity": capacity, "usual": usual.on(days) * CHANCES}
+    figures = {"asked": daily.part, "capacity": capacity, "usual": usual.on(days, UP) * CHANCES}
     if not _comparable(watch).any():
         return Result(checked=False, note=_TOO_COLD, figures=figures)
 
@@ -105,10 +105,12 @@ def _rate(watch: Watch, name: str, daily: Daily, usual: tuple[Usual, ...]) -> It
 
 def _cautious(usual: tuple[Usual, ...], way: int) -> Usual:
     """The variation of out-of-time scores, at whichever level is the harder to pass."""
-    level = (max if way == UP else min)(one.level for one in usual)
+    furthest = max if way == UP else min
+    level = furthest(one.level for one in usual)
+    latest = furthest((one.latest for one in usual if one.latest is not None), default=None)
     last = usual[-1]
     levels = tuple(one * level / last.level for one in last.levels) if last.level else (level,)
-    return last.model_copy(update={"levels": levels})
+    return last.model_copy(update={"levels": levels, "latest": latest})
 
 
 def _comparable(watch: Watch) -> Bools:
@@ -122,7 +124,7 @@ def _rise(
 ) -> Shift | None:
     """With too little history customers look new, most of all in the first days. A later day
     that passes those too has risen for another reason."""
-    expected = usual.on(daily.day)
+    expected = usual.on(daily.day, UP)
     first = np.flatnonzero(daily.whole)[:_BASELINE_DAYS]
     if not watch.warm_days.all():
         own = daily.part[first].sum() / daily.whole[first].sum()
