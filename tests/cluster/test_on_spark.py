@@ -25,6 +25,7 @@ ROLES = {"time": "time", "id": "transaction_id", "amount": "amount"}
 SETTINGS = ROLES | {
     "entity": ["card", "merchant"],
     "label_time": "reported_at",
+    "as_of": "2025-05-02",
     "rules": [{"name": "large", "when": "amount > 400", "action": "review"}],
     "anomaly_share": 0.5,
     "review_capacity": 2,
@@ -111,7 +112,7 @@ def test_a_sample_has_every_fraud_and_the_features_of_all_rows(spark, export, bu
     assert taken.sum() == pytest.approx(1500 + fraud.sum(), rel=0.1)
     assert sample.stands_for.sum() == pytest.approx(len(taken), rel=0.1)
     assert (sample.totals, sample.timeline) == (whole.totals, whole.timeline)
-    assert any("come from a sample" in sentence for sentence in sample.assumptions)
+    assert any("every known fraud and" in sentence for sentence in sample.assumptions)
 
 
 def test_a_sampled_backtest_counts_every_test_row_and_learns_nothing_from_them(spark, business):

@@ -85,7 +85,10 @@ def score(
     known = batch.outcomes.known_at_end() if batch.outcomes and batch.has_labels else None
     shown = riskiest(assessed.score, top) if top else alerts(assessed) if reasons else None
     table = decided_table(bundle, batch.transactions, rows, known, inputs, assessed, shown)
-    table = table[shown].with_row_index("rank", offset=1) if top else table.sort("row")
+    if top and shown is not None:
+        table = table[shown].with_row_index("rank", offset=1)
+    else:
+        table = table.sort("row")
     if out is not None:
         with staged(Path(out).parent) as folder:
             write_table(table, folder / Path(out).name)

@@ -8,6 +8,7 @@ from functools import partial
 from typing import cast
 
 import numpy as np
+import polars as pl
 
 from frauddesk.arrays import Ints
 from frauddesk.cluster.files import LargeTable, Piece
@@ -18,12 +19,15 @@ from frauddesk.cluster.spread import Spread
 from frauddesk.config import Settings
 from frauddesk.data.joining.log import build_log, rearranged, says_legitimate, with_unknowns
 from frauddesk.data.joining.reports import Reports
+from frauddesk.data.masking import CARD_SHAPE
 from frauddesk.data.outcomes import FOREVER, FRAUD, LEGITIMATE, UNDATED, Outcomes
 from frauddesk.data.rows.kinds import read_column
 from frauddesk.data.rows.markers import marked
 from frauddesk.data.rows.records import Records
 from frauddesk.data.schema import Schema
 from frauddesk.data.timeline import Timeline, timeline_of
+from frauddesk.data.values.keys import holds_cards
+from frauddesk.data.values.text import sample
 from frauddesk.errors import InputError
 
 
@@ -73,6 +77,7 @@ class _Outline:
 
     rows: int
     counts: Counter[str]
+    long_ids: pl.Series  # a sample of those that could be card numbers
     time: Ints  # of the transactions that `reports` are about
     reports: list[Reports]  # those that bear on the timeline
 
@@ -115,7 +120,8 @@ def load_export(
         cast(Ints, times), log, form, clock, settings, hold_out=hold_out, log_time=time
     )
 
-    schema = reader.completed(seen, timeline.cutoff)
+    cards = holds_cards(pl.concat(one.long_ids for one in outlines))
+    schema = reader.completed(seen, timeline.cutoff).model_copy(update={"id_holds_cards": cards})
     blanks = [says_legitimate(one, time, timeline.delay, timeline.cutoff) for one in sources]
     if schema.labelling:
         own = len(sources) > len(labels)
@@ -167,7 +173,9 @@ def _outline(parcels: list[Timed | Counter[str]]) -> _Outline:
     rows = np.unique(np.concatenate(times))
     sources = [replace(one, position=rows.searchsorted(one.position)) for one in sources]
     counts = sum((parcel for parcel in parcels if isinstance(parcel, Counter)), Counter[str]())
-    return _Outline(len(slab.time), counts, slab.time[rows], sources)
+    ids = pl.Series(dtype=pl.String) if slab.id is None else slab.id
+    long_ids = sample(ids.filter(ids.str.contains(f"^(?:{CARD_SHAPE})$")))
+    return _Outline(len(slab.time), counts, long_ids, slab.time[rows], sources)
 
 
 def _telling(source: Reports, time: Ints) -> Ints:

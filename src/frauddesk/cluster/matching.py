@@ -34,7 +34,9 @@ def id_columns(
     files: Sequence[Table], id_name: str | None, named: Sequence[str], ids: pl.Series | None
 ) -> list[str | None]:
     """The column of the transaction id in each labels file; None in one that is empty."""
-    if files and (id_name is None or ids is None):
+    if not files:
+        return []
+    if id_name is None or ids is None:
         raise InputError(
             f"{files[0].name} is joined on the transaction id. Name that column with --id when "
             "you backtest or train."

@@ -25,7 +25,6 @@ from frauddesk.data.rows.money import infer_money, read_amounts
 from frauddesk.data.rows.records import distinct_rows
 from frauddesk.data.rows.timing import clock_of, infer_time, read_event_times, time_cells
 from frauddesk.data.schema import Schema
-from frauddesk.data.values.keys import holds_cards
 from frauddesk.errors import InputError
 
 
@@ -116,7 +115,6 @@ class Reader:
             columns={},
             time=roles.time,
             time_format=form,
-            id_holds_cards=ids is not None and holds_cards(ids),
             money=money,
             labelling=labelling,
             declined=marker_of(table, settings.declined, "--declined"),

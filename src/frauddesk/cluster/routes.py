@@ -97,22 +97,15 @@ def plan_routes(features: Sequence[Feature], sample: Slab, share: float, size: i
             if set(host.key) < set(key) and not (host.tallied and len(host.hot))
         ]
         # A frequency is swept as a count, which is exact only for an entity that is not hot.
-        counted = {c: f for c, f in route.features.items() if isinstance(f, Frequency)}
+        counted = [c for c, feature in route.features.items() if isinstance(feature, Frequency)]
         if counted and len(route.hot) and not route.tallied:
-            routes.append(_route(key, counted, sample, seen))
-            route = replace(route, features=_without(route.features, counted))
+            routes.append(_route(key, {c: route.features.pop(c) for c in counted}, sample, seen))
         if hosts and not counted:
             host = min(hosts, key=lambda host: len(host.hot))
             host.features.update(route.features)
         else:
             routes.append(route)
     return [_with_cuts(route, sample, share, size) for route in routes]
-
-
-def _without(
-    features: dict[int, HistoryFeature], others: dict[int, HistoryFeature]
-) -> dict[int, HistoryFeature]:
-    return {column: feature for column, feature in features.items() if column not in others}
 
 
 def _route(key: Key, features: dict[int, HistoryFeature], sample: Slab, seen: float) -> Route:

@@ -11,7 +11,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from frauddesk.cluster.spread import Spread
 from frauddesk.errors import InputError
 from frauddesk.extras import require
 
@@ -96,13 +95,13 @@ def _own_home(until: ExitStack) -> dict[str, str]:
 
 def _check_executors(session: "SparkSession") -> None:
     # Defined here, so that it is sent whole and runs where frauddesk is missing.
-    def installed(_: object) -> list[dict[str, str]]:
+    def installed(_: object) -> dict[str, str]:
         from importlib.metadata import distributions
 
-        return [{name: found.version for name in names for found in distributions(name=name)}]
+        return {name: found.version for name in names for found in distributions(name=name)}
 
     names = _MUST_AGREE
-    (theirs,) = Spread(session.sparkContext.parallelize([0], 1).flatMap(installed)).collect()
+    (theirs,) = session.sparkContext.parallelize([0], 1).map(installed).collect()
     for name in names:
         if theirs.get(name) != version(name):
             raise InputError(

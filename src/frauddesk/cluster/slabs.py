@@ -33,7 +33,7 @@ class Slab:
 
     @cached_property
     def outcomes(self) -> Outcomes | None:
-        return self.log and Outcomes(self.log, self.time, self.delay)
+        return Outcomes(self.log, self.time, self.delay) if self.log else None
 
     def narrowed(self, columns: Collection[str], *, outcomes: bool) -> Self:
         """Only what some features read."""

@@ -1,12 +1,14 @@
 """The few things that are asked of Spark."""
 
 import gc
+import pickle
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import accumulate, chain, groupby
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from frauddesk.errors import InputError
@@ -19,7 +21,9 @@ Result = TypeVar("Result")
 Sent = Iterable[tuple[int, Result]]  # parcels, each with the number of the task that gets it
 
 _REFUSAL = "frauddesk refuses "
-_AT_ONCE = 2
+_OUT_OF_MEMORY = "OutOfMemoryError|exit code 52|Python worker exited unexpectedly"
+_LOAD = 32 * 2**20  # bytes, which a JVM of the default size holds several times over
+_Crate = tuple[tuple[int, int], bytes]  # some of a task's items, labelled with it and a number
 
 
 @dataclass(frozen=True)
@@ -64,13 +68,20 @@ class Spread(Generic[Item]):
             return self.rdd.context.runJob(self.rdd, iter, tasks)
 
     def each(self, tasks: Sequence[int] | None = None) -> Iterator[Item]:
-        """For large items: all are made at once, and then fetched a few at a time."""
-        tasks = range(self.tasks) if tasks is None else tasks
+        """For large items: all are made at once, and then fetched a small load at a time."""
         with ExitStack() as stack:
-            if len(tasks) > _AT_ONCE:
-                self.kept(stack).map(lambda _: None).collect(tasks)
-            for start in range(0, len(tasks), _AT_ONCE):
-                yield from self.collect(tasks[start : start + _AT_ONCE])
+            crates = Spread[_Crate](self.rdd.mapPartitionsWithIndex(_crated)).kept(stack)
+            sizes = dict(crates.map(lambda crate: (crate[0], len(crate[1]))).collect(tasks))
+            holder = {label: label[0] for label in sizes}
+            if any(number for _, number in sizes):  # a task's results come all at once
+                holder = {label: place for place, label in enumerate(sizes)}
+                sent = crates.send(lambda _, c: [(holder[c[0]], c)] if c[0] in holder else [])
+                crates = sent.deliver(len(holder)).map(lambda own: own[0])
+            ends = dict(zip(holder.values(), accumulate(sizes.values()), strict=True))
+            loads = (list(own) for _, own in groupby(ends, lambda task: ends[task] // _LOAD))
+            fetched = chain.from_iterable(map(crates.collect, loads))
+            for _, own in groupby(fetched, lambda crate: crate[0][0]):
+                yield from pickle.loads(b"".join(content for _, content in own))
 
 
 @dataclass(frozen=True)
@@ -82,6 +93,12 @@ class Post(Generic[Item]):
     def deliver(self, tasks: int) -> Spread[list[Item]]:
         """Each task's parcels, in no particular order."""
         return Spread(self.rdd.partitionBy(tasks, int).mapPartitions(_opened))
+
+
+def _crated(task: int, items: Iterable[Any]) -> Iterator[_Crate]:
+    content = pickle.dumps(list(items), pickle.HIGHEST_PROTOCOL)
+    for number, start in enumerate(range(0, len(content), _LOAD)):
+        yield (task, number), content[start : start + _LOAD]
 
 
 def _opened(parcels: Iterable[tuple[int, Result]]) -> list[list[Result]]:
@@ -111,4 +128,9 @@ def _refusing() -> Iterator[None]:
     except Exception as error:
         if found := re.search(f"{_REFUSAL}([0-9a-f]+)", str(error)):
             raise InputError(bytes.fromhex(found[1]).decode()) from None
+        if re.search(_OUT_OF_MEMORY, str(error)):
+            raise InputError(
+                "A Spark task kept dying, as tasks do that run out of memory. Give a smaller "
+                "--task-rows, or Spark more memory."
+            ) from error
         raise

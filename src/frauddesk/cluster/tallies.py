@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from frauddesk.arrays import Floats, Ints, compiled
 from frauddesk.cluster.slabs import Slab, by_task
@@ -35,7 +36,7 @@ class Steps:
     stream: Stream
     sign: int
     at: Ints  # rows that are strictly later see the step
-    entity: Ints
+    entity: NDArray[np.int32]
     amount: Floats | None
 
 

@@ -62,13 +62,13 @@ class _Examiner:
     layout: Layout  # of the features that were tried
     new: list[int]  # the columns that say whether each entity is new
     narrowing: Narrowing
-    cutoff: int
+    period: tuple[int, int]
 
     def results(self, part: Featured) -> _Results | None:
-        first = part.slab.transactions.count_before(self.cutoff)
-        if first == len(part.slab):
+        first, end = map(part.slab.transactions.count_before, self.period)
+        if first == end:
             return None
-        slab, x = part.slab.take(np.arange(first, len(part.slab))), part.x[first:]
+        slab, x = part.slab.take(np.arange(first, end)), part.x[first:end]
         tried = Inputs(x[:, : len(self.layout.names)], self.layout)
         inputs = tried.columns(self.bundle.layout.names)
         assessed, claims = deciding.assess(self.bundle, slab, inputs)
@@ -127,11 +127,11 @@ def _score(
     bundle, dataset = fitted.bundle, fitted.ruled.dataset
     narrowing = Narrowing.of(dataset, fitted.ruled.audit, bundle, settings)
     columns = [trained.features.index(feature) for feature in newness]
+    period = timeline.cutoff, timeline.end
     examiner = _Examiner(
-        bundle, fitted.rivals, fitted.anomalies, fitted.inputs.layout, columns, narrowing,
-        timeline.cutoff,
-    )  # fmt: skip
-    tasks = sampled.export.slabs.between(timeline.cutoff, timeline.end)
+        bundle, fitted.rivals, fitted.anomalies, fitted.inputs.layout, columns, narrowing, period
+    )
+    tasks = sampled.export.slabs.between(*period)
     parts = trained.featured.map(examiner.results).each(tasks)
     frauds = narrowing.narrowed(rows.where(called_fraud(rows) & (rows.time < timeline.cutoff)))
     results = _joined(frauds, [replace(p, slab=compacted(p.slab)) for p in parts if p])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from frauddesk.arrays import Bools, Ints, Matrix
+from frauddesk.arrays import Ints, Matrix
 from frauddesk.bundle.fit import Fitted, fit_bundle
 from frauddesk.bundle.ruled import apply_rules
 from frauddesk.cluster.loading import Export
@@ -53,11 +53,11 @@ def fit(
     sampling, timeline, slabs = sampled.sampling, sampled.export.timeline, sampled.export.slabs
     rows = sampled.sample.rows.where(sampling.fitted(sampled.sample.rows))
     dataset = with_rows(sampled.dataset, rows)
-    if not sampling.takes_all:
-        chance = sampling.chance(rows)
-        notes = (*dataset.assumptions, _note(sampled, chance < 1, tested))
-        weights = 1 / chance if (chance < 1).any() else None
-        dataset = replace(dataset, stands_for=weights, assumptions=notes)
+    if ((chance := sampling.chance(rows)) < 1).any():
+        dataset = replace(dataset, stands_for=1 / chance)
+    if len(sampled.export.times) > settings.sample_rows:
+        note = _note(sampling, dataset, tested)
+        dataset = replace(dataset, assumptions=(*dataset.assumptions, note))
 
     def marked(slab: Slab) -> Slab:
         in_test = tested & (slab.time >= timeline.cutoff) & (slab.time < timeline.end)
@@ -104,13 +104,15 @@ def _requiring_less(fitted: Fitted, gappy: set[str]) -> Fitted:
     return replace(fitted, bundle=bundle.model_copy(update={"required": required}))
 
 
-def _note(sampled: Sampled, thinned: Bools, tested: bool) -> str:
-    learnt = "the model and the policy, " if thinned.any() else ""
-    frauds = "every known fraud and " if sampled.dataset.outcomes else ""
-    share = sampled.sampling.shares[1 if thinned.any() else 2]
-    figures = " Every figure of the test period counts all of its rows." if tested else ""
-    return (
-        f"On Spark, {learnt}the kinds of the columns and the audit's findings come from a sample: "
-        f"{frauds}{100 * share:.2g}% of the {'other ' * bool(frauds)}transactions. Features read "
-        f"every row.{figures}"
-    )
+def _note(sampling: Sampling, dataset: Dataset, tested: bool) -> str:
+    sentences = ["On Spark, the kinds of the columns were judged from a sample of the rows."]
+    if not sampling.takes_all:
+        sentences.append("So was the audit, whose counts are those of the sample.")
+    if (share := sampling.shares[1]) < 1:
+        rows = "every known fraud and {}% of the other" if dataset.outcomes else "{}% of the"
+        sentences.append(
+            f"The model and the policy learnt from {rows.format(f'{100 * share:.2g}')} earlier "
+            "transactions, with weights, and the sizes of their periods are estimates."
+        )
+    figures = ", and the figures of the test period count every row of it" if tested else ""
+    return " ".join([*sentences, f"Features read every row{figures}."])
