@@ -43,11 +43,12 @@ def elliptic() -> None:
         legitimate_value="2",
         test_from="35",
         look_ahead=True,
+        decline_cost=10_000,  # which changes no score, and saves explaining many alerts
     )
     (shuffled,) = result.summary["look_ahead"]["wrong_ways"]
     splits = (("steps 1-34, then 35-49", result.summary["test"]), ("shuffled", shuffled))
     print_table(
-        "Elliptic, from the graph alone",
+        f"Elliptic, from the graph alone: {result.bundle.record.model}",
         ("Split", "AP", "ROC AUC"),
         [
             (name, interval(one["average_precision"]), interval(one["roc_auc"]))

@@ -45,6 +45,9 @@ def plan_features(dataset: Dataset, audit: Audit, settings: Settings) -> Feature
     requested = [_requested(parse_feature(t), dataset, audit, survey) for t in settings.features]
     ids = [feature for feature in usable(defaults.raw_ids(survey)) if feature not in requested]
     standard = usable(defaults.default_features(survey, emails))
+    if dataset.transactions.edges is not None and dataset.schema.clock.counts == "step":
+        # The steps of a graph need not be days, so a weekday would only tell them apart.
+        standard = [feature for feature in standard if not isinstance(feature, rows.Weekday)]
     standard += usable([*network_features(dataset, survey, settings)])
     if not standard and not requested:
         raise InputError(

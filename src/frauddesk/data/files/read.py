@@ -30,7 +30,12 @@ class PandasFrame(Protocol):
     def iloc(self) -> Any: ...
 
 
-Source = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame | Table
+class SparkFrame(Protocol):
+    @property
+    def sparkSession(self) -> Any: ...
+
+
+Source = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame | SparkFrame | Table
 
 _PARQUET = (".parquet", ".pq")
 _JSON = (".jsonl", ".ndjson", ".json")
