@@ -127,7 +127,7 @@ def test_other_bytes_are_no_transaction(chain, given):
 def test_the_command_writes_a_result_and_a_trace_that_screen_reads(chain, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("FRAUDDESK_NODE", raising=False)
-    (tmp_path / "tx.txt").write_text(chain.scene("flawed vault")["raw"] + "\n")
+    (tmp_path / "tx.txt").write_text(chain.scene("flawed vault")["raw"] + "\r\n", "utf-16")
     command, run = ["chain", "simulate", "tx.txt"], CliRunner().invoke
     refused = run(app, command)
     assert (refused.exit_code, "--prestate FILE or --node URL" in refused.output) == (2, True)

@@ -2,12 +2,15 @@
 
 # ruff: noqa: F811
 import json
+import re
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from chain_kit import NODE_KEY, chain, chain_desk, made_up_hash  # noqa: F401
+from playwright.sync_api import expect
+from report.conftest import browser  # noqa: F401
 from serving_kit import eventually
 
 import frauddesk
@@ -155,7 +158,7 @@ def test_a_simulation_holds_up_no_payment(world, sqlite_db):
     assert decided > 2
 
 
-def test_the_command_serves_a_desk_without_a_model(chain, start_server, world, tmp_path):
+def test_the_command_serves_a_desk_without_a_model(chain, start_server, world, browser, tmp_path):
     server = start_server("--chain-only", "--db", db := tmp_path / "desk.db")
     client, trace = server.client, json.dumps(chain.trace("flawed vault"))
     assert (
@@ -164,6 +167,24 @@ def test_the_command_serves_a_desk_without_a_model(chain, start_server, world, t
     )
     answer = client.post("/v1/chain/traces", content=trace).json()["transactions"][0]
     assert client.get(f"/v1/chain/alerts/{answer['tx']}").json() == answer
+
+    page, problems = browser.new_page(), []
+    for event in ("console", "pageerror"):
+        page.on(event, lambda problem: problems.append(str(problem)))
+    page.goto(server.url)
+    page.get_by_label("Name").fill("admin")
+    page.get_by_label("Password").fill(re.search(r"only this once: (\S+)", server.output)[1])
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Next case").click()
+    page.wait_for_url("**/cases/1")
+    page.locator("#findings a").first.click()
+    expect(page.locator("#tree tr.odd:target")).to_be_in_viewport()
+    expect(page.locator("#flow")).to_contain_text("+3 native")
+    page.keyboard.press("f")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Case 1 is closed as fraud")).to_be_visible()
+    assert problems == []
+
     assert "/v1/decisions" not in client.get("/openapi.json").json()["paths"]
     assert client.post("/v1/decisions", json=world.payment("p")).status_code == 404
     frauddesk.promote(world.bundle(), db=db)

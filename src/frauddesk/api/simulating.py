@@ -46,7 +46,7 @@ def simulate_transaction(
         raise InputError("Say where the state comes from, with --prestate FILE or --node URL.")
     if (block if prestate is not None else header) is not None:
         raise InputError("--block goes with --node, and --header with --prestate.")
-    files = [Path(one) for one in (transaction, prestate, header) if _is_file(one)]  # type: ignore[arg-type]
+    files = [Path(str(one)) for one in (transaction, prestate, header) if _is_file(one)]
     check_targets([Path(path) for path in (out, trace) if path is not None], files)
     request = Request(
         settings,
@@ -91,8 +91,8 @@ def _document(given: Given | bytes | None, source: str) -> Document | None:
             raise InputError(f"Can't read {str(given)[:200]}: {error.strerror}.") from None
     else:
         raw = os.fsencode(given)
-    is_bare_hex = raw.lstrip().startswith(b"0x")
-    return Document(b'"%s"' % raw.strip() if is_bare_hex else raw, source)
+    text = raw.decode(json.detect_encoding(raw), "replace").strip()
+    return Document(json.dumps(text).encode() if text.startswith("0x") else raw, source)
 
 
 def _plain(value: object) -> str:

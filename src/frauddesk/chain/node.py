@@ -43,7 +43,7 @@ Value = TypeVar("Value")
 
 
 class NodeError(InputError):
-    """The node gave no usable answer. The message holds no part of its URL."""
+    """The node gave no usable answer. The message holds no key from its URL."""
 
 
 class _PassingError(NodeError):

@@ -46,7 +46,7 @@ def adopt(
                 placed[alert.case_id] = alert, replace(was, status=status)
             elif was.block_hash != block[1] or was.status is Status.WITHDRAWN:
                 failed = was.failed and was.block_hash == block[1]
-                placed[alert.case_id] = alert, Standing(status, *block, failed)
+                placed[alert.case_id] = alert, Standing(status, block[0], block[1], failed)
 
     blocks = [(number - 1, parent_hash)] if parent_hash and number else []
     for block in (*blocks, (number, block_hash)):

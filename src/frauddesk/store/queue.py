@@ -58,6 +58,7 @@ def backlog(connection: sa.Connection) -> Any:
     query = sa.select(
         sa.func.count().label("cases"),
         sa.func.coalesce(sa.func.sum(column.at_risk), 0).label("at_risk"),
+        sa.func.count().filter(column.urgency > 0).label("on_chain"),
         sa.func.min(column.opened_at).label("oldest"),
         sa.func.count().filter(column.due_at < wall_clock() + SOON).label("urgent"),
     )

@@ -3,9 +3,9 @@
 from typing import Any
 
 from Crypto.PublicKey import ECC
+from eth._utils.calculations import fake_exponential
 from eth.exceptions import VMError
 from eth.precompiles.modexp import extract_lengths, modexp
-from eth.vm.forks.cancun.state import fake_exponential
 from eth.vm.forks.prague.computation import PragueComputation
 from eth.vm.forks.prague.state import PragueState
 from eth.vm.opcode import as_opcode
@@ -68,4 +68,4 @@ class OsakaState(PragueState):
 
     @property
     def blob_base_fee(self) -> int:
-        return fake_exponential(1, self.execution_context.excess_blob_gas, _BLOB_FEE_FRACTION)
+        return fake_exponential(1, self.execution_context.excess_blob_gas or 0, _BLOB_FEE_FRACTION)

@@ -7,7 +7,7 @@ from eth.exceptions import PyEVMError
 from eth.vm.forks.prague.transactions import PragueTransactionBuilder
 from eth_hash.auto import keccak
 from eth_keys.exceptions import BadSignature
-from eth_utils import ValidationError
+from eth_utils.exceptions import ValidationError
 
 from frauddesk.chain.pending import Pending
 from frauddesk.chain.quantities import in_hex, read_as

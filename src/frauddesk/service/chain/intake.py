@@ -34,7 +34,9 @@ def take_in(
         elif not has_node:
             standing = standing.at_head(dossier.block_number or 0, desk.settings.confirmations)
         if alert is not None:
-            alert = desk.move(alert, standing) if dossier.tx in on_node else alert
+            # Nothing goes back to pending, so that answer is older than what is stored.
+            if dossier.tx in on_node and standing.status is not Status.PENDING:
+                alert = desk.move(alert, standing)
             alerts[dossier.tx] = _compare(desk, alert, dossier)
         elif dossier.evidence is not None:
             alerts[dossier.tx] = desk.open(dossier.tx, dossier.evidence, standing, request)

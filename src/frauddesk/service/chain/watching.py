@@ -48,15 +48,21 @@ def ask_node(settings: Serving, known: dict[str, Standing]) -> dict[str, Standin
     found: dict[str, Standing] = {}
     if settings.node is None or not (hashes := list(filter(is_hash, known))):
         return found
+    failure = None
     with closing(Node(settings.node, _PATIENCE, 1 + 3 * len(hashes))) as node:
         try:
             # Read first, so that no block that replaced a transaction's counts as confirming it.
             head = node.read("eth_blockNumber", into=partial(read_number, bits=63))
-            for tx in hashes:
+        except NodeError as error:
+            hashes, failure = [], error
+        for tx in hashes:
+            try:
                 if standing := _locate(node, tx, known[tx]):
                     found[tx] = standing.at_head(head, settings.confirmations)
-        except NodeError as error:
-            log.warning("Can't follow alerts on the node", extra={"facts": {"cause": str(error)}})
+            except NodeError as error:
+                failure = failure or error
+    if failure is not None:
+        log.warning("Can't follow alerts on the node", extra={"facts": {"cause": str(failure)}})
     return found
 
 

@@ -13,6 +13,20 @@ from frauddesk.store import cases, chain_alerts, queue
 
 _MOST_CASES, _MOST_NOTES, _MOST_ROWS = 20, 100, 200
 _WEI = 10**18
+_FUNCTIONS = {
+    "a9059cbb": "transfer",
+    "23b872dd": "transferFrom",
+    "095ea7b3": "approve",
+    "dd62ed3e": "allowance",
+    "70a08231": "balanceOf",
+    "18160ddd": "totalSupply",
+    "d0e30db0": "deposit",
+    "2e1a7d4d": "withdraw",
+    "3ccfd60b": "withdraw",
+    "0902f1ac": "getReserves",
+    "022c0d9f": "swap",
+    "fff6cae9": "sync",
+}
 
 
 def show(visit: Visit, case: Any, problem: str | None, renew_seconds: int) -> Response:
@@ -47,6 +61,7 @@ def show(visit: Visit, case: Any, problem: str | None, renew_seconds: int) -> Re
         gains=gains,
         most=_MOST_ROWS,
         names=names,
+        functions=_FUNCTIONS,
         others=others,
         notes=notes,
         saved=saved,
@@ -59,16 +74,14 @@ def show(visit: Visit, case: Any, problem: str | None, renew_seconds: int) -> Re
 
 
 def _part(kind: str) -> str:
-    return {"flash_loan": "lender", "reentrancy": "entered again"}.get(kind, "trusted the price")
+    return {"flash_loan": "lender", "reentrancy": "entered again"}.get(kind, "target")
 
 
 def _amount(text: str | None, asset: str) -> str:
     """Native coins are whole ones. A trace does not say how many decimals a token has."""
     if text is None:
-        return "unknown amount of"
+        return "an unknown amount"
     size = abs(int(text))
-    if asset == NATIVE and size >= 10**12:
-        return f"{size / _WEI:,.6f}".rstrip("0").rstrip(".")
     if asset == NATIVE:
-        return f"{size / _WEI:.3g}"
+        return f"{size / _WEI:,.6g}"
     return f"{size:,}" if size < 10**9 else f"{size:.4g}".replace("e+0", "e").replace("e+", "e")
