@@ -51,14 +51,14 @@ def test_a_refit_knows_neither_later_outcomes_nor_those_of_its_declines(moving, 
 
 
 def test_a_challenger_that_must_win_serves_a_stretch_later(moving):
-    letting = {"let_through": 0.5, "let_through_to": "approve", "let_through_daily": 400}
+    letting = {"let_through": 0.5, "let_through_to": "approve", "let_through_daily": 900}
     result = frauddesk.backtest(moving, refit_promote="if-better", **REPLAY, **letting)
     stretches = result.summary["refits"]["stretches"]
     assert [one["shadow_verdict"] for one in stretches] == [None, None, "better"]
     assert [one["fitted_at"] for one in stretches] == ["100", "100", "135"]
     let = result.scores.filter(pl.col("let_through_chance") > 0, decision="approve")
     assert result.summary["let_through"]["rows"] == len(let) > 0
-    assert result.summary["let_through"]["most_in_a_day"] <= 400
+    assert result.summary["let_through"]["most_in_a_day"] <= 900
     assert "Declines that were let through" in result.report()
 
 

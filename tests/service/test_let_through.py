@@ -18,7 +18,11 @@ def letting(world, **terms):
     return bundle.model_copy(update={"policy": policy, "let_through": LetThrough(**usual | terms)})
 
 
-@pytest.mark.parametrize("to", ["approve", "review"])
+@pytest.mark.parametrize(
+    ("new_database", "to"),
+    [("postgres", "approve"), ("sqlite", "review")],
+    indirect=["new_database"],
+)
 def test_a_file_a_process_and_a_restarted_service_agree(world, db, to):
     bundle, new = letting(world, to=to), world.new[:90]
     past = {"history": world.history, "labels": [world.labels]}

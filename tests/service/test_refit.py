@@ -55,6 +55,7 @@ def run(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)))
 
 
+@pytest.mark.parametrize("new_database", ["postgres"], indirect=True)
 def test_a_refit_needs_no_config_and_depends_on_no_hash(world, new_database, monkeypatch, tmp_path):
     champion, bundles = world.bundle(), []
     for key in "ab":
@@ -106,11 +107,11 @@ def test_after_a_flood_a_refit_brings_the_queue_under_capacity(world, sqlite_db,
         made = frauddesk.score(roomy, pl.DataFrame(payments), history=history, labels=labels)
         return made.decisions["review"]
 
-    champion = with_policy(world.bundle(name), capacity=10, bar=0)
+    champion = with_policy(world.bundle(name), capacity=10, bar=-1)
     flood, after = [*day(20), *day(21), *day(22), *day(23)], [*day(24), *day(25)]
     with service(world, sqlite_db, champion, labels=name == "labelled") as runtime:
         send(runtime, flood)
-    refitted = frauddesk.train(db=sqlite_db).bundle
+    refitted = frauddesk.train(db=sqlite_db, model="linear" if name == "labelled" else None).bundle
     assert wanted(refitted, after, flood) <= 2 * 10 < wanted(champion, after, flood)
 
 

@@ -18,17 +18,16 @@ from frauddesk.policy.decide import unaided
 from frauddesk.policy.prices import APPROVE
 from frauddesk.policy.week import weekday_of
 
-_DAYS_TO_PRICE = 14
-_USUAL_DAYS = 7
+_WEEK, _LATEST_DAYS = 7, 3
 _FILL = 0.9  # of capacity, since half of all days are busier than the average
-# A smaller excess over capacity may be chance, or one card's burst.
-_FLOOD_DEVIATIONS, _FLOOD_REVIEWS = 3, 15
+# A smaller rise on the week before may be chance, ordinary growth, or one card's burst.
+_FLOOD_DEVIATIONS, _FLOOD_GROWTH, _BURST = 3, 1.25, 15
 
 
 def with_fresh_bars(bundle: Bundle, past: Past, inputs: Inputs) -> Bundle:
     """`inputs` has every feature of the bundle, for the rows of `past`."""
     last, policy = int(past.time[-1]), bundle.policy
-    rows = slice(past.count_before(last - _DAYS_TO_PRICE * DAY + 1), None)
+    rows = slice(past.count_before(last - 2 * _WEEK * DAY + 1), None)
     inputs, ruling = inputs.rows(rows).columns(bundle.layout.names), past.ruling[rows]
     age = (last - past.time[rows]) // DAY
     main, reserved = policy.pools()
@@ -51,32 +50,38 @@ def with_fresh_bars(bundle: Bundle, past: Past, inputs: Inputs) -> Bundle:
 
 @dataclass(frozen=True)
 class _Demand:
-    """The latest stretches of 24 hours in which analysts work, from the last one backwards."""
+    """Two weeks in stretches of 24 hours, from the last backwards. Days off are left empty."""
 
     merits: list[Floats]  # of the rows that no rule decides
-    room: Ints  # for reviews
+    room: Floats  # for reviews
     ruled: Ints  # reviews that rules ask for
 
     @classmethod
     def of(cls, merit: Floats, ruling: Labels, age: Ints, day: Ints, week: Ints) -> "_Demand":
-        stretches = [np.flatnonzero(age == one) for one in np.unique(age[age < _USUAL_DAYS])]
-        room = np.array([week[weekday_of(day[rows])].mean() for rows in stretches]).round()
-        open_ = [rows for rows, places in zip(stretches, room, strict=True) if places]
+        places, rows = week[weekday_of(day)], np.bincount(age, minlength=2 * _WEEK)
+        worked = places > 0
         return cls(
-            [merit[rows][ruling[rows] == NO_RULE] for rows in open_],
-            room[room > 0].astype(np.int64),
-            np.array([(ruling[rows] == MUST_REVIEW).sum() for rows in open_], np.int64),
+            [merit[(age == one) & worked & (ruling == NO_RULE)] for one in range(2 * _WEEK)],
+            np.bincount(age, places, 2 * _WEEK) / rows.clip(min=1),
+            np.bincount(age[worked & (ruling == MUST_REVIEW)], minlength=2 * _WEEK),
         )
 
     def bar(self, least: float) -> float:
         """One at which the last week fits its capacity, and so does a flood that is still on."""
-        bar = max(least, self._fitting(len(self.merits)))
-        excess = self.ruled + np.array([(own > bar).sum() for own in self.merits]) - self.room
-        flooded = int(np.cumprod(excess > 0).sum())
-        chance = max(_FLOOD_DEVIATIONS * np.sqrt(self.room[:flooded].sum()), _FLOOD_REVIEWS)
-        return max(bar, self._fitting(flooded)) if excess[:flooded].sum() > chance else bar
+        bar = max(least, self._fitting(_WEEK, _FILL * self.room[:_WEEK].sum()))
+        asked = self.ruled + np.array([(own > bar).sum() for own in self.merits])
+        now, before = asked.reshape(2, _WEEK).cumsum(axis=1)  # the same weekdays
+        rise = (now - before) / np.sqrt(now + before + 1)
+        last = int(rise.argmax())
+        if rise[last] < _FLOOD_DEVIATIONS or now[last] < _FLOOD_GROWTH * before[last] + _BURST:
+            return bar
+        # Its start and its size are known only roughly, so try a later start, and leave room.
+        for days in (last + 1, min(last + 1, _LATEST_DAYS)):
+            room = self.room[:days].sum()
+            bar = max(bar, self._fitting(days, _FILL * room - np.sqrt(room)))
+        return bar
 
-    def _fitting(self, days: int) -> float:
-        merits = np.sort(np.concatenate([np.empty(0), *self.merits[:days]]))[::-1]
-        places = max(round(_FILL * self.room[:days].sum()) - int(self.ruled[:days].sum()), 0)
+    def _fitting(self, days: int, reviews: float) -> float:
+        merits = np.sort(np.concatenate(self.merits[:days]))[::-1]
+        places = max(round(reviews - self.ruled[:days].sum()), 0)
         return float(merits[places]) if places < len(merits) else -np.inf
