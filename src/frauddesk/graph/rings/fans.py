@@ -26,6 +26,7 @@ FEWEST_SPOKES, MOST_SPOKES, LONGEST_STEM = 3, 2_000, 12
 _MOST_PASSED_OVER = 24
 # Up to this many spokes, one or two may be the hub's own business and no part of the fan.
 _ONE_STRAY_AMONG, _TWO_STRAYS_AMONG = 100, 20
+_EARLY_LOOK = 32  # spokes, after which a hub that is simply busy is given up
 _FLANK = 8  # the hub's usual pace is read from this many of the fan's durations on each side
 _BY_CHANCE = 2  # transfers there that say nothing of its pace
 
@@ -125,6 +126,8 @@ def _spokes(
         largest, second = max(largest, amount), max(second, min(largest, amount))
         if gathered - largest - second > most:
             break
+        if spokes == _EARLY_LOOK and _goes_on(traffic, search, spoke, last):
+            break
         if gathered < least or spokes < max(FEWEST_SPOKES, stem):
             continue
         share, in_stem = _share_of_life(traffic, search, spoke, last), np.nan
@@ -182,12 +185,20 @@ def _share_of_life(traffic: Traffic, search: _Search, first: int, last: int) -> 
     lasts = closes - opens
     start, end = np.searchsorted(times, opens), np.searchsorted(times, closes)
     before = start - np.searchsorted(times, opens - lasts)
-    after = np.searchsorted(times, closes + lasts) - end
-    if max(before, after) > _BY_CHANCE + (end - start) / 2:
+    if before > _BY_CHANCE + (end - start) / 2 or _goes_on(traffic, search, first, last):
         return np.nan
     around = np.searchsorted(times, closes + _FLANK * lasts) - end
     around += start - np.searchsorted(times, opens - _FLANK * lasts)
     return float(max(lasts / traffic.life[hub], (around - _BY_CHANCE) / (2 * _FLANK * len(times))))
+
+
+@compiled
+def _goes_on(traffic: Traffic, search: _Search, first: int, last: int) -> bool:
+    """Whether the hub still receives at half the fan's pace once the fan is over."""
+    hub, opens, closes = traffic.source[last], traffic.opens[first], traffic.closes[last]
+    times = search.received_at[search.received.start[hub] : search.received.start[hub + 1]]
+    start, end = np.searchsorted(times, opens), np.searchsorted(times, closes)
+    return bool(np.searchsorted(times, 2 * closes - opens) - end > _BY_CHANCE + (end - start) / 2)
 
 
 @compiled

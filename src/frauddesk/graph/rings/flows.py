@@ -14,6 +14,7 @@ from frauddesk.graph.rings.ring import CYCLE, GATHER, SCATTER, Ring
 from frauddesk.graph.rings.traffic import Traffic, survey
 from frauddesk.graph.transfers import Transfers
 
+_MOST_WEAK_RINGS = 3  # for one account, or a hub's coincidences would fill the list
 _MOST_PAIRS = 400  # of one transaction's inputs and outputs
 
 
@@ -23,13 +24,16 @@ def flow_rings(transfers: Transfers, counts: Counter[str]) -> tuple[list[Ring], 
     rings: dict[tuple[str, frozenset[int]], Ring] = {}
     if len(moves):
         traffic, taken = survey(moves), np.zeros(len(moves), bool)
+        listed = np.zeros(len(traffic.life), int)
         found = _candidates(traffic, with_fans=transfers.rows.amount is not None)
         for score, pattern, links in sorted(found, key=lambda candidate: -candidate[0]):
-            if taken[links].any():
+            nodes = np.union1d(traffic.source[links], traffic.target[links])
+            if taken[links].any() or (score < 0 and listed[nodes].max() >= _MOST_WEAK_RINGS):
                 continue
             taken[links] = True
+            listed[nodes] += 1
             # Accounts that go round again are the same ring.
-            members = frozenset([*traffic.source[links], *traffic.target[links]])
+            members = frozenset(nodes.tolist())
             ring = rings.setdefault((pattern, members), Ring(pattern, score, []))
             ring.links.extend(links.tolist())
     return list(rings.values()), moves
