@@ -170,7 +170,7 @@ def test_a_writer_that_stalls_within_a_statement_is_ended(postgres, monkeypatch)
                 assert not ended()
                 monkeypatch.setattr(replicas, "SILENCE", timedelta(0))
                 eventually(ended)
+                eventually(lambda: not sql(db, WRITER))
 
         with pytest.raises(psycopg.OperationalError):
             stall()
-        eventually(lambda: not sql(db, WRITER))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import cache
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -57,8 +58,23 @@ def insert_rows(
     head = f"INSERT INTO {table.name} ({', '.join(table.columns.keys())}) VALUES "
     for start in range(0, len(rows), _ROWS_A_STATEMENT):
         part = rows[start : start + _ROWS_A_STATEMENT]
-        marks = ", ".join([_marks(connection, len(part[0]))] * len(part))
-        connection.exec_driver_sql(head + marks + ending, tuple(chain.from_iterable(part)))
+        values = tuple(chain.from_iterable(part))
+        if connection.dialect.name == "sqlite":
+            marks = ", ".join([_marks(connection, len(part[0]))] * len(part))
+            connection.exec_driver_sql(head + marks + ending, values)
+            continue
+        from psycopg import RawCursor
+
+        # The usual cursor parses a statement with over 50 values anew each time, in Python.
+        driver: Any = connection.connection.driver_connection
+        with _wrapping_errors(connection), RawCursor(driver) as cursor:
+            cursor.execute(head + _numbered_marks(len(part), len(part[0])) + ending, values)
+
+
+@cache
+def _numbered_marks(rows: int, width: int) -> str:
+    marks = [f"${number + 1}" for number in range(rows * width)]
+    return ", ".join(f"({', '.join(marks[at : at + width])})" for at in range(0, len(marks), width))
 
 
 def _marks(connection: sa.Connection, count: int) -> str:
