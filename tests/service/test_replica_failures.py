@@ -12,6 +12,7 @@ from datetime import timedelta
 import httpx2
 import psycopg
 import pytest
+import sqlalchemy as sa
 from serving_kit import decide, eventually, serving
 
 from frauddesk.api import managing
@@ -173,4 +174,19 @@ def test_a_writer_that_stalls_within_a_statement_is_ended(postgres, monkeypatch)
                 eventually(lambda: not sql(db, WRITER))
 
         with pytest.raises(psycopg.OperationalError):
+            stall()
+
+
+def test_a_command_that_stalls_between_statements_loses_its_turn(postgres):
+    with closing(Database(postgres.new_database())) as database:
+
+        def stall():
+            with database.writing() as stalled:
+                limit = stalled.exec_driver_sql("SHOW idle_in_transaction_session_timeout")
+                assert limit.scalar() == "1min"
+                database.allow_stall(stalled, 1)
+                with database.writing():
+                    pass
+
+        with pytest.raises(sa.exc.DBAPIError):
             stall()
