@@ -52,7 +52,8 @@ def test_a_refit_knows_neither_later_outcomes_nor_those_of_its_declines(moving, 
 
 def test_a_challenger_that_must_win_serves_a_stretch_later(moving):
     letting = {"let_through": 0.5, "let_through_to": "approve", "let_through_daily": 900}
-    result = frauddesk.backtest(moving, refit_promote="if-better", **REPLAY, **letting)
+    settings = REPLAY | letting | {"refit_promote": "if-better", "train_window": "35d"}
+    result = frauddesk.backtest(moving, **settings)
     stretches = result.summary["refits"]["stretches"]
     assert [one["shadow_verdict"] for one in stretches] == [None, None, "better"]
     assert [one["fitted_at"] for one in stretches] == ["100", "100", "135"]

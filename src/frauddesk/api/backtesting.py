@@ -96,7 +96,7 @@ def backtest(
     dataset = run.trial.dataset
 
     log.info("Working out the figures")
-    summary = summarise(run.trial) | {"run": record.figures(), "looks": None}
+    summary: dict[str, Any] = summarise(run.trial) | {"run": record.figures(), "looks": None}
     known = dataset.outcomes.known_before(dataset.timeline.end) if dataset.outcomes else None
     rows = np.arange(run.trial.test.start, run.trial.test.stop)
     scores = scores_table(dataset.transactions, dataset.schema, rows, known, run.assessment)

@@ -128,7 +128,12 @@ def _compare(database: Database) -> ChallengeResult:
     # What somebody else declined would have been declined under either model.
     open_ = (transactions.time >= since) & ~traffic.for_features.log.unknowable
     rows = np.flatnonzero(both.select(own.fill_null(False)).to_series().to_numpy() & open_)
-    both = both[rows]
+    # Where nobody acted on the champion's answers, nothing was hidden and a draw means nothing.
+    idle = pl.col("shadow") & (pl.col("let_through_chance") > 0)
+    both = both[rows].with_columns(
+        decision=pl.when(idle).then(pl.lit("decline")).otherwise("decision"),
+        let_through_chance=pl.when(idle).then(0).otherwise("let_through_chance"),
+    )
     timeline = Timeline(as_of, as_of + 1, delay, delay_estimated=False)
     dataset = Dataset(
         "", transactions, traffic.outcomes, champion.reading, timeline, {}, {}, {}, ()

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from frauddesk.api.managing import opened
-from frauddesk.arrays import Bools
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.live import model_id
 from frauddesk.bundle.refit import inherited
@@ -131,31 +130,30 @@ def _look_back(champion: Bundle, settings: Settings) -> int:
 
 def _to_learn_from(traffic: Traffic, champion: Bundle) -> tuple[Outcomes | None, list[str]]:
     outcomes, live = traffic.outcomes, traffic.decisions["decision"].is_not_null().to_numpy()
-    if champion.reading.labelling is None:
-        if not outcomes.timed:
-            return None, []
-        note = "The history was loaded without labels, so only live rows count as legitimate."
-        return _silenced(outcomes, ~live, heard=np.ones(len(live), bool)), [note]
+    if champion.reading.labelling is None and not outcomes.timed:
+        return None, []
+    said, notes = outcomes.log, []
     reported = np.zeros(len(live), bool)
-    reported[outcomes.log.position] = True
+    reported[said.position] = True
     if not outcomes.timed and 2 * reported[live].sum() < live.sum():
         # Their frauds alone would teach the model that all that is recent is fraud.
         note = (
             "Most live transactions have no outcome and there is no label delay, so none of them "
             "is learnt from. Give --label-delay."
         )
-        return _silenced(outcomes, live, heard=~live), [note]
-    notes, weight = [], outcomes.log.weight
-    if hidden := int((outcomes.log.unknowable & live & ~reported).sum()) * outcomes.timed:
+        return after_declines(outcomes, live, np.zeros(len(live)), heard=~live), [note]
+    if not live.all() and live[said.position[said.fraud]].all():
+        notes.append(
+            "The loaded history has no fraud, as if it came without --labels, so its silence is "
+            "not taken as legitimate."
+        )
+        outcomes = replace(outcomes, log=replace(said, unknowable=said.unknowable | ~live))
+    if outcomes.timed and (hidden := int((said.unknowable & live & ~reported).sum())):
         notes.append(f"Unknown, as declines have no outcome: {counted(hidden, 'transaction')}.")
-    if weight is not None:
-        let = counted(int((weight > 1).sum()), "transaction")
+    if said.weight is not None:
+        let = counted(int((said.weight > 1).sum()), "transaction")
         notes.append(f"Weighted to stand for declines: {let} that the draw let through.")
     return outcomes, notes
-
-
-def _silenced(outcomes: Outcomes, rows: Bools, *, heard: Bools) -> Outcomes:
-    return after_declines(outcomes, rows, np.zeros(len(rows)), heard=heard)
 
 
 def _roles(

@@ -119,7 +119,7 @@ class Bundle(BaseModel, frozen=True):
         """Among live transactions, if this bundle lets declines through."""
         has = {"ids": self.reading.id is not None, "amounts": self.reading.amount is not None}
         terms = self.let_through
-        return terms and Draw(terms, self.policy, wishes, ruling, arrivals, **has)
+        return Draw(terms, self.policy, wishes, ruling, arrivals, **has) if terms else None
 
     def wish(
         self,

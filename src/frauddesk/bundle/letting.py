@@ -39,7 +39,7 @@ def grant_in_turn(
     arrivals = Arrivals([Event(*one, {}) for one in fields], transactions.clock)
     asked = Wishes(wishes.review[alerts], wishes.explore[alerts], wishes.fallback[alerts])
     has = {"ids": transactions.id is not None, "amounts": transactions.amount is not None}
-    draw = terms and Draw(terms, policy, asked, ruling[alerts], arrivals, **has)
+    draw = Draw(terms, policy, asked, ruling[alerts], arrivals, **has) if terms else None
 
     decision, explored = wishes.fallback.copy(), np.zeros(len(ruling), bool)
     decision[alerts], explored[alerts] = Rationing(policy).grant(
