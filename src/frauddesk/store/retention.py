@@ -74,6 +74,8 @@ def delete_transactions(log: Log, before: int, reported_before: int) -> int:
         )
     else:
         connection.execute(tables.unmatched.delete().where(tables.unmatched.c.known_at < before))
+        days = tables.let_through_days
+        connection.execute(days.delete().where(days.c.day < before // DAY))
     return len(seqs)
 
 
