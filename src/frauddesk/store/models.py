@@ -89,6 +89,8 @@ def check_beside(challenger: Bundle, champion: Bundle) -> None:
 
 def _check_fit(connection: sa.Connection, bundle: Bundle) -> None:
     """The log holds typed values, so a bundle must read those it looks back on as they are."""
+    if not bundle.record.rows:  # the stand-in of `--chain-only`, which reads and logs nothing
+        return
     check_live(bundle.features.values())
     schema = bundle.reading
     clock = f"counts of {schema.clock.counts}" if schema.clock.counts else "dates"
