@@ -48,7 +48,7 @@ class Trails:
         pooled = np.flatnonzero(transfers.transaction >= 0)
         row_of = np.zeros(transfers.transaction.max() + 1, np.int64)
         row_of[transfers.transaction[pooled]] = transfers.position[pooled]
-        pools = "transaction " + rows.described(row_of)["id"]
+        pools = "transaction " + rows.shown_id.gather(row_of)
         self._labels = pl.concat([transfers.labels, pl.Series([OUTSIDE]), pools], rechunk=True)
 
     def trace(
@@ -69,7 +69,7 @@ class Trails:
             starts = np.flatnonzero((ledger.receiver if back else ledger.sender) == party)
         else:
             starts = self._transaction(str(transaction), back)
-            start = f"transaction {self._rows.described(ledger.position[starts[:1]])['id'][0]}"
+            start = f"transaction {self._rows.shown_id[int(ledger.position[starts[0]])]}"
         first, end = self._stretch(since, until)
         starts = starts[(first <= starts) & (starts < end)]
         if not len(starts):
@@ -143,15 +143,11 @@ class Trails:
     def _ends(self, trail: Trail, back: bool) -> pl.DataFrame:
         ledger = self._ledger
         reason, holding = trail.ends.nonzero()
-        amount, party, asset = (
-            trail.ends[reason, holding],
-            ledger.party[holding],
-            ledger.asset[holding],
-        )
-        ends = pl.DataFrame({"party": party, "reason": reason, "amount": amount}).with_columns(
-            account=self._labels.gather(party), asset=self._assets.gather(asset)
-        )
-        ends = ends.filter(pl.col("amount") > _ROUNDING * pl.col("amount").sum().over("asset"))
+        amount, asset = trail.ends[reason, holding], ledger.asset[holding]
+        is_real = amount > _ROUNDING * np.bincount(asset, amount)[asset]
+        ends = pl.DataFrame(
+            {"party": ledger.party[holding], "reason": reason, "amount": amount, "asset": asset}
+        ).filter(pl.Series(is_real))
         end = (
             pl.when(pl.col("reason") == TOO_SMALL)
             .then(pl.lit("too small"))
@@ -167,7 +163,10 @@ class Trails:
         )
         ends = ends.join(self._names, on="party", how="left")
         ends = ends.sort("asset", -pl.col("amount"), "party", "reason")
-        return ends.select("account", "name", end.alias("end"), "amount", "asset")
+        account, assets = self._labels.gather(ends["party"]), self._assets.gather(ends["asset"])
+        return ends.select(
+            account.alias("account"), "name", end.alias("end"), "amount", asset=assets
+        )
 
     def named(self) -> pl.DataFrame:
         """The `name` and `kind` of each listed `account`."""

@@ -39,6 +39,7 @@ class Rows:
     table: Table
     roles: Assignment
     id: pl.Series | None
+    shown_id: pl.Series
     time: Ints
     form: TimeFormat
     clock: Clock
@@ -52,7 +53,7 @@ class Rows:
         amount = blank if self.amount is None else pl.Series(self.amount[positions])
         columns = {
             "row": pl.Series(self.table.row[positions]),
-            "id": blank.cast(pl.String) if self.id is None else shown(self.id.gather(positions)),
+            "id": self.shown_id.gather(positions),
             "time": self.clock.series(self.time[positions]),
             "amount": amount.cast(pl.Float64).fill_nan(None),
             "asset": shown(self.assets).gather(self.asset[positions]),
@@ -92,14 +93,17 @@ def read_rows(
         cells, settings.time_unit, settings.date_order, settings.file_timezone or zone
     )
     time = read_event_times(cells, form).at.to_numpy()
-    ids = None
+    ids, shown_ids = None, pl.repeat(None, len(table), dtype=pl.String, eager=True)
     if roles.id:
         reject_lost_digits(table.cells(roles.id))
         ids = as_text(table.cells(roles.id).values)
+        shown_ids = shown(ids)
     amount, names = _money(table, roles, settings, asset)
     codes, assets = numbered(names.fill_null(""))
     assets = assets.replace("", None)
-    return Rows(table, roles, ids, time, form, clock_of(form, zone), amount, codes, assets)
+    return Rows(
+        table, roles, ids, shown_ids, time, form, clock_of(form, zone), amount, codes, assets
+    )
 
 
 def read_transfers(
