@@ -1,5 +1,6 @@
 """Tries recipes on the selection folds, and says whether one really beats another."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,8 @@ from frauddesk.models.calibration import fit_calibrator, log_losses
 from frauddesk.models.inputs import Examples
 from frauddesk.models.trees import Growth, Shape
 from frauddesk.parallel import in_parallel
+
+log = logging.getLogger(__name__)
 
 _STEP = 25  # trees between looks at the loss
 _PATIENCE = 50  # trees
@@ -61,6 +64,7 @@ class Contest:
 
     def enter(self, recipe: Recipe, note: str = "") -> Entry:
         """Score a recipe. Trees are grown until the folds together stop gaining."""
+        log.info("Selecting the model: candidate %d", len(self.entries) + 1)
         checks = [self._bench.validation(fold, recipe.names) for fold in self._folds]
         if recipe.trees:
             rounds, margin, usefulness = self._run_trees(recipe, recipe.trees, checks)

@@ -1,6 +1,5 @@
 """Chooses the model on the selection folds, changing one thing at a time."""
 
-import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,8 +11,6 @@ from frauddesk.bundle.recipe import Recipe
 from frauddesk.bundle.record import Candidate
 from frauddesk.bundle.workbench import Mixture, Workbench
 from frauddesk.models.trees import Shape
-
-log = logging.getLogger(__name__)
 
 _SCARCE_SHAPES = (Shape(2), Shape(8), Shape(8, randomised=True))
 _AMPLE_SHAPES = tuple(
@@ -56,11 +53,9 @@ def choose(
     search = _Search(bench, Contest(bench, folds), requested)
     names = tuple(name for name in bench.past.inputs.layout.names if name not in raw_ids)
 
-    log.info("Selecting: the logistic-regression baseline")
     linear = search.baseline(names)
     if scarce := bench.past.fraud_is_scarce:
         names = search.without_levels(names)
-    log.info("Selecting: the trees, their features and their training rows")
     if bench.past.fraud_is_bunched and bench.detectors.moments:
         trees, best = search.steady(names, linear)
     else:
