@@ -127,29 +127,47 @@ def load(result: MonitorResult, days: int) -> float:
     return float(sum(queue["asked"][-days:]) / sum(queue["capacity"][-days:]))
 
 
-def one_run(seed: int) -> Run:
+def draw(seed: int) -> tuple[World, int, World, World]:
+    """A world, the day of its disturbances, and the world with a launch and with a payday."""
     world, random = World.of(seed), np.random.default_rng([seed, 1])
-    bundle, day = world.train(0), int(random.integers(3, 10))
+    day = int(random.integers(3, 10))
+    return world, day, world.launch(day, random), world.payday(day, random)
+
+
+def watched(seed: int, bundle: Bundle) -> Run:
+    world, day, launched, payday = draw(seed)
     run: Run = {"stable": alarms(world.check(bundle, MONTH))}
-    if seed % EVERY_DAY == 0:
-        daily = [alarms(world.check(bundle, today)) for today in range(1, MONTH)]
-        run["daily"] = run["stable"].union(*daily)
     name, change = list(BREAKS.items())[seed % len(BREAKS)]
     run[name] = alarms(world.broken(day, change).check(bundle, day + 1))
-
-    launched = world.launch(day, random)
-    for name, flooded in (("payday", world.payday(day, random)), ("launch", launched)):
+    for name, flooded in (("payday", payday), ("launch", launched)):
         result = flooded.check(bundle, day + 3)
         run[name], run[f"{name} load"] = alarms(result), load(result, 3)
-    refitted = launched.train(day + 7, train_window="365d", review_capacity=bundle.policy.capacity)
-    result = launched.check(refitted, MONTH, first=day + 7)
-    run["refit"], run["refit load"] = alarms(result), load(result, MONTH)
-
     scammed = World.of(seed, new_fraud_from_day=TRAINED)
     for today in LOOKS:
         if found := alarms(scammed.check(bundle, today)):
             return run | {"new fraud": found, "found on": today}
     return run | {"new fraud": set()}
+
+
+def refitted(seed: int, capacity: int) -> Run:
+    """A week into the launch, and watched for the rest of the month."""
+    _, day, launched, _ = draw(seed)
+    bundle = launched.train(day + 7, train_window="365d", review_capacity=capacity)
+    result = launched.check(bundle, MONTH, first=day + 7)
+    return {"refit": alarms(result), "refit load": load(result, MONTH)}
+
+
+def daily(seed: int, bundle: Bundle) -> Run:
+    world = World.of(seed)
+    return {
+        "daily": {kind for day in range(MONTH) for kind in alarms(world.check(bundle, day + 1))}
+    }
+
+
+def one_run(seed: int) -> Run:
+    bundle = World.of(seed).train(0)
+    run = watched(seed, bundle) | refitted(seed, bundle.policy.capacity)
+    return run | (daily(seed, bundle) if seed % EVERY_DAY == 0 else {})
 
 
 def simulated(runs: list[Run]) -> None:

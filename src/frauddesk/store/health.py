@@ -9,8 +9,7 @@ import sqlalchemy as sa
 from frauddesk.config.durations import DAY
 from frauddesk.store import tables
 from frauddesk.store.database import wall_clock
-from frauddesk.store.log import OUTCOME
-from frauddesk.store.matching import count_unmatched
+from frauddesk.store.log import OUTCOME, TRANSACTION
 
 _KEPT, _RECENT = 90 * DAY, 7 * DAY
 
@@ -24,6 +23,7 @@ checks = sa.Table(
     sa.Column("summary", sa.Text, nullable=False),  # JSON
 )
 _NEWEST_FIRST = checks.c.checked_at.desc()
+_FIRST_DECISION = sa.select(sa.func.min(tables.decisions.c.seq)).scalar_subquery()
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def save(connection: sa.Connection, summary: dict[str, Any]) -> None:
         "checked_at": now,
         "model": summary["model"],
         "headline": summary["headline"],
-        "unmatched": count_unmatched(connection),
+        "unmatched": _strays(connection),
         "summary": orjson.dumps(summary).decode(),
     }
     connection.execute(checks.insert(), row)
@@ -65,7 +65,17 @@ def recent_outcomes(connection: sa.Connection) -> tuple[int, int]:
     entry = tables.log.c
     matched = sa.select(sa.func.count()).where(
         entry.kind == OUTCOME,
-        entry.seq > sa.select(sa.func.min(tables.decisions.c.seq)).scalar_subquery(),
+        entry.seq > _FIRST_DECISION,
         entry.recorded_at > since,
     )
-    return connection.execute(matched).scalar_one(), max(count_unmatched(connection) - before, 0)
+    return connection.execute(matched).scalar_one(), max(_strays(connection) - before, 0)
+
+
+def _strays(connection: sa.Connection) -> int:
+    """A file of outcomes that was loaded with the history may cover other times too."""
+    entry, known_at = tables.log.c, tables.unmatched.c.known_at
+    first = sa.select(entry.time).where(entry.seq == _FIRST_DECISION).scalar_subquery()
+    last = sa.select(sa.func.max(entry.time)).where(entry.kind == TRANSACTION).scalar_subquery()
+    live = known_at.is_(None) | ((first <= known_at) & (known_at - last <= DAY))
+    query = sa.select(sa.func.count()).select_from(tables.unmatched).where(live)
+    return connection.execute(query).scalar_one()

@@ -76,8 +76,12 @@ class Usual(BaseModel, frozen=True):
     @classmethod
     def assumed(cls, level: float, whole: float, bunch: float) -> Self:
         """For a level that was not measured, whose rows come about `bunch` at a time."""
-        spread = np.sqrt(bunch / whole + _ASSUMED_VARIATION**2 * level)
-        return cls(levels=(level,), spread=spread, persistence=0.3, whole=whole, days=30)
+        lasting = _ASSUMED_VARIATION**2 * level
+        variance = bunch / whole + lasting
+        persistence = max(lasting / variance, _LEAST_PERSISTENCE)
+        return cls(
+            levels=(level,), spread=variance**0.5, persistence=persistence, whole=whole, days=30
+        )
 
     @classmethod
     def of(cls, daily: Daily) -> Self | None:

@@ -69,9 +69,9 @@ def check_reports(watch: Watch) -> Result:
     if watch.expected is None or watch.reference is None:
         return unchecked(why_nothing_expected(watch))
     usual = watch.expected.overall
-    # Declines and verdicts change what is reported of alerts, but not of the rest.
+    # Verdicts report the fraud among alerts early, and declines hide it. The rest are untouched.
     scopes = {"missed": (watch.decision == APPROVE, watch.warm)}
-    if not watch.acted_on:
+    if not (watch.acted_on and watch.observed.live):
         scopes["fraud"] = (np.ones(len(watch.time), bool),) * 2
     fraud = (watch.known == FRAUD) & (watch.reported_by_now > 0)
     sizes = {"rate": fraud * 1.0}
@@ -89,10 +89,12 @@ def check_reports(watch: Watch) -> Result:
         bunch = max(usual[name].bunch for name in ("safe_rate", "missed_rate"))
         usual = usual | {"safe_rate": usual["safe_rate"].model_copy(update={"bunch": bunch})}
     shown = "missed_rate" if watch.acted_on else "fraud_rate"
-    if not tests[shown][1].any():
+    if not any(due.any() for _, due in tests.values()):
         return unchecked("No fraud is due to have been reported yet, or the history is too short.")
 
-    result = Result(figures=_by_day(watch, shown, usual[shown], *tests[shown]))
+    result = Result()
+    if tests[shown][1].any():
+        result.figures = _by_day(watch, shown, usual[shown], *tests[shown])
     bar = CHANCE / len(tests)  # a test's windows hold nearly the same reports, day after day
     gaps = [gap for name in tests for gap in _gaps(watch, name, usual[name], *tests[name], UP)]
     if found := [g for g in gaps if g.chance < bar and g.seen >= _MORE * g.expected]:

@@ -47,7 +47,7 @@ def check_queue(watch: Watch) -> Result:
         return seen >= _FLOOD * np.maximum(expected, working / CHANCES)
 
     result = Result(figures=figures, note="" if watch.warm_days.all() else _COLD)
-    if working and (shift := _rise(watch, daily, usual, CHANCE, floods)):
+    if working and (shift := _rise(watch, daily, usual, 2 * CHANCE, floods)):
         moved = (
             f"The model asks for {number(shift.seen * CHANCES)} reviews a day, against "
             f"{number(shift.expected * CHANCES)} usually and a capacity of {number(working)}. "

@@ -1,0 +1,218 @@
+"""Each kind of finding, on files."""
+
+import json
+from datetime import timedelta
+
+import polars as pl
+import pytest
+from typer.testing import CliRunner
+
+import frauddesk
+from frauddesk import InputError
+from frauddesk.bundle.storage import save_bundle
+from frauddesk.cli import app
+
+
+def alarms(result, kind=None):
+    urgent = [one for one in result.findings if one["level"] == "attention"]
+    return [one for one in urgent if kind in (None, one["kind"])]
+
+
+def check(result, kind):
+    return next(one for one in result.summary["checks"] if one["kind"] == kind)
+
+
+def copies(payments, times, **changes):
+    """The payments several times over, each time by other customers."""
+    return pl.concat(
+        payments.with_columns(pl.col("transaction_id", "card") + "c" * copy, **changes)
+        for copy in range(1, times + 1)
+    )
+
+
+def test_a_stable_month_is_quiet_and_fully_checked(stable):
+    assert alarms(stable) == []
+    assert [c["kind"] for c in stable.summary["checks"] if c["status"] == "unchecked"] == [
+        "reviews"
+    ]
+    matured = stable.summary["matured"]
+    assert matured["includes_declines"]
+    assert matured["seen"]["recall"]["low"] < matured["expected"]["recall"]["high"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "title"),
+    [
+        ({"category": None}, "'category' has gone empty"),
+        ({"amount": None}, "'amount' has gone empty"),
+        ({"amount": pl.col("amount") * 100}, "as if in cents"),
+        ({"amount": pl.col("amount") / 100}, "a hundredth"),
+        ({"amount": 1.0}, "'amount' is stuck"),
+        ({"country": pl.col("country") + "X"}, "'country' is full of unseen"),
+        ({"card": pl.col("card") + "X"}, "'card' is full of unseen"),
+    ],
+)
+def test_a_broken_input_is_dated_within_its_first_day(issuer, bundle, changes, title):
+    found = alarms(issuer.check(bundle, issuer.changed(5, 6, **changes)), "inputs")
+    assert [(title in one["title"], one["since"]) for one in found] == [
+        (True, f"{issuer.date(5):%F}")
+    ]
+
+
+def test_a_lost_column_is_a_finding_and_the_other_checks_still_run(issuer, bundle):
+    result = issuer.check(bundle, issuer.between(0, 3).drop("card"))
+    assert "no column 'card'" in alarms(result)[0]["moved"]
+    assert check(result, "features")["status"] != "unchecked"
+
+
+def test_days_without_transactions_are_an_outage(issuer, bundle):
+    new = pl.concat([issuer.between(0, 4), issuer.between(6, 10)])
+    (found,) = alarms(issuer.check(bundle, new), "inputs")
+    assert (found["since"], found["until"]) == (f"{issuer.date(4):%F}", f"{issuer.date(5):%F}")
+
+
+def test_drift_counts_by_importance(issuer, bundle):
+    dearer = issuer.check(bundle, issuer.changed(0, 7, amount=pl.col("amount") * 3))
+    assert "amount" in alarms(dearer, "features")[0]["subject"]
+    few = {name: share / 100 for name, share in bundle.reference.importance.items()}
+    reference = bundle.reference.model_copy(update={"importance": few})
+    indifferent = bundle.model_copy(update={"reference": reference})
+    result = issuer.check(indifferent, issuer.changed(0, 7, amount=pl.col("amount") * 3))
+    assert check(result, "features")["status"] == "watch"
+
+
+def test_a_large_sample_does_not_make_a_small_change_an_alarm(issuer, bundle):
+    new = copies(issuer.between(0, 7), 20, amount=pl.col("amount") * 1.1)
+    result = frauddesk.monitor(bundle, new)
+    assert len(result.summary["features"]["features"]) >= 3
+    assert {one["kind"] for one in alarms(result)} <= {"queue"}
+
+
+def test_a_launch_floods_the_queue(issuer, bundle):
+    buyers = issuer.between(6, 9).gather_every(4)
+    launch = buyers.with_columns(
+        pl.col("transaction_id") + "b", pl.col("time") + timedelta(minutes=9), amount=480.0
+    ).filter(pl.col("time") < issuer.date(9))
+    (found,) = alarms(issuer.check(bundle, pl.concat([issuer.between(0, 9), launch])), "queue")
+    assert found["since"] == f"{issuer.date(6):%F}"
+    assert "refit" in found["action"]
+
+
+@pytest.mark.parametrize("model", ["bundle", "unlabelled"])
+@pytest.mark.parametrize("first", [0, 20])
+def test_cold_windows_are_not_drift(issuer, request, model, first):
+    result = frauddesk.monitor(request.getfixturevalue(model), issuer.between(first, first + 14))
+    assert alarms(result) == []
+    assert "--history" in check(result, "features")["note"]
+
+
+def test_a_gap_after_the_history_is_not_drift(issuer, unlabelled):
+    assert alarms(issuer.check(unlabelled, issuer.between(30, 37), labels=None)) == []
+
+
+def test_a_night_alone_is_not_drift(issuer, bundle):
+    assert alarms(issuer.check(bundle, issuer.between(0, 2.3))) == []
+
+
+def test_a_model_without_labels_is_watched_too(issuer, unlabelled):
+    assert alarms(issuer.check(unlabelled, issuer.between(0, 14), labels=None)) == []
+    dearer = issuer.changed(3, 6, amount=pl.col("amount") * 6)
+    result = issuer.check(unlabelled, dearer, labels=None)
+    assert {"queue", "alerts"} <= {one["kind"] for one in alarms(result)}
+    assert "Scores have risen" in [one["title"] for one in result.findings]
+
+
+def with_new_fraud(issuer, today):
+    """One in four payments for fuel turns out to be fraud, and is reported after five days."""
+    frauds = issuer.between(0, today).filter(category="fuel").gather_every(4)
+    more = frauds.select("transaction_id", reported_at=pl.col("time") + timedelta(5))
+    return pl.concat(
+        [issuer.reported(today), more.filter(pl.col("reported_at") < issuer.date(today))]
+    )
+
+
+def test_new_fraud_shows_before_its_labels_mature(issuer, bundle):
+    result = issuer.check(bundle, issuer.between(0, 18), labels=with_new_fraud(issuer, 18))
+    assert "category is fuel" in alarms(result, "reports")[0]["moved"]
+    assert check(result, "matured")["status"] == "unchecked"
+
+
+def test_new_fraud_lowers_recall_once_matured(issuer, bundle):
+    # So short a past leaves the expected recall too uncertain to fall short of.
+    usual = bundle.reference.performance
+    sure = usual.overall["recall"].model_copy(update={"low": 0.48, "evidence": 1000})
+    usual = usual.model_copy(update={"overall": usual.overall | {"recall": sure}})
+    reference = bundle.reference.model_copy(update={"performance": usual})
+    bundle = bundle.model_copy(update={"reference": reference})
+    result = issuer.check(bundle, issuer.between(0, 40), labels=with_new_fraud(issuer, 40))
+    assert "recall" in {one["subject"] for one in alarms(result, "matured")}
+
+
+def test_a_young_week_is_held_to_the_delay_curve(issuer, bundle):
+    reports = issuer.check(bundle, issuer.between(0, 7)).summary["reports"]
+    assert 0 < sum(reports["due"]) < 0.3 * sum(reports["in_the_end"])
+
+
+def test_chargebacks_that_stop_do_not_look_like_success(issuer, bundle):
+    result = issuer.check(bundle, issuer.between(0, 40), labels=issuer.reported(0))
+    assert "less fraud" in alarms(result, "reports")[0]["title"]
+
+
+def test_declines_that_were_never_paid_are_unknown(issuer, bundle, stable):
+    new, history = issuer.between(0, 40), issuer.between(-70, 0)
+    scores = frauddesk.score(bundle, new, history=history, labels=issuer.chargebacks).scores
+    declined = scores.filter(decision="decline")["id"].implode()
+    labels = issuer.chargebacks.filter(~pl.col("transaction_id").is_in(declined))
+    result = issuer.check(bundle, new, labels=labels)
+    assert alarms(result) == []
+    assert not result.summary["matured"]["includes_declines"]
+    assert result.summary["matured"]["rows"] < stable.summary["matured"]["rows"]
+
+
+def test_outcomes_with_other_ids_are_found(issuer, bundle):
+    late = pl.col("reported_at") > issuer.date(10)
+    ids = pl.when(late).then("x" + pl.col("transaction_id")).otherwise("transaction_id")
+    labels = issuer.reported(20).with_columns(transaction_id=ids)
+    assert alarms(issuer.check(bundle, issuer.between(0, 20), labels=labels), "unmatched")
+
+
+def test_outcomes_from_before_the_file_are_not_strays(issuer, bundle):
+    assert (
+        alarms(frauddesk.monitor(bundle, issuer.between(20, 27), labels=issuer.reported(27))) == []
+    )
+
+
+def test_a_bundle_without_a_reference_says_how_to_get_one(issuer, bundle):
+    old = bundle.model_copy(update={"reference": None})
+    assert "reference" not in json.loads(old.model_dump_json())
+    result = issuer.check(old, issuer.between(0, 30))
+    assert alarms(result) == []
+    assert "frauddesk train" in check(result, "features")["note"]
+    assert "Matured periods" in result.report()
+    assert alarms(issuer.check(old, issuer.changed(2, 3, amount=pl.col("amount") * 100)), "inputs")
+
+
+def test_history_needs_a_file(bundle, issuer):
+    with pytest.raises(InputError, match="go with a file"):
+        frauddesk.monitor(bundle, history=issuer.between(-9, 0))
+
+
+def test_the_command_exits_by_what_it_finds(issuer, bundle, tmp_path):
+    def run(content, *more):
+        (tmp_path / "new.csv").write_text(content)
+        paths = [tmp_path / "model", tmp_path / "new.csv", "--out", tmp_path / "out", *more]
+        return CliRunner().invoke(app, ["monitor", *map(str, paths)])
+
+    save_bundle(bundle, tmp_path / "model")
+    week = issuer.between(0, 7)
+    assert run(week.write_csv()).exit_code == 0
+    assert not json.loads((tmp_path / "out/health.json").read_text())["needs_attention"]
+    for broken in (week.drop("amount"), week.head(0), week.with_columns(amount=pl.lit("<b>"))):
+        result = run(broken.write_csv())
+        assert (result.exit_code, "can't be read" in result.output) == (3, True)
+    page = (tmp_path / "out/health.html").read_text()
+    assert "&lt;b&gt;" in page
+    assert run("").exit_code == 3
+    assert run(week.write_csv(), "--history", tmp_path / "absent.csv").exit_code == 2
+    absent = CliRunner().invoke(app, ["monitor", str(tmp_path / "model"), "absent.csv"])
+    assert absent.exit_code == 2
