@@ -44,6 +44,20 @@ def test_a_line_for_each_transaction_and_a_row_for_each_movement(traces, tmp_pat
     ]
 
 
+def test_a_transaction_that_the_node_could_not_trace_hides_no_other(traces, tmp_path):
+    attack = json.loads((traces / "attack.json").read_text())
+    block = [{"txHash": "0xa", "error": "execution timeout"}, {"txHash": "0xb", "result": attack}]
+    (path := tmp_path / "block.json").write_text(json.dumps({"id": 1, "result": block}))
+    result = run(path, "--out", out := tmp_path / "out.jsonl")
+    assert "screened: 1. Alerts: 1. Not screened: 1." in result.output
+    assert "0xa: execution timeout" in result.output
+    lines = [json.loads(line) for line in out.read_text().splitlines()]
+    assert [(line["alert"], line.get("error")) for line in lines] == [
+        (None, "execution timeout"),
+        (True, None),
+    ]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -54,6 +54,14 @@ def for_coin():
     )
 
 
+def by_helper():
+    return (
+        swap(POOL, CASH, 1000, GEM, 500, trader=HELPER),
+        call(BANK, "borrow", read(POOL, "price"), send(CASH, HELPER, 300)),
+        swap(POOL, GEM, 500, CASH, 994, trader=HELPER),
+    )
+
+
 ATTACKS = {
     "push, borrow, undo": lambda: by_bot(flash_loan(1000, buy(), borrow(), sell())),
     "through a router": lambda: by_bot(routed(buy()), borrow(), routed(sell())),
@@ -62,6 +70,14 @@ ATTACKS = {
     ),
     "asked with a plain call": lambda: by_bot(buy(), borrow(call(POOL, "price")), sell()),
     "paid in the coin": for_coin,
+    "behind a forwarder": lambda: by_bot(call(HELPER, "go", *by_helper())),
+    "handed on within a loan": lambda: by_bot(
+        flash_loan(9, call(HELPER, "go", *by_helper(), send(CASH, BOT, 294)))
+    ),
+    "a helper collects": lambda: by_bot(buy(), call(HELPER, "go", by_helper()[1]), sell()),
+    "a vault made to trade at the pushed price": lambda: by_bot(
+        buy(), call(BANK, "invest", swap(POOL, CASH, 900, GEM, 9, trader=BANK)), sell(cash=1500)
+    ),
     "never undone": lambda: by_bot(buy(), pledge(), borrow(cash=1400)),
     "a gift": lambda: by_bot(send(CASH, POOL, 100), borrow(read(CASH, "0x70a08231", args=(POOL,)))),
     "burnt from the pool": lambda: by_bot(buy(), call(GEM, "burn", sync()), sell(cash=1500)),
@@ -89,6 +105,12 @@ HARMLESS = {
     "borrowed before the trade": lambda: by_bot(borrow(), buy(), sell()),
     "borrowed after the price is back": lambda: by_bot(buy(), sell(), borrow()),
     "buy, pledge and borrow less": lambda: by_bot(buy(), pledge(), borrow(cash=700)),
+    "a stake is a cost": lambda: by_bot(
+        buy(), call(HELPER, "stake", pull(GEM, BOT, HELPER, 500), call(ROUTER, "note")), borrow()
+    ),
+    "a liquidator sells more than it bought": lambda: by_bot(
+        buy(), call(BANK, "seize", send(GEM, BOT, 50)), sell(550, 1090)
+    ),
     "liquidation": lambda: by_bot(buy(), pledge(), borrow(cash=1080, function="0x00a718a9")),
 }
 

@@ -30,6 +30,14 @@ def withdraw(*hook, to=BOT, function="take", **more):
     return call(BANK, function, call(to, "0x", *hook, value=ETHER), **more)
 
 
+def unwrap(*hook):
+    return withdraw(*hook, function="0x2e1a7d4d", args=(ETHER,))
+
+
+def notify(*hook, to=BOT, function="take"):
+    return call(BANK, function, send(CASH, to, 5), call(to, "paid", *hook))
+
+
 def through_proxy(*hook):
     code = call(HELPER, "take", call(BOT, "0x", *hook, value=ETHER), type="DELEGATECALL")
     return call(BANK, "take", code)
@@ -54,6 +62,16 @@ ATTACKS = {
             "go",
             withdraw(deposit(), withdraw(to=HELPER), withdraw(to=HELPER), to=HELPER),
         )
+    ),
+    "balance moved with the bank's own transfer": lambda: by_bot(
+        call(BANK, "0xd0e30db0", value=ETHER), withdraw(send(BANK, HELPER, ETHER))
+    ),
+    "a vault with a wrapped coin's functions": lambda: by_bot(
+        call(BANK, "0x095ea7b3"), unwrap(unwrap())
+    ),
+    "told of its payment": lambda: trace(notify(notify())),
+    "behind a forwarder": lambda: by_bot(
+        call(HELPER, "go", notify(notify(to=HELPER, function="claim"), to=HELPER))
     ),
     "victim called directly": lambda: trace(withdraw(withdraw())),
     "token hook": lambda: by_bot(
@@ -85,6 +103,8 @@ HARMLESS = {
     "guarded": lambda: by_bot(withdraw(withdraw(error="execution reverted"))),
     "nothing left to take": lambda: by_bot(withdraw(call(BANK, "take", call(BOT)))),
     "only its own deposits": lambda: by_bot(deposit(), deposit(), withdraw(withdraw())),
+    "no balance left to move": lambda: by_bot(withdraw(send(BANK, HELPER, 0))),
+    "a move that changes nothing": lambda: by_bot(deposit(), withdraw(call(BANK, "move"))),
     "only looks": lambda: by_bot(withdraw(read(BANK, "balance"))),
     "reverted in the end": lambda: by_bot(withdraw(withdraw(), error="execution reverted")),
     "swap callback": lambda: by_bot(

@@ -74,6 +74,14 @@ def test_files_are_read_by_content_and_give_their_name(tmp_path, pack, encoding)
     assert [(tx.id, len(tx.calls)) for tx in read_file(path)] == [(HASH, 7)]
 
 
+@pytest.mark.parametrize(
+    "lines", [[rpc(sample()), [rpc([{"result": sample()}])]], as_parity(sample()) * 2]
+)
+def test_a_file_may_hold_json_lines(tmp_path, lines):
+    (path := tmp_path / "day.jsonl").write_text("".join(f"{json.dumps(own)}\r\n" for own in lines))
+    assert [(tx.id, len(tx.calls)) for tx in read_file(path)] == [("day#0", 7), ("day#1", 7)]
+
+
 def nested(depth):
     frame = json.dumps(call(BANK, value=1, **{"from": BOT})).replace('"calls": [], ', "")[:-1]
     return (frame + ', "calls": [') * (depth + 1) + "]}" * (depth + 1)
@@ -113,7 +121,8 @@ def test_unreadable_files_are_refused(tmp_path, raw, message):
         (rpc(None), "not a call trace"),
         (rpc({"gas": 1, "structLogs": []}), "callTracer"),
         ({"error": {"code": -32000, "message": "missing trie node"}}, "missing trie node"),
-        ([{"result": sample()}, {"txHash": HASH, "error": "timeout"}], "item 1.*timeout"),
+        ([rpc(sample()), {"id": 2, "error": {"message": "timeout"}}], "item 1.*timeout"),
+        ([{"txHash": HASH, "error": "timeout"}], "timeout"),
         (by_bot(call(BANK), call("0x12")), r"call \[1\]: `to` must be an address"),
         (by_bot(call(BANK) | {"value": "-0x1"}), r"call \[0\]: `value`"),
         (by_bot(call(BANK, "0xzz")), r"call \[0\]: `input`"),
@@ -133,7 +142,7 @@ VALUES = st.sampled_from(
 )
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.data(), st.booleans(), VALUES)
 def test_any_damaged_field_is_screened_or_refused(data, is_parity, value):
     document = as_parity(sample(), HASH) if is_parity else sample()

@@ -15,6 +15,7 @@ from serving_kit import eventually
 
 import frauddesk
 from frauddesk.config.serving import Serving
+from frauddesk.data.clock import Clock
 from frauddesk.errors import InputError
 from frauddesk.service.chain import watching
 from frauddesk.service.no_model import empty_bundle
@@ -42,6 +43,11 @@ def test_an_alert_follows_its_transaction_through_a_reorganisation(chain, sqlite
         page = ana.read("/cases/1")
         assert all(part in page for part in ("Price manipulation", "Call tree", "Money flow"))
 
+        chain.mine("arbitrage")  # with the same nonce
+        reaches("replaced")
+        assert "took its place" in ana.read("/cases/1")
+        assert ana.next_case() == 1
+        chain.ask("toy_undo", 1)
         block = chain.mine("flawed lender")
         assert reaches("included")["block"] == {"number": 1, "hash": block["hash"]}
         chain.ask("toy_undo", 1)
@@ -119,6 +125,14 @@ def test_chain_cases_share_the_desk_and_give_no_label(chain, world, db):
         assert (set(transfers["tx"]), set(transfers["time"]), len(transfers)) == ({TX}, {5}, 7)
     with pytest.raises(InputError, match="in place of --chain-only"):
         empty_bundle(Serving(db=db))
+
+
+def test_a_desk_without_a_model_takes_one_with_any_clock(world, sqlite_db):
+    with chain_desk(sqlite_db):
+        pass
+    bundle = world.bundle()
+    reading = bundle.reading.model_copy(update={"clock": Clock(counts="s")})
+    assert frauddesk.promote(bundle.model_copy(update={"reading": reading}), db=sqlite_db)
 
 
 def test_a_deadline_closes_no_chain_case_and_retention_takes_only_closed_ones(chain, db):

@@ -58,6 +58,9 @@ def test_a_blocks_traces_say_what_became_of_pending_alerts(chain, sqlite_db, mon
             ("included", True),
             ("included", False),
         ]
+        untraced = [results[0], {"txHash": OTHER, "error": "execution timeout"}]
+        unknown = desk.send("traces", untraced, block_number=5, block_hash=A[5])["transactions"][1]
+        assert (unknown["alert"], unknown["review"]) == (None, reviews[1])
         assert set(frauddesk.export("transfers", db=sqlite_db)["tx"]) == {OTHER}
         ana = desk.person("ana")
         assert "did not do what is shown" in ana.read("/cases/1")

@@ -24,8 +24,15 @@ class ScreenResult:
     def alerts(self) -> list[dict[str, Any]]:
         return [line for line in self.transactions if line["alert"]]
 
+    @property
+    def unscreened(self) -> list[dict[str, Any]]:
+        """Those of a block that the node failed to trace."""
+        return [line for line in self.transactions if line["alert"] is None]
+
     def __repr__(self) -> str:
-        return f"Transactions screened: {len(self.transactions):,}. Alerts: {len(self.alerts):,}."
+        missed = len(self.unscreened)
+        counts = f"screened: {len(self.transactions) - missed:,}. Alerts: {len(self.alerts):,}."
+        return f"Transactions {counts}" + (f" Not screened: {missed:,}." if missed else "")
 
 
 def screen_traces(

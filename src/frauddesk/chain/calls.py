@@ -65,6 +65,7 @@ class Transaction:
     calls: list[Call]
     block: int | None = None
     block_hash: str | None = None
+    untraced: str | None = None  # the node's error, in place of any calls
 
     @property
     def sender(self) -> str:

@@ -9,7 +9,7 @@ import orjson
 from frauddesk.chain.calls import Call
 from frauddesk.chain.findings import Kind, Screening
 from frauddesk.chain.screening import screen_transaction
-from frauddesk.chain.simulation import Document, Request, simulate
+from frauddesk.chain.simulation import Document, Request, Simulation, simulate
 from frauddesk.chain.traces import read_transactions
 from frauddesk.errors import InputError
 from frauddesk.store.chain_evidence import Evidence
@@ -25,6 +25,7 @@ class Dossier:
     block_number: int | None
     block_hash: str | None
     evidence: Evidence | None  # of an alert
+    is_screened: bool
 
 
 def of_traces(given: tuple[Document, str | None]) -> list[Dossier]:
@@ -35,30 +36,32 @@ def of_traces(given: tuple[Document, str | None]) -> list[Dossier]:
     if tx and [one.id for one in transactions] != [tx]:
         raise InputError("The trace is not that of the one transaction that tx names.")
     screenings = map(screen_transaction, transactions)
-    return [_dossier(one, one.as_json(), simulated=False) for one in screenings]
+    return [_dossier(one, None) for one in screenings]
 
 
 def of_simulation(request: Request) -> Dossier:
     simulation = simulate(request)
-    return _dossier(simulation.screening, simulation.as_json(), simulated=True)
+    return _dossier(simulation.screening, simulation)
 
 
-def _dossier(screening: Screening, fields: dict[str, Any], *, simulated: bool) -> Dossier:
-    tx, result, evidence = screening.transaction, orjson.dumps(fields), None
+def _dossier(screening: Screening, simulation: Simulation | None) -> Dossier:
+    tx, evidence = screening.transaction, None
+    result = orjson.dumps((simulation or screening).as_json())
     if screening.alert:
         findings = sorted(screening.findings, key=lambda one: one.kind is Kind.FLASH_LOAN)
         parties = [tx.calls[0].to, *(one.contract for one in findings), *screening.gains]
         evidence = Evidence(
             sender=tx.sender,
+            nonce=simulation.nonce if simulation else None,
             kinds=" ".join(screening.kinds),
             parties=" ".join(list(dict.fromkeys(parties))[:_MOST_PARTIES]),
             reason=f"{in_words(findings[0].kind)}: {findings[0].text}",
-            simulated=simulated,
+            simulated=simulation is not None,
             result=result.decode(),
             calls=orjson.dumps({"total": len(tx.calls), "shown": _tree(screening)}).decode(),
             movements=orjson.dumps([one.as_json() for one in screening.movements]).decode(),
         )
-    return Dossier(tx.id, result, tx.block, tx.block_hash, evidence)
+    return Dossier(tx.id, result, tx.block, tx.block_hash, evidence, tx.untraced is None)
 
 
 def in_words(kind: str) -> str:

@@ -44,7 +44,7 @@ class Screening:
 
     def as_json(self) -> dict[str, Any]:
         """The transaction's line in the output of `frauddesk chain screen`."""
-        return {
+        line: dict[str, Any] = {
             "tx": self.tx,
             "alert": self.alert,
             "kinds": self.kinds,
@@ -54,6 +54,8 @@ class Screening:
                 for party, assets in self.gains.items()
             },
         }
+        untraced = self.transaction.untraced
+        return line if untraced is None else line | {"alert": None, "error": untraced}
 
     def _evidence(self, finding: Finding) -> dict[str, Any]:
         return {

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from frauddesk.chain.books import Books
 from frauddesk.chain.calls import Call
-from frauddesk.chain.interfaces import TOKEN_FUNCTIONS
+from frauddesk.chain.interfaces import TOKEN_FUNCTIONS, TRANSFERS
 from frauddesk.chain.movements import Movement
 from frauddesk.chain.scene import Scene, first_between, first_in
 
@@ -38,11 +38,16 @@ def through_payment(scene: Scene, books: Books, reentry: Reentry) -> Movement | 
         return first_between(scene.payouts, hook.index, len(scene.tx.calls))
     if payout := books.paid_in(again):
         return payout if not reentry.repeats or books.loses(again.to) else None
-    was_turned_away = reentry.repeats and not first_in(scene.transfers, again)
-    if was_turned_away or not books.loses(again.to):
+    moved = first_in(scene.transfers, again)
+    if not moved and (reentry.repeats or again.selector in TRANSFERS):  # it was turned away
+        return None
+    earlier = books.paid_in(first)
+    # A balance that is passed on while it is being paid out can be cashed again another day.
+    if earlier and moved and moved.asset == again.to != moved.receiver:
+        return earlier
+    if not books.loses(again.to):
         return None
     # Without amounts, one payout can't be told from a loan that the second call repays.
-    earlier = books.paid_in(first)
     return books.paid_after(again) or (earlier if earlier and earlier.amount else None)
 
 
@@ -53,6 +58,7 @@ def through_callback(scene: Scene, books: Books, reentry: Reentry) -> Movement |
         return None
     # The contract that the sender calls may be a protocol's own, which its parts call back.
     is_planted = bool(scene.loans) or callback.to != scene.tx.calls[0].to
+    is_planted &= callback.to not in scene.helpers
     loses = books.only_loses(first.to)
     if callback.selector in TOKEN_FUNCTIONS:
         harmful = bool(scene.gain.assets) and (is_planted or loses or first.names(callback.to))
@@ -71,11 +77,12 @@ def through_stranger(scene: Scene, books: Books, reentry: Reentry) -> Movement |
         return None
     as_token = handover.selector in TOKEN_FUNCTIONS
     if books.only_loses(first.to):
-        was_chosen = reentry.repeats and first.names(handover.to)
+        payout = first_in(books.sent[first.to], again)
+        is_paid = payout is not None and payout.receiver == handover.to
+        was_chosen = reentry.repeats and (is_paid or first.names(handover.to))
         if not (as_token or was_chosen or scene.is_hook(handover)):
             return None
-        later = books.paid_after(again) if as_token else None
-        return first_in(books.sent[first.to], again) or later
+        return payout or (books.paid_after(again) if as_token else None)
     # A token that charges a tax sells it through the very router that is moving the token.
     if as_token and reentry.repeats and not first_in(books.sent[handover.to], again):
         return books.paid_after(again) if scene.gain.is_clear else None

@@ -12,7 +12,8 @@ from itertools import chain
 from frauddesk.chain import interfaces as abi
 from frauddesk.chain.calls import Call
 from frauddesk.chain.findings import Finding, Kind
-from frauddesk.chain.movements import NATIVE, as_address
+from frauddesk.chain.movements import NATIVE
+from frauddesk.chain.pools import subject
 from frauddesk.chain.pushes import Push, find_pushes
 from frauddesk.chain.round_trips import REPEATED, find_round_trips, is_own
 from frauddesk.chain.scene import Scene, first_between, first_in
@@ -43,7 +44,7 @@ def _misled_readers(scene: Scene) -> _Found:
         step = scene.steps[read.index]
         if step is None or step.index in scene.reads or not _asks(scene, read):
             continue
-        pool = _subject(read)
+        pool = subject(read)
         is_outsider = read.sender not in scene.side and pool not in (read.sender, step.to)
         if pool not in pushes or not is_outsider or (step.index, pool) in settled:
             continue
@@ -64,12 +65,6 @@ def _asks(scene: Scene, call: Call) -> bool:
         return True
     is_known = call.selector in abi.TOKEN_FUNCTIONS or call.selector in abi.RESYNCS
     return bool(call.selector) and not is_known and not first_in(scene.transfers, call)
-
-
-def _subject(read: Call) -> str:
-    """The contract whose state a call asks about."""
-    holder = read.argument(0) if read.selector == abi.BALANCE_OF else None
-    return read.to if holder is None else as_address(holder)
 
 
 def _routing(scene: Scene) -> set[tuple[int, str]]:

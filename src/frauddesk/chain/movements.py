@@ -64,9 +64,16 @@ def wrappers(tx: Transaction) -> set[str]:
     tokens = {call.to for call in tx.calls if call.selector in abi.ERC20 and not call.borrows_code}
     found: set[str] = set()
     unlike: set[str] = set()
+    busy: dict[str, int] = {}  # the end of each token's latest call
     for call in tx.calls:
-        if call.to in tokens and call.selector in (abi.DEPOSIT, abi.WITHDRAW) and not call.reverted:
+        if call.to not in tokens or call.reverted or call.type is not CallType.CALL:
+            continue
+        # A vault can have the same functions, but a wrapper is never entered while it pays.
+        if call.index < busy.get(call.to, 0) and call.selector not in abi.VIEWS:
+            unlike.add(call.to)
+        elif call.selector in (abi.DEPOSIT, abi.WITHDRAW):
             (found if _wraps(tx, call) else unlike).add(call.to)
+        busy[call.to] = max(busy.get(call.to, 0), call.end)
     return (found - unlike) | _WRAPPED
 
 

@@ -19,9 +19,9 @@ class Gain:
     is_clear: bool  # there is a gain, and no cost without a price
 
 
-def senders_side(tx: Transaction, loans: list[Loan]) -> set[str]:
-    """The sender, the contract that it calls, flash borrowers, and whatever these create."""
-    side = {tx.sender, tx.calls[0].to, *(loan.lent.receiver for loan in loans)}
+def senders_side(tx: Transaction, loans: list[Loan], helpers: frozenset[str]) -> set[str]:
+    """The sender, the contract that it calls, helpers, flash borrowers, and what these create."""
+    side = {tx.sender, tx.calls[0].to, *helpers, *(loan.lent.receiver for loan in loans)}
     if any(loan.request.index == 0 for loan in loans):
         side.remove(tx.calls[0].to)
     for call in tx.calls:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from frauddesk.chain.calls import Call, Transaction
-from frauddesk.chain.interfaces import TOKEN_FUNCTIONS
-from frauddesk.chain.movements import NOBODY, Movement
+from frauddesk.chain.interfaces import BALANCE_OF, TOKEN_FUNCTIONS
+from frauddesk.chain.movements import NOBODY, Movement, as_address
 
 
 @dataclass(eq=False)
@@ -83,6 +83,12 @@ def accounts(tx: Transaction, move: Movement) -> tuple[str, str]:
     issuer = tx.calls[move.call].sender
     payer, payee = (issuer if party == NOBODY else party for party in (move.sender, move.receiver))
     return payer, payee
+
+
+def subject(call: Call) -> str:
+    """The contract whose state a call is about."""
+    holder = call.argument(0) if call.selector == BALANCE_OF else None
+    return call.to if holder is None else as_address(holder)
 
 
 def _moment(event: Call | Movement) -> int:

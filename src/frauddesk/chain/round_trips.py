@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from frauddesk.chain import interfaces as abi
 from frauddesk.chain.calls import Call
-from frauddesk.chain.pools import Trade
+from frauddesk.chain.pools import Trade, subject
 from frauddesk.chain.scene import Scene, first_in
 
 REPEATED = 3  # so many of the same call to a pool are a way of moving it, not of using it
@@ -33,6 +33,7 @@ def find_round_trips(scene: Scene) -> Iterator[tuple[Call, Call | None, Call]]:
     """The push, what moved the price after it, and the trade that collected."""
     own = {trade for trade in scene.trades if is_own(scene, trade)}
     anywhere, by_contract = _interventions(scene, own)
+    touching = _touching(scene, set(anywhere))
     for pool, trades in scene.trades_by_pool.items():
         for trip, undo, stake in _returns([trade for trade in trades if trade in own]):
             gains = scene.gain.is_clear or stake in scene.gain.assets
@@ -41,6 +42,9 @@ def find_round_trips(scene: Scene) -> Iterator[tuple[Call, Call | None, Call]]:
             # A pool that is its own token shows only half of each swap, and so looks like a bank.
             is_direct = scene.steps[trip.push.call.index] is trip.push.call
             uses = anywhere if trip.push.pair else by_contract[pool] if is_direct else []
+            # Selling more than was bought, as a liquidator does, says nothing about the price.
+            if trip.push.pair and not trip.price_rose:
+                uses = touching[pool]
             at = bisect_left(uses, trip.push.call.end, key=lambda call: call.index)
             use = uses[at] if at < len(uses) and uses[at].index < undo.call.index else None
             # With nothing in between, it may be arbitrage of two pools that share a contract.
@@ -81,7 +85,7 @@ def _returns(trades: list[Trade]) -> Iterator[tuple[RoundTrip, Trade, str]]:
 
 def _interventions(scene: Scene, own: set[Trade]) -> tuple[list[Call], dict[str, list[Call]]]:
     """The calls that do more than swap, and the steps that reach each contract indirectly."""
-    swapping = {scene.steps[trade.call.index] for trade in own if trade.pair}
+    swapping = {scene.steps[trade.call.index] for trade in own if _is_swap(scene, trade)}
     anywhere, by_contract = [], defaultdict(list)
     for call in scene.actions:
         step = scene.steps[call.index]
@@ -91,6 +95,28 @@ def _interventions(scene: Scene, own: set[Trade]) -> tuple[list[Call], dict[str,
         if step and is_more and step.to != call.to and call.selector not in abi.TOKEN_FUNCTIONS:
             by_contract[call.to].append(step)
     return anywhere, by_contract
+
+
+def _touching(scene: Scene, uses: set[Call]) -> defaultdict[str, list[Call]]:
+    """By contract, the `uses` that call it, ask for its balance or move its money."""
+    touched = [(call.index, subject(call)) for call in scene.entries]
+    touched += [(m.call, party) for m in scene.transfers for party in (m.sender, m.receiver)]
+    touching: defaultdict[str, list[Call]] = defaultdict(list)
+    for index, contract in sorted(touched):
+        for call in (scene.steps[index], scene.tx.calls[index]):
+            if call in uses:
+                touching[contract].append(call)
+                break
+    for own in touching.values():
+        own.sort(key=lambda call: call.index)
+    return touching
+
+
+def _is_swap(scene: Scene, trade: Trade) -> bool:
+    """A contract that is made to trade its own money also takes in one asset and pays another."""
+    with_side = first_in(scene.payments, trade.call) or first_in(scene.payouts, trade.call)
+    is_step = scene.steps[trade.call.index] is trade.call
+    return bool(trade.pair and (with_side or trade.prepaid or not is_step))
 
 
 def _does_more(scene: Scene, step: Call) -> bool:

@@ -14,12 +14,14 @@ from frauddesk.chain.pools import Trade, find_trades
 
 
 class Scene:
-    def __init__(self, tx: Transaction, movements: list[Movement]) -> None:
-        self.tx = tx
+    def __init__(
+        self, tx: Transaction, movements: list[Movement], helpers: frozenset[str] = frozenset()
+    ) -> None:
+        self.tx, self.helpers = tx, helpers
         self.wrappers = wrappers(tx)
         moved = [m for m in movements if not {m.sender, m.receiver} & self.wrappers]
         self.loans = find_loans(tx, moved)
-        self.side = senders_side(tx, self.loans)
+        self.side = senders_side(tx, self.loans, helpers)
         # Wrapping changes nobody's wealth, so a wrapped coin counts as the coin.
         self.transfers = [
             replace(m, asset=NATIVE) if m.asset in self.wrappers else m for m in moved

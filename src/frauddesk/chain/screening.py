@@ -3,7 +3,8 @@
 from itertools import islice
 
 from frauddesk.chain.calls import Transaction
-from frauddesk.chain.findings import Screening
+from frauddesk.chain.findings import Finding, Screening
+from frauddesk.chain.helpers import find_helpers
 from frauddesk.chain.manipulation import find_manipulation
 from frauddesk.chain.movements import find_movements, net_gains
 from frauddesk.chain.reentrancy import find_reentrancy
@@ -13,9 +14,18 @@ MOST_FINDINGS = 10  # of each kind
 
 
 def screen_transaction(tx: Transaction) -> Screening:
+    if tx.untraced is not None:
+        return Screening(tx, [], [], {})
     movements = find_movements(tx)
     scene = Scene(tx, movements)
-    loans = (loan.finding(tx) for loan in scene.loans)
-    kinds = (find_reentrancy(scene), find_manipulation(scene), loans)
-    findings = [finding for found in kinds for finding in islice(found, MOST_FINDINGS)]
-    return Screening(tx, findings, movements, net_gains(movements))
+    attacks = _attacks(scene)
+    # What looks like a helper may be the victim, so the narrower side is tried first.
+    if not attacks and (helpers := find_helpers(scene)):
+        attacks = _attacks(Scene(tx, movements, helpers))
+    loans = [loan.finding(tx) for loan in scene.loans[:MOST_FINDINGS]]
+    return Screening(tx, attacks + loans, movements, net_gains(movements))
+
+
+def _attacks(scene: Scene) -> list[Finding]:
+    kinds = find_reentrancy(scene), find_manipulation(scene)
+    return [finding for found in kinds for finding in islice(found, MOST_FINDINGS)]

@@ -61,6 +61,7 @@ class Simulation:
     trace: str  # JSON, as geth's callTracer writes it
     error: str | None  # why the transaction itself failed
     gas_used: int
+    nonce: int | None
     fork: Fork
     state_block: int | None  # on a node, the block after which the state was read
     state_hash: str | None
@@ -183,6 +184,7 @@ def _run(tx: Pending, world: World, settings: Simulating, node: Node | None) -> 
         json.dumps(trace),
         error=trace.get("error"),
         gas_used=int(trace["gasUsed"], 16),
+        nonce=tx.nonce,
         fork=fork,
         state_block=pinned.number if pinned else None,
         state_hash=in_hex(pinned.hash) if pinned else None,

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -15,7 +16,7 @@ _RECORD = (
 )
 _HASH = re.compile(r"0x[0-9a-fA-F]{1,64}")
 _PRECOMPILES = frozenset(f"0x{number:040x}" for number in (*range(1, 0x12), 0x100))
-_WRAPPERS = 4  # a batch, a response, a block's list, and one transaction's entry in it
+_WRAPPERS = 5  # lines, a batch, a response, a block's list, and one transaction's entry in it
 
 
 def read_transactions(document: Any, source: str, name: str | None = None) -> list[Transaction]:
@@ -24,18 +25,17 @@ def read_transactions(document: Any, source: str, name: str | None = None) -> li
     Messages call the document `source`. A transaction without a hash gets `name` as its id (by
     default `source`), followed by `#` and its position if the document holds several.
     """
-    found = list(_unwrap(document, source, None, _WRAPPERS))
+    found = list(_unwrap(document, source, "", _WRAPPERS))
+    if found and found[0].untraced and not any(tx.calls for tx in found):
+        raise _node_error(source, found[0].untraced)
     name = name or source
     return [
-        Transaction(tx or (name if len(found) == 1 else f"{name}#{position}"), calls, *block)
-        for position, (tx, calls, block) in enumerate(found)
+        tx if tx.id else replace(tx, id=name if len(found) == 1 else f"{name}#{position}")
+        for position, tx in enumerate(found)
     ]
 
 
-_Found = tuple[str | None, list[Call], tuple[int | None, str | None]]
-
-
-def _unwrap(item: Any, where: str, tx: str | None, wrappers: int) -> Iterator[_Found]:
+def _unwrap(item: Any, where: str, tx: str, wrappers: int) -> Iterator[Transaction]:
     if wrappers < 0 or not isinstance(item, list | dict):
         raise InputError(f"{where} is not a call trace. {_RECORD}")
     if isinstance(item, list):
@@ -43,21 +43,28 @@ def _unwrap(item: Any, where: str, tx: str | None, wrappers: int) -> Iterator[_F
             yield from _parity_transactions(item, where, tx)
         else:
             for position, entry in enumerate(item):
-                yield from _unwrap(entry, f"{where}, item {position}", None, wrappers - 1)
+                yield from _unwrap(entry, f"{where}, item {position}", "", wrappers - 1)
         return
     tx = _hash(item, where, "txHash") or _hash(item, where, "transactionHash") or tx
     if "action" in item:
         yield from _parity_transactions([item], where, tx)
     elif "from" in item and "type" in item:
-        yield tx, _geth_tree(item, where), (None, None)
+        yield Transaction(tx, _geth_tree(item, where))
     elif (inner := item.get("result", item.get("trace"))) is not None:
         yield from _unwrap(inner, where, tx, wrappers - 1)
     elif error := item.get("error"):
         said = error.get("message") if isinstance(error, dict) else error
-        said = repr(said[:200]) if isinstance(said, str) else "no message"
-        raise InputError(f"{where} holds a node's error ({said}), not a trace. Trace it again.")
+        said = "".join(filter(str.isprintable, said[:200])) if isinstance(said, str) else ""
+        # One transaction that is too slow to trace must not hide the rest of its block.
+        if item.keys() & {"jsonrpc", "id"}:
+            raise _node_error(where, said or "no message")
+        yield Transaction(tx, [], untraced=said or "no message")
     else:
         raise InputError(f"{where} is not a call trace. {_RECORD}")
+
+
+def _node_error(where: str, said: str) -> InputError:
+    return InputError(f"{where} holds a node's error ({said!r}), not a trace. Trace it again.")
 
 
 def _hash(item: dict[str, Any], where: str, key: str) -> str | None:
@@ -85,7 +92,7 @@ def _geth_tree(root: dict[str, Any], where: str) -> list[Call]:
     return _link(entered, where)
 
 
-def _parity_transactions(entries: list[Any], where: str, tx: str | None) -> Iterator[_Found]:
+def _parity_transactions(entries: list[Any], where: str, tx: str) -> Iterator[Transaction]:
     # Entries with a hash may come in any order. Without one, each first call starts a transaction.
     groups: dict[str | int, list[tuple[list[int], Call, int]]] = {}
     blocks: dict[str | int, tuple[int | None, str | None]] = {}
@@ -107,7 +114,8 @@ def _parity_transactions(entries: list[Any], where: str, tx: str | None) -> Iter
         group.sort(key=lambda traced: traced[0])
         _check_whole(group, entries, where)
         calls = _link([(len(path), call) for path, call, _ in group], where)
-        yield key if isinstance(key, str) else tx if len(groups) == 1 else None, calls, blocks[key]
+        own = key if isinstance(key, str) else tx if len(groups) == 1 else ""
+        yield Transaction(own, calls, *blocks[key])
 
 
 def _block_number(entry: dict[str, Any]) -> int | None:

@@ -36,4 +36,8 @@ def screen(
         "Alerts" if len(alerts) <= _SHOWN else f"The first {_SHOWN} alerts",
         (f"{line['tx']}: {line['evidence'][0]['text']}" for line in alerts[:_SHOWN]),
     )
+    say_list(
+        "The node failed to trace these, so trace them again",
+        (f"{line['tx']}: {line['error']}" for line in result.unscreened[:_SHOWN]),
+    )
     say(f"\nWrote {out}" + (f" and {transfers}" if transfers else ""), "bold")

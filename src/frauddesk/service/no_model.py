@@ -16,7 +16,7 @@ from frauddesk.store import models
 from frauddesk.store.database import Database
 from frauddesk.store.log import Log
 
-NO_MODEL = "This desk has no model for payments. Give it one with: frauddesk promote BUNDLE"
+NO_MODEL = "This desk has no model for payments. Start it with one: frauddesk serve BUNDLE"
 _NAME = "no model"
 
 

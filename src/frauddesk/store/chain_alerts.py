@@ -35,7 +35,7 @@ class ChainCases:
         case |= {"opened_at": now, "due_at": now + parse_duration(self.settings.review_deadline)}
         case |= {"alerts": 1, "at_risk": 0, "revision": 0}
         id_ = self.connection.scalar(desk.cases.insert().returning(desk.cases.c.id), case)
-        row = {"case_id": id_, "tx": tx, "request": request, "revision": 0}
+        row = {"case_id": id_, "tx": tx, "request": request, "nonce": evidence.nonce, "revision": 0}
         row |= _summary(evidence) | _placed(standing)
         self.connection.execute(chain_alerts.insert(), row)
         self.connection.execute(chain_evidence.insert(), {"case_id": id_} | _documents(evidence))

@@ -9,6 +9,7 @@ class Status(StrEnum):
     """In rising order of urgency."""
 
     WITHDRAWN = "withdrawn"
+    REPLACED = "replaced"
     FINAL = "final"
     INCLUDED = "included"
     PENDING = "pending"
@@ -39,6 +40,7 @@ class Evidence:
     """An alert as screening found it. The last three are JSON."""
 
     sender: str
+    nonce: int | None  # a trace lacks it
     kinds: str
     parties: str
     reason: str

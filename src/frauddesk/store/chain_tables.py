@@ -12,6 +12,7 @@ chain_alerts = Table(
     Column("tx", Text, nullable=False, unique=True),
     Column("request", Text, index=True),  # a digest of what was sent to be simulated
     Column("sender", Text, nullable=False, index=True),
+    Column("nonce", BigInteger),  # known only if it was simulated
     Column("kinds", Text, nullable=False),  # with spaces between
     Column("parties", Text, nullable=False),  # the addresses that search finds it by, likewise
     Column("simulated", Boolean, nullable=False),

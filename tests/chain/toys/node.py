@@ -114,7 +114,8 @@ class Chain:
         return header
 
     def state_at(self, at):
-        return self.state_for(0, self.known[at["blockHash"]]["root"])
+        block = self.blocks[int(at, 16)] if isinstance(at, str) else self.known[at["blockHash"]]
+        return self.state_for(0, block["root"])
 
     def toy_reset(self):
         self.blocks, self.pool, self.asked, self.faults = self.blocks[:1], {}, [], {}

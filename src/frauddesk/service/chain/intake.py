@@ -60,7 +60,7 @@ def _report_blocks(desk: ChainCases, dossiers: Sequence[Dossier]) -> set[str]:
 
 def _compare(desk: ChainCases, alert: Any, dossier: Dossier) -> Any:
     """A trace from the block that the transaction is in says what really happened."""
-    if dossier.block_hash is None or dossier.block_hash != alert.block_hash:
+    if not dossier.is_screened or not dossier.block_hash or dossier.block_hash != alert.block_hash:
         return alert
     evidence = dossier.evidence
     if evidence is not None:

@@ -51,7 +51,8 @@ class ChainReview(BaseModel):
 
 class ChainScreening(BaseModel):
     tx: str
-    alert: bool
+    alert: bool | None = Field(description="Null if the node failed to trace it.")
+    error: str | None = Field(None, description="What the node said, if so.")
     kinds: list[str]
     evidence: list[dict[str, Any]] = Field(description="Each finding, with the calls that show it.")
     gains: dict[str, dict[str, str]] = Field(description="By party, then asset.")

@@ -39,12 +39,19 @@ def watch(runtime: Runtime, write: Handover) -> None:
     with runtime.database.reading() as connection:
         due = chain_alerts.due_for_check(connection, _AT_ONCE)
     if due:
-        found = ask_node(runtime.settings, {alert.tx: Standing.of(alert) for alert in due})
+        known = {alert.tx: Standing.of(alert) for alert in due}
+        turns = {alert.tx: (alert.sender, alert.nonce) for alert in due if alert.nonce is not None}
+        found = ask_node(runtime.settings, known, turns)
         write(partial(_take_in, settings=runtime.settings, asked=due, found=found))
 
 
-def ask_node(settings: Serving, known: dict[str, Standing]) -> dict[str, Standing]:
-    """Where the transactions are now. Those that the node fails to answer about are left out."""
+def ask_node(
+    settings: Serving, known: dict[str, Standing], turns: dict[str, tuple[str, int]] | None = None
+) -> dict[str, Standing]:
+    """Where the transactions are now. Those that the node fails to answer about are left out.
+
+    `turns` holds the sender and nonce of those that another transaction may have replaced.
+    """
     found: dict[str, Standing] = {}
     if settings.node is None or not (hashes := list(filter(is_hash, known))):
         return found
@@ -58,6 +65,8 @@ def ask_node(settings: Serving, known: dict[str, Standing]) -> dict[str, Standin
         for tx in hashes:
             try:
                 if standing := _locate(node, tx, known[tx]):
+                    if standing.block_hash is None and turns and tx in turns:
+                        standing = _waiting(node, head, *turns[tx])
                     found[tx] = standing.at_head(head, settings.confirmations)
             except NodeError as error:
                 failure = failure or error
@@ -94,6 +103,12 @@ def _locate(node: Node, tx: str, was: Standing) -> Standing | None:
     if (there := _hash_at(node, was.block_number)) is None:
         return None
     return replace(was, status=Status.INCLUDED if there == was.block_hash else Status.WITHDRAWN)
+
+
+def _waiting(node: Node, head: int, sender: str, nonce: int) -> Standing:
+    """With no receipt, it was replaced if its nonce was spent before the receipt was asked for."""
+    due = node.read("eth_getTransactionCount", sender, hex(head), into=read_number)
+    return Standing(Status.REPLACED if due > nonce else Status.PENDING)
 
 
 def _hash_at(node: Node, number: int) -> str | None:

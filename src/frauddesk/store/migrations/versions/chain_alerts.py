@@ -18,6 +18,7 @@ def upgrade() -> None:
         sa.Column("tx", sa.Text, nullable=False, unique=True),
         sa.Column("request", sa.Text, index=True),
         sa.Column("sender", sa.Text, nullable=False, index=True),
+        sa.Column("nonce", sa.BigInteger),
         sa.Column("kinds", sa.Text, nullable=False),
         sa.Column("parties", sa.Text, nullable=False),
         sa.Column("simulated", sa.Boolean, nullable=False),
