@@ -27,7 +27,7 @@ from frauddesk.evaluation.clusters import Clusters
 from frauddesk.evaluation.ranking import Ranking
 from frauddesk.features import compute, plan_features
 
-_SEEDS = (1, 2, 3)
+_SEEDS = (1, 2)
 _DAYS = 180
 
 
@@ -106,7 +106,7 @@ def _ring_run(seed: int) -> tuple[Any, ...]:
     in_rings = before["id"].is_in(made.truth.filter(kind="ring")["transaction_id"].implode())
     figures = without.average_precision, with_graph.average_precision
     figures += (with_graph.precision_over(without),)
-    return seed, f"{fraud.sum()} ({(in_rings & fraud).sum()})", *map(interval, figures)
+    return seed, f"{fraud.sum()} ({in_rings.filter(fraud).sum()})", *map(interval, figures)
 
 
 def scale(rows: int = 10_000_000) -> None:

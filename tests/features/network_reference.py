@@ -3,6 +3,7 @@
 import statistics
 from collections import defaultdict
 from fractions import Fraction
+from functools import cache
 from itertools import combinations
 
 import igraph
@@ -190,6 +191,7 @@ def edges_of(rows):
 def of_edges(feature, row, rows, delay):
     edges = edges_of(rows)
 
+    @cache
     def step(node):
         now, sources, targets = rows[node]["time"], defaultdict(set), defaultdict(set)
         times = {edge: sorted(rows[end]["time"] for end in edge) for edge in edges}
@@ -220,9 +222,13 @@ def of_edges(feature, row, rows, delay):
 
     def value(node, along):
         if not along:
-            return own_value(node)
-        near = step(node)[1][along[0]][node]
-        return summary(feature.statistic, [value(other, along[1:]) for other in near])
+            limit = getattr(feature, "at_least", None)
+            return own_value(node) if limit is None else own_value(node) >= limit
+        theirs = [value(other, along[1:]) for other in step(node)[1][along[0]][node]]
+        if feature.statistic != "blend":
+            return summary(feature.statistic, theirs)
+        own, mean = value(node, along[1:]), summary("mean", theirs)
+        return own if None in (own, mean) else (own + mean) / 2
 
     node = next(index for index, one in enumerate(rows) if one is row)
     if feature.kind != "edge_fraud_hops":

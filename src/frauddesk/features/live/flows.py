@@ -149,10 +149,12 @@ class LiveFlows:
             for ago in self._ago.tolist()
         ]
         rows, keep = Arrivals(events, Clock()), self._last(kept, False)
-        neighbours, lines = np.full((3, len(events), 2), NEVER), {}
+        neighbours = np.full((3, len(events), 2), NEVER)
+        lines: dict[Question, Floats] = {}
         units: dict[str, Floats] = {}
         if self._pairs:
-            pairs = self._last(keyed.entities(tuple(self._columns[end] for end in _PAIR)), None)
+            names = keyed.entities((self._columns["receiver"], self._columns["sender"]))  # as _PAIR
+            pairs = self._last(names, None)
             self._pairs.visit(rows, pairs, keep, neighbours, horizon, units)
         for way, activity in self._activity.items():
             found = activity.visit(

@@ -133,7 +133,7 @@ class LiveSnapshots:
         return partial(take_snapshot, self._features, self._measured, self._series, number, *past)
 
     def _period(self, number: int) -> _Period:
-        period = self._periods[number] = self._periods.pop(number, None) or _Period()
+        period = self._periods[number] = self._periods.pop(number, _Period())
         if len(self._periods) > _PERIODS_HELD:
             del self._periods[next(iter(self._periods))]
         return period

@@ -24,6 +24,12 @@ _MOST_EDGE_COLUMNS = 20
 _FEW_CUSTOMERS = 5
 _DIRECTIONS: tuple[Way, ...] = ("in", "out")
 _DEGREES: tuple[Measure, ...] = ("degree_in", "degree_out")
+_LIMITS: dict[Measure, tuple[int, ...]] = {
+    "degree_in": (1, 2, 3),
+    "degree_out": (1, 2, 3),
+    "chain_in": (2, 5),
+    "chain_out": (2, 5),
+}
 
 
 def network_features(dataset: Dataset, survey: Survey, settings: Settings) -> Iterator[Feature]:
@@ -121,6 +127,12 @@ def _of_edges(dataset: Dataset, survey: Survey, hub: int) -> Iterator[Feature]:
         for then in _DIRECTIONS:
             yield linked(measure, way, then)
             yield linked(measure, way, then, statistic="max")
+    # The make-up of the surroundings: how much of them is chains, forks, joins and loose ends.
+    for measure, limits in _LIMITS.items():
+        for limit in limits:
+            yield EdgeMeasure(
+                measure=measure, at_least=limit, along=("any",) * 4, statistic="blend", hub=hub
+            )
     for column, way in product([None, *survey.inputs("number")[:_MOST_EDGE_COLUMNS]], _DIRECTIONS):
         yield EdgeColumn(column=column, along=(way,), hub=hub)
     yield EdgeFraudHops(hub=hub)

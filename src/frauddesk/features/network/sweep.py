@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import pairwise
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
-from frauddesk.arrays import Ints, Matrix
+from frauddesk.arrays import Floats, Ints, Matrix
 from frauddesk.errors import InputError
 from frauddesk.features import loops
 from frauddesk.features.declaration import LARGEST, Feature, Values
@@ -25,12 +25,12 @@ Shared = TypeVar("Shared", bound=Hashable)
 
 
 def sharing(
-    features: Sequence[Feature], kind: type[Kind], what: Callable[[Kind], Shared]
+    features: Sequence[Feature], kind: Callable[..., Kind], what: Callable[[Kind], Shared]
 ) -> dict[Shared, dict[int, Kind]]:
     """The features of a kind under their columns, in groups that have something in common."""
     groups: dict[Shared, dict[int, Kind]] = defaultdict(dict)
     for column, feature in enumerate(features):
-        if isinstance(feature, kind):
+        if isinstance(feature, cast(type[Kind], kind)):
             groups[what(feature)][column] = feature
     return groups
 
@@ -49,8 +49,8 @@ def fill(matrix: Matrix, features: Sequence[Feature], source: Source, edges: Int
             matrix[:, column] = _bounded(feature.compute(steps))
 
 
-def _bounded(values: Values) -> Values:
-    return np.clip(values, -LARGEST, LARGEST)
+def _bounded(values: Values) -> Floats:
+    return np.asarray(values, float).clip(-LARGEST, LARGEST)
 
 
 def _fill_flows(matrix: Matrix, members: Mapping[int, FlowFeature], transfers: Transfers) -> None:
