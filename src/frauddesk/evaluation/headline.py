@@ -11,7 +11,8 @@ _FEW_FRAUDS, _FEW_BUNCHES = 30, 15
 def headline(summary: Figures) -> list[str]:
     """The first sentence is the answer, and the last says how sure it is."""
     answer, *rest = _sentences(summary)
-    return [answer, *today_sentences(summary["today"]), *rest]
+    refits = [summary["refits"]["text"]] if summary["refits"] else []
+    return [answer, *today_sentences(summary["today"]), *rest[:-1], *refits, *rest[-1:]]
 
 
 def _sentences(summary: Figures) -> list[str]:
