@@ -106,7 +106,7 @@ def test_a_sample_has_every_fraud_and_the_features_of_all_rows(spark, export, bu
     expected = compute(features, whole.transactions, whole.outcomes)[taken]
     np.testing.assert_array_equal(fitted.inputs.x, expected)
 
-    fraud = whole.outcomes.known_at_end() == 1
+    fraud = whole.outcomes.known_before(whole.timeline.cutoff) == 1
     assert taken[fraud].all()
     assert (sample.stands_for[fraud[taken]] == 1).all()
     assert taken.sum() == pytest.approx(1500 + fraud.sum(), rel=0.1)

@@ -149,7 +149,7 @@ def _score(
         reasons = explain.reasons(bundle, inputs, explored[own], hits[own])
         return examiner.inputs(part, judged)[1].x, reasons
 
-    log.info("Explaining %s alerts", f"{len(alerts):,}")
+    log.info("Finding the reasons for the alerts")
     answers = list(trained.featured.map(explained).each(tasks))
     inputs = Inputs(np.concatenate([x for x, _ in answers]), bundle.layout)
     reasons, missing = [own for _, found in answers for own in found], results.missing
