@@ -1,5 +1,7 @@
 """Thin commands over `frauddesk.api`."""
 
+import gc
+
 from frauddesk.cli import (  # noqa: F401  (each adds its commands)
     batch,
     chain,
@@ -15,4 +17,5 @@ from frauddesk.cli.app import app
 
 
 def main() -> None:
+    gc.freeze()  # the collector would otherwise search every imported module, again at exit
     app(prog_name="frauddesk")
