@@ -13,6 +13,7 @@ from frauddesk.errors import InputError
 log = logging.getLogger(__name__)
 
 _TIME_FORMAT = "%Y-%m-%d %H:%M:%S"
+_CARDS = 600
 _SETTINGS = {
     "file": "transactions.csv",
     "time": "time",
@@ -28,8 +29,13 @@ _SETTINGS = {
 
 def demo(out: str | Path = "frauddesk-demo") -> BacktestResult:
     """Simulate a card issuer, write its files and config into a folder, and backtest them."""
+    return backtest(config=write_example(Path(out)), out=out)
+
+
+def write_example(out: Path) -> Path:
+    """Write the demo's files, and return the path of its config."""
     log.info("Simulating a card issuer")
-    simulation, out = simulate(cards=600), Path(out)
+    simulation = simulate(cards=_CARDS)
     files = {
         "transactions.csv": simulation.transactions.write_csv(
             datetime_format=_TIME_FORMAT
@@ -47,4 +53,4 @@ def demo(out: str | Path = "frauddesk-demo") -> BacktestResult:
     with staged(out) as folder:
         for name, content in files.items():
             (folder / name).write_bytes(content)
-    return backtest(config=out / CONFIG_NAME, out=out)
+    return out / CONFIG_NAME
