@@ -231,6 +231,6 @@ def _of_table(table: Table, session: "SparkSession", size: int) -> LargeTable:
 
 def _piece(table: Table, **changes: Any) -> Piece:
     """With the table's columns and none of its rows."""
-    piece = Piece(**vars(table) | {"counts": {}})
+    piece = replace(Piece(**vars(table)), counts={})
     piece = replace(piece, frame=table.frame.clear(), row=np.arange(0), line=np.ones(1, np.int64))
     return replace(piece, **changes)
