@@ -22,7 +22,7 @@ import polars as pl
 import frauddesk
 from benchmarks.runs import settings_of, unlabelled
 from benchmarks.tables import print_table
-from frauddesk.api.monitoring import MonitorResult, monitor
+from frauddesk import MonitorResult, monitor
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.data.simulator import START, simulate
 
@@ -92,7 +92,7 @@ class World:
         """For three days 30 to 80% of purchases are followed by one 1.5 to 3 times as large."""
         again = self.between(day, day + 3)
         again = again.filter(random.random(len(again)) < random.uniform(0.3, 0.8))
-        later = pl.Series(random.integers(60, 7_200, len(again)))
+        later = pl.lit(pl.Series(random.integers(60, 7_200, len(again))))
         return self.with_honest(
             again.with_columns(
                 pl.col("time") + pl.duration(seconds=later),
@@ -107,7 +107,7 @@ class World:
         buyers = self.between(day, MONTH)
         buyers = buyers.filter(random.random(len(buyers)) < random.uniform(0.05, 0.2))
         price = random.uniform(200, 500) * random.lognormal(0, 0.2, len(buyers))
-        later = pl.Series(random.integers(60, 7_200, len(buyers)))
+        later = pl.lit(pl.Series(random.integers(60, 7_200, len(buyers))))
         return self.with_honest(
             buyers.with_columns(
                 pl.col("time") + pl.duration(seconds=later),

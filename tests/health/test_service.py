@@ -44,6 +44,7 @@ def test_a_result_reaches_the_page_and_the_metrics(world, db):
 
 def test_a_problem_that_has_ended_is_over_and_declines_stay_unknown(world, sqlite_db):
     stuck = [payment | {"amount": 9} for payment in world.new[:100]]
+    stuck[:8] = [payment | {"card": stuck[0]["card"]} for payment in stuck[:8]]  # a rule declines
     with serving(world.bundle(), sqlite_db, world.history, [world.labels]) as client:
         made = [decide(client, one)["decision"] for one in [*stuck, *world.new[100:1500:4]]]
     result = frauddesk.monitor(world.backtested() / "model", db=sqlite_db)

@@ -3,14 +3,14 @@
 import json
 import logging
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from frauddesk.api.bundles import find_bundle
 from frauddesk.api.loading import Sources, paths_of
-from frauddesk.api.managing import writing_to
+from frauddesk.api.managing import opened, writing_to
 from frauddesk.api.output import check_targets, staged
 from frauddesk.api.watching import from_files, from_service
 from frauddesk.bundle.bundle import Bundle
@@ -23,7 +23,6 @@ from frauddesk.evaluation.health.summary import summarise_health
 from frauddesk.evaluation.health.watch import Watch
 from frauddesk.report.health import render_health
 from frauddesk.store import health, models
-from frauddesk.store.database import Database
 from frauddesk.store.log import Log
 
 log = logging.getLogger(__name__)
@@ -96,7 +95,7 @@ def monitor(
     else:
         read = from_files(found, file, history, outcomes, links)
     log.info("Checking")
-    watch = read.observed and Watch(found, read.observed, tested)
+    watch = Watch(found, read.observed, tested) if read.observed else None
     result = MonitorResult(summarise_health(found, read.name, watch, read.problem, read.notes))
     if db or file is None:
         with writing_to(place) as connection:
@@ -108,14 +107,10 @@ def monitor(
 
 def _serving(db: str | Path) -> Bundle:
     with _reading(db) as entries:
-        if not (succession := models.succession(entries)):
-            raise InputError("No model has served on this database. Name a bundle's folder.")
-        return models.read_model(entries.connection, succession[-1])
+        return models.serving(entries)
 
 
 @contextmanager
 def _reading(db: str | Path) -> Iterator[Log]:
-    with closing(Database(db, create=False)) as database, database.blamed():
-        database.migrate()
-        with database.reading() as connection:
-            yield Log(connection)
+    with opened(db) as database, database.reading() as connection:
+        yield Log(connection)

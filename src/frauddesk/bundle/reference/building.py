@@ -133,7 +133,7 @@ class _Survey:
         rows = self._calendar.sum(filled)
         if np.count_nonzero(rows) < _FEWEST_DAYS:
             return False
-        rank = np.sort(values[filled]).searchsorted(values) * filled
+        rank = np.sort(values[filled]).searchsorted(values).astype(float) * filled
         daily = self._calendar.sum(rank)[rows > 0] / rows[rows > 0]
         return bool(np.ptp(daily) and abs(np.corrcoef(daily, np.flatnonzero(rows))[0, 1]) > 0.7)
 

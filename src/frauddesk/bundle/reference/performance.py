@@ -78,7 +78,7 @@ def measure(rows: Judged, bundle: Bundle, large: float | None) -> dict[str, Figu
         figures["safe_rate"] = sums.rate(fraud * looks_safe(bundle, telling.probability, decision))
         cost = Prices.of(paid, len(fraud), costs).cost(decision, fraud.astype(float))
         figures["calibration"] = sums.rate(fraud, over=float(rows.probability @ rows.weight))
-        figures["money_stopped"] = sums.share(money * stopped, money)
+        figures["money_stopped"] = sums.share(np.asarray(money * stopped, float), money)
         figures["cost"] = sums.rate(cost, costs.review_cost + (large or costs.fraud_cost))
     return {name: figure for name, figure in figures.items() if figure}
 

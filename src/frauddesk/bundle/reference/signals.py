@@ -96,9 +96,10 @@ def coverage(time: Ints, moments: Ints, length: int) -> Floats:
     begins, ends = np.append(time[0], time[gaps + 1]), np.append(time[gaps], time[-1])
     edges = np.column_stack([begins, ends]).ravel()
     covered = np.column_stack([np.zeros(len(ends)), ends - begins]).ravel().cumsum()
-    return (
-        np.interp(moments, edges, covered) - np.interp(moments - length, edges, covered)
-    ) / length
+    within: Floats = np.interp(moments, edges, covered) - np.interp(
+        moments - length, edges, covered
+    )
+    return within / length
 
 
 def whole_days(local: Ints, hours: Sequence[float]) -> Bools:

@@ -24,7 +24,8 @@ def rounded(value: float, figures: int = 3) -> float:
 
 def angle(share: Floats) -> Floats:
     """The scale on which a share of n rows has the variance 1/n, whatever its level."""
-    return 2 * np.arcsin(np.sqrt(share.clip(0, 1)))
+    angles: Floats = 2 * np.arcsin(np.sqrt(share.clip(0, 1)))
+    return angles
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,9 @@ class Calendar:
         return Daily(self.days, self.sum(flag & among), self.sum(among), self._thinning(flag))
 
     def count(self, flag: Bools) -> Daily:
-        return Daily(self.days, self.sum(flag), (self.rows > 0) * CHANCES, self._thinning(flag))
+        return Daily(
+            self.days, self.sum(flag), np.where(self.rows > 0, CHANCES, 0.0), self._thinning(flag)
+        )
 
     def _thinning(self, flag: Bools) -> float:
         weight = self._weight[flag] if flag.any() else self._weight
@@ -132,9 +135,9 @@ class Usual(BaseModel, frozen=True):
 
     def on(self, day: Ints, way: int = 0) -> Floats:
         """Each day's level. For a move up (1) or down (-1), the latest one if that is further."""
-        levels = np.broadcast_to(np.array(self.levels), 7)[weekday_of(day)]
+        levels: Floats = np.broadcast_to(np.array(self.levels), 7)[weekday_of(day)]
         if self.latest is not None and way * (self.latest - self.level) > 0:
-            return (levels + self.latest - self.level).clip(0, 1)
+            levels = (levels + self.latest - self.level).clip(0, 1)
         return levels
 
     def variance(self, days: Floats, whole: Floats) -> Floats:

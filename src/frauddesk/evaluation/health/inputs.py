@@ -106,7 +106,7 @@ def _unit(ratio: float, fault: str) -> str:
 def _volume(watch: Watch, usual: Usual) -> Iterator[Finding]:
     """A file may be a sample, so only days that are empty by its own standard are an outage."""
     calendar = watch.calendar
-    daily = Daily(calendar.days, calendar.rows, watch.whole_days * CHANCES)
+    daily = Daily(calendar.days, calendar.rows, np.where(watch.whole_days, CHANCES, 0.0))
     typical = float(np.median(calendar.rows[calendar.rows > 0])) / CHANCES
     scaled = usual.on(calendar.days) * min(typical / usual.level, 1)
     outage = find_shift(daily, usual, DOWN, CHANCE, lambda seen, due: seen < due / 10, scaled)

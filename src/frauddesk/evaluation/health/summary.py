@@ -77,7 +77,7 @@ def summarise_health(
         "reference": reference
         and {"from": clock.show(reference.start), "to": clock.show(reference.end)},
     }
-    return summary | masked(words) | plain(figures)
+    return {**summary, **masked(words), **plain(figures)}
 
 
 def _aged(result: Result, watch: Watch) -> Result:

@@ -61,7 +61,7 @@ class Watch:
         decision, explored = assessed.decision, assessed.explored
         if (stored := observed.stored) is not None:
             self.score, explored = stored["score"].to_numpy(), stored["explored"].to_numpy()
-            self.probability = bundle.calibrator and stored["probability"].to_numpy()
+            self.probability = stored["probability"].to_numpy() if bundle.calibrator else None
             decision = stored["decision"].cast(pl.Enum(DECISIONS)).to_physical().to_numpy()
             let_through = stored["let_through_chance"].fill_null(0).to_numpy() > 0
             decision = np.where(let_through, DECLINE, decision).astype(np.int8)
@@ -95,7 +95,8 @@ class Watch:
         cold = np.zeros(len(self.calendar.days))
         for length, share in weights.items():
             cold += share * (self.coverage(length) < _NEARLY * min(age / max(length, 1), 1))
-        return cold <= _COLD
+        warm: Bools = cold <= _COLD
+        return warm
 
     @property
     def warm(self) -> Bools:
