@@ -7,15 +7,18 @@ import runpy
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import httpx2
 import polars as pl
 import pytest
 import sqlalchemy as sa
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
+from filelock import FileLock
 from serving_kit import card_number, decide, eventually, serving
 from typer.testing import CliRunner
 
@@ -26,6 +29,7 @@ from frauddesk.bundle.live import model_id
 from frauddesk.cli.app import app
 from frauddesk.store import tables
 from frauddesk.store.database import Database
+from frauddesk.store.lock import _SERVE_LOCK
 
 
 def run(*arguments):
@@ -49,6 +53,27 @@ def test_migrations_make_the_declared_tables_and_a_newer_database_is_refused(db)
     with pytest.raises(InputError, match="newer frauddesk"):
         database.migrate()
     database.close()
+
+
+def test_a_command_migrates_a_database_unless_an_older_service_is_using_it(db):
+    with closing(Database(db)) as database, ExitStack() as service:
+        config = Config()
+        config.set_main_option("script_location", "frauddesk.store:migrations")
+        with database.writing() as connection:
+            config.attributes["connection"] = connection
+            command.upgrade(config, "0002")
+        if database.path:
+            service.enter_context(FileLock(f"{database.path}.lock"))
+        else:
+            older = service.enter_context(database.reading())
+            service.callback(older.invalidate)
+            older.execute(sa.select(sa.func.pg_advisory_lock(_SERVE_LOCK)))
+        with pytest.raises(InputError, match="An older frauddesk is serving"):
+            managing.add_key("shop", db=db)
+        assert database.is_outdated()
+        service.close()
+        managing.add_key("shop", db=db)
+        assert not database.is_outdated()
 
 
 def test_loading_the_past_again_changes_nothing(world, db):

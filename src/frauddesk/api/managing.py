@@ -11,6 +11,7 @@ from frauddesk.bundle.bundle import Bundle
 from frauddesk.config.serving import DEFAULT_DATABASE
 from frauddesk.store import challengers, keys, models, retention
 from frauddesk.store.database import Database
+from frauddesk.store.lock import migrate_for_command
 from frauddesk.store.log import Log
 
 
@@ -55,7 +56,7 @@ def list_keys(*, db: str | Path = DEFAULT_DATABASE) -> list[keys.KeyRecord]:
 @contextmanager
 def opened(db: str | Path, *, create: bool = False) -> Iterator[Database]:
     with closing(Database(db, create=create)) as database, database.blamed():
-        database.migrate()
+        migrate_for_command(database)
         yield database
 
 

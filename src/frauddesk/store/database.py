@@ -10,6 +10,8 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 
 from frauddesk.errors import InputError
@@ -71,10 +73,15 @@ class Database:
         except sa.exc.DBAPIError as error:
             raise InputError(f"Can't use the database {self.name}: {cause(error)}") from None
 
+    def is_outdated(self) -> bool:
+        """Whether an older frauddesk was the last to migrate it."""
+        _, *older = ScriptDirectory.from_config(_migrations()).walk_revisions()
+        with self.reading() as connection:
+            stored = MigrationContext.configure(connection).get_current_revision()
+        return stored in {script.revision for script in older}
+
     def migrate(self) -> None:
-        config = Config()
-        config.set_main_option("script_location", "frauddesk.store:migrations")
-        config.set_main_option("path_separator", "os")
+        config = _migrations()
         with self.blamed(), self.writing() as connection:
             config.attributes["connection"] = connection
             try:
@@ -96,6 +103,13 @@ def cause(error: sa.exc.SQLAlchemyError) -> str:
 
 def wall_clock() -> int:
     return time.time_ns() // 1_000
+
+
+def _migrations() -> Config:
+    config = Config()
+    config.set_main_option("script_location", "frauddesk.store:migrations")
+    config.set_main_option("path_separator", "os")
+    return config
 
 
 def _url(place: str) -> sa.URL:

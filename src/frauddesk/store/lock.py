@@ -12,6 +12,24 @@ _SERVE_LOCK = WRITE_LOCK + 1
 _PATIENCE = 2.0  # seconds for the database to notice that a process has just died
 
 
+def migrate_for_command(database: Database) -> None:
+    """Never under an older service, which could neither read a new model nor start again."""
+    lock = ServeLock(database)
+    try:
+        if database.is_outdated():
+            lock.connection()
+    except InputError:
+        if database.is_outdated():  # or else a service of this version has just started
+            raise InputError(
+                f"An older frauddesk is serving from the database {database.name}. Run this "
+                "command with that version, or stop the service and start it with this one."
+            ) from None
+    else:
+        database.migrate()
+    finally:
+        lock.release()
+
+
 class ServeLock:
     """Its `connection` is the one on which the service writes."""
 
