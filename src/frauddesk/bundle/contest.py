@@ -62,6 +62,12 @@ class Contest:
         self._fraud = np.concatenate([check.fraud for check in checks])
         self._weight = np.concatenate([check.weight for check in checks])
 
+    @property
+    def has_few_moments(self) -> bool:
+        """Rows that share a time move together, so a few time steps are a few observations."""
+        rows = slice(self._folds[0].rows.start, self._folds[-1].rows.stop)
+        return len(np.unique(self._bench.past.time[rows])) < _TIME_BLOCKS
+
     def enter(self, recipe: Recipe, note: str = "") -> Entry:
         """Score a recipe. Trees are grown until the folds together stop gaining."""
         log.info("Selecting the model: candidate %d", len(self.entries) + 1)

@@ -9,8 +9,10 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
-from frauddesk.arrays import Bools, Floats, Ints
-from frauddesk.models.inputs import Examples, Inputs
+from frauddesk.arrays import Floats, Ints
+from frauddesk.bundle.past import Past
+from frauddesk.data.outcomes import FRAUD, UNKNOWN
+from frauddesk.models.inputs import Examples
 from frauddesk.models.trees import Shape, fit_trees
 
 _LEAST_KEPT = 25_000
@@ -20,34 +22,37 @@ _PILOT_ROUNDS = 40
 
 
 class Sampler:
-    def __init__(
-        self, inputs: Inputs, fraud: Bools, weight: Floats, pilot_end: int, seed: int
-    ) -> None:
-        """The rows start with these weights. The pilot learns from those before `pilot_end`."""
-        self._inputs = inputs
-        self._fraud = fraud
-        self._weight = weight
+    def __init__(self, past: Past, pilot_end: int) -> None:
+        """The pilot learns from the rows before `pilot_end`."""
+        labels = past.known(past.cutoff)
+        self._past = past
+        self._fraud = labels == FRAUD
+        # A row that will never have an outcome must not take the place of one that has.
+        self._usable = np.ones(len(past), bool)
+        if past.outcomes:
+            self._usable = (labels != UNKNOWN) | ~past.outcomes.log.unknowable[past.order]
         self._pilot_end = pilot_end
-        self._seed = seed
 
     def draw(self, per_fraud: int) -> tuple[Ints, Floats]:
         """Every fraud and about this many other rows for each, with their weights."""
         wanted = max(_LEAST_KEPT, per_fraud * int(self._fraud.sum()))
-        if len(self._inputs) <= 1.25 * wanted:
-            return np.arange(len(self._inputs)), self._weight
+        if self._usable.sum() <= 1.25 * wanted:
+            return np.flatnonzero(self._usable), self._past.weight[self._usable]
         return self._keep(self._interest * wanted / self._interest[~self._fraud].sum(), stream=1)
 
     @cached_property
     def _interest(self) -> Floats:
-        rows, weight = self._keep(np.full(self._pilot_end, _PILOT_ROWS / self._pilot_end), stream=0)
-        examples = Examples(self._inputs.rows(rows), self._fraud[rows].astype(float), weight)
-        pilot = fit_trees(examples, _PILOT, _PILOT_ROUNDS, self._seed)
+        past, usable = self._past, self._usable[: self._pilot_end]
+        rows, weight = self._keep(usable * (_PILOT_ROWS / usable.sum()), stream=0)
+        examples = Examples(past.inputs.rows(rows), self._fraud[rows].astype(float), weight)
+        pilot = fit_trees(examples, _PILOT, _PILOT_ROUNDS, past.settings.seed)
         # Chances in proportion to the square root of the risk minimise the gradient's variance.
-        interest: Floats = np.sqrt(expit(self._inputs.in_chunks(pilot.margin))) * self._weight
+        risk = expit(past.inputs.in_chunks(pilot.margin))
+        interest: Floats = np.sqrt(risk) * past.weight * self._usable
         return interest
 
     def _keep(self, chance: Floats, stream: int) -> tuple[Ints, Floats]:
         chance = np.where(self._fraud[: len(chance)], 1, np.minimum(chance, 1))
-        luck = np.random.default_rng([self._seed, stream]).random(len(chance))
+        luck = np.random.default_rng([self._past.settings.seed, stream]).random(len(chance))
         rows = np.flatnonzero(luck < chance)
-        return rows, self._weight[rows] / chance[rows]
+        return rows, self._past.weight[rows] / chance[rows]

@@ -58,6 +58,9 @@ def choose(
         names = search.without_levels(names)
     if bench.past.fraud_is_bunched and bench.detectors.moments:
         trees, best = search.steady(names, linear)
+    elif not scarce and search.contest.has_few_moments:
+        trees = search.unrefined(names)
+        best = search.mix(trees, linear, names)
     else:
         trees = (search.scarce if scarce else search.ample)(names, leaner, raw_ids)
         # Refining a model that is far behind would be time wasted.
@@ -99,6 +102,11 @@ class _Search:
         if (alone := min([trees, *others], key=_loss)).lead_over(best) > _RISKY:
             trees = best = alone
         return trees, min(linear, best, key=_loss)
+
+    def unrefined(self, names: tuple[str, ...]) -> Entry:
+        """A fixed average on all the features, where fine choices would follow a few steps."""
+        small, middling = (self.contest.enter(Recipe(names, s)) for s in _AMPLE_SHAPES[:2])
+        return self.contest.average(small, middling, 0.5)
 
     def scarce(self, names: tuple[str, ...], leaner: Leaner, raw_ids: Collection[str]) -> Entry:
         """Few frauds can hardly tell two shapes apart, and their average often beats both."""

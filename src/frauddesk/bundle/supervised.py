@@ -57,9 +57,7 @@ def fit_supervised(
     """`like` is a fit of the same rows and features, whose work is used again where it can be."""
     _check_classes(past)
     pilot_end = past.folds[0].rows.start if past.folds else len(past)
-    fraud = past.known(past.cutoff) == FRAUD
-    sampler = Sampler(past.inputs, fraud, past.weight, pilot_end, past.settings.seed)
-    sampler = like.sampler if like else sampler
+    sampler = like.sampler if like else Sampler(past, pilot_end)
     bench = Workbench(past, detectors, sampler, ROWS_PER_FRAUD_TO_FIT)
     settings = past.settings
     offered = tuple(name for name in past.inputs.layout.names if name not in raw_ids)

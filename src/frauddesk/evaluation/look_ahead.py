@@ -119,7 +119,6 @@ def _with_outcomes(fitted: Fitted, dataset: Dataset) -> Inputs:
 
 
 def _refit(fitted: Fitted, past: Past, detectors: RollingDetectors) -> Scorer:
-    fraud = past.known(past.cutoff) == FRAUD
-    sampler = Sampler(past.inputs, fraud, past.weight, len(past), past.settings.seed)
+    sampler = Sampler(past, len(past))
     bench = Workbench(past, detectors, sampler, ROWS_PER_FRAUD_TO_FIT)
     return Scorer(model=bench.fit(fitted.mixture, [past.cutoff])[0], anomalies=fitted.anomalies)

@@ -129,9 +129,10 @@ def _of_edges(dataset: Dataset, survey: Survey, hub: int) -> Iterator[Feature]:
             yield linked(measure, way, then, statistic="max")
     # The make-up of the surroundings: how much of them is chains, forks, joins and loose ends.
     for measure, limits in _LIMITS.items():
-        for limit in limits:
+        ways: tuple[Way, ...] = ("any", *_DIRECTIONS) if measure in _DEGREES else ("any",)
+        for limit, around in product(limits, ways):
             yield EdgeMeasure(
-                measure=measure, at_least=limit, along=("any",) * 4, statistic="blend", hub=hub
+                measure=measure, at_least=limit, along=(around,) * 4, statistic="blend", hub=hub
             )
     for column, way in product([None, *survey.inputs("number")[:_MOST_EDGE_COLUMNS]], _DIRECTIONS):
         yield EdgeColumn(column=column, along=(way,), hub=hub)

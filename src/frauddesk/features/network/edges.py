@@ -53,7 +53,8 @@ class _Along(EdgeFeature):
 
     def _labelled(self, subject: str) -> str:
         if self.along and self.statistic == "blend":
-            return f"{subject} within {words.counted(len(self.along), 'link')}"
+            way = f" {self.along[0]}" if set(self.along) in ({"in"}, {"out"}) else ""
+            return f"{subject} within {words.counted(len(self.along), 'link')}{way}"
         whose = "' ".join(_WAYS[way] for way in self.along)
         return f"{_STATISTICS[self.statistic]} {subject} of its {whose}" if whose else subject
 
