@@ -14,6 +14,7 @@ from frauddesk.models.scorer import Scorer
 from frauddesk.policy.decide import Policy
 from frauddesk.store import models
 from frauddesk.store.database import Database
+from frauddesk.store.lock import migrate_for_command
 from frauddesk.store.log import Log
 
 NO_MODEL = "This desk has no model for payments. Start it with one: frauddesk serve BUNDLE"
@@ -27,7 +28,7 @@ def has_model(bundle: Bundle) -> bool:
 def empty_bundle(settings: Serving) -> Bundle:
     """What `--chain-only` serves. It never displaces a model that the database is serving."""
     with closing(Database(settings.db)) as database, database.blamed():
-        database.migrate()
+        migrate_for_command(database)
         with database.reading() as connection:
             serving = models.succession(Log(connection))[-1:]
             if serving and has_model(models.read_model(connection, serving[0])):
