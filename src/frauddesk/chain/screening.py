@@ -2,13 +2,13 @@
 
 from itertools import islice
 
+from frauddesk.chain.attacks.helpers import find_helpers
+from frauddesk.chain.attacks.manipulation import find_manipulation
+from frauddesk.chain.attacks.reentrancy import find_reentrancy
+from frauddesk.chain.attacks.scene import Scene
 from frauddesk.chain.calls import Transaction
 from frauddesk.chain.findings import Finding, Screening
-from frauddesk.chain.helpers import find_helpers
-from frauddesk.chain.manipulation import find_manipulation
 from frauddesk.chain.movements import find_movements, net_gains
-from frauddesk.chain.reentrancy import find_reentrancy
-from frauddesk.chain.scene import Scene
 
 MOST_FINDINGS = 10  # of each kind
 

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from frauddesk.chain.attacks.loans import Loan
+from frauddesk.chain.attacks.pools import Trade
 from frauddesk.chain.calls import Call, CallType, Transaction
 from frauddesk.chain.interfaces import BALANCE_OF, TOKEN_FUNCTIONS
-from frauddesk.chain.loans import Loan
 from frauddesk.chain.movements import NOBODY, Movement, as_address
-from frauddesk.chain.pools import Trade
 
 _WIDE_MARGIN = 0.05
 

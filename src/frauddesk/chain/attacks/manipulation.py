@@ -10,14 +10,14 @@ from collections.abc import Iterator
 from itertools import chain
 
 from frauddesk.chain import interfaces as abi
+from frauddesk.chain.attacks.pools import subject
+from frauddesk.chain.attacks.pushes import Push, find_pushes
+from frauddesk.chain.attacks.round_trips import REPEATED, find_round_trips, is_own
+from frauddesk.chain.attacks.scene import Scene, first_between, first_in
+from frauddesk.chain.attacks.wording import amount_of, short
 from frauddesk.chain.calls import Call
 from frauddesk.chain.findings import Finding, Kind
 from frauddesk.chain.movements import NATIVE
-from frauddesk.chain.pools import subject
-from frauddesk.chain.pushes import Push, find_pushes
-from frauddesk.chain.round_trips import REPEATED, find_round_trips, is_own
-from frauddesk.chain.scene import Scene, first_between, first_in
-from frauddesk.chain.wording import amount_of, short
 
 _LATEST_PUSHES = 8  # looked at for each read, which keeps the time linear
 

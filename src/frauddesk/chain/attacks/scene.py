@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import cached_property
 
 from frauddesk.chain import interfaces as abi
+from frauddesk.chain.attacks.loans import find_loans
+from frauddesk.chain.attacks.parties import Gain, beneficiaries, gain_of, is_wide, senders_side
+from frauddesk.chain.attacks.pools import Trade, find_trades
 from frauddesk.chain.calls import Call, CallType, Transaction
-from frauddesk.chain.loans import find_loans
 from frauddesk.chain.movements import NATIVE, Movement, wrappers
-from frauddesk.chain.parties import Gain, beneficiaries, gain_of, is_wide, senders_side
-from frauddesk.chain.pools import Trade, find_trades
 
 
 class Scene:
@@ -86,22 +86,18 @@ class Scene:
     @cached_property
     def payouts(self) -> list[Movement]:
         """What the sender's side receives from others, other than flash loans."""
-        return [
-            move
-            for move in self.transfers
-            if move.receiver in self.gainers
-            and move.sender not in self.gainers
-            and move.call not in self.lending
-        ]
+        return self._crossing(inwards=True)
 
     @cached_property
     def payments(self) -> list[Movement]:
         """What the sender's side pays to others, other than to repay flash loans."""
+        return self._crossing(inwards=False)
+
+    def _crossing(self, *, inwards: bool) -> list[Movement]:
         return [
             move
             for move in self.transfers
-            if move.sender in self.gainers
-            and move.receiver not in self.gainers
+            if (move.receiver in self.gainers) == inwards != (move.sender in self.gainers)
             and move.call not in self.lending
         ]
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from frauddesk.chain import interfaces as abi
+from frauddesk.chain.attacks.pools import Trade, subject
+from frauddesk.chain.attacks.scene import Scene, first_in
 from frauddesk.chain.calls import Call
-from frauddesk.chain.pools import Trade, subject
-from frauddesk.chain.scene import Scene, first_in
 
 REPEATED = 3  # so many of the same call to a pool are a way of moving it, not of using it
 

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
+from frauddesk.chain.attacks.scene import Scene
 from frauddesk.chain.calls import Call
 from frauddesk.chain.interfaces import TOKEN_FUNCTIONS
 from frauddesk.chain.movements import net_gains
-from frauddesk.chain.scene import Scene
 
 
 def find_helpers(scene: Scene) -> frozenset[str]:

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from frauddesk.chain.attacks.pools import Trade
+from frauddesk.chain.attacks.scene import Scene
 from frauddesk.chain.calls import Call
 from frauddesk.chain.interfaces import RESYNCS, TOKEN_FUNCTIONS
 from frauddesk.chain.movements import NATIVE
-from frauddesk.chain.pools import Trade
-from frauddesk.chain.scene import Scene
 
 
 @dataclass(frozen=True, slots=True)

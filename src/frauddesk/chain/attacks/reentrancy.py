@@ -3,14 +3,19 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from frauddesk.chain.books import Books
+from frauddesk.chain.attacks.books import Books
+from frauddesk.chain.attacks.harm import (
+    Reentry,
+    through_callback,
+    through_payment,
+    through_stranger,
+)
+from frauddesk.chain.attacks.scene import Scene
+from frauddesk.chain.attacks.wording import amount_of, short
 from frauddesk.chain.calls import Call, CallType
 from frauddesk.chain.findings import Finding, Kind
-from frauddesk.chain.harm import Reentry, through_callback, through_payment, through_stranger
 from frauddesk.chain.interfaces import HOOKS, TOKEN_FUNCTIONS
 from frauddesk.chain.movements import NOBODY, Movement
-from frauddesk.chain.scene import Scene
-from frauddesk.chain.wording import amount_of, short
 
 _Judge = Callable[[Scene, Books, Reentry], Movement | None]
 

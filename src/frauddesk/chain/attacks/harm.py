@@ -7,11 +7,11 @@ offers on purpose needs a plain loss.
 
 from typing import NamedTuple
 
-from frauddesk.chain.books import Books
+from frauddesk.chain.attacks.books import Books
+from frauddesk.chain.attacks.scene import Scene, first_between, first_in
 from frauddesk.chain.calls import Call
 from frauddesk.chain.interfaces import TOKEN_FUNCTIONS, TRANSFERS
 from frauddesk.chain.movements import Movement
-from frauddesk.chain.scene import Scene, first_between, first_in
 
 
 class Reentry(NamedTuple):

@@ -4,11 +4,11 @@ from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass
 
+from frauddesk.chain.attacks.wording import amount_of, short
 from frauddesk.chain.calls import Call, CallType, Transaction
 from frauddesk.chain.findings import Finding, Kind
 from frauddesk.chain.interfaces import HOOKS, TOKEN_FUNCTIONS
 from frauddesk.chain.movements import Movement
-from frauddesk.chain.wording import amount_of, short
 
 _NO_CALLBACKS = TOKEN_FUNCTIONS | HOOKS
 

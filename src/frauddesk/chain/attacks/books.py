@@ -2,10 +2,10 @@
 
 from collections import Counter, defaultdict
 
+from frauddesk.chain.attacks.pools import accounts
+from frauddesk.chain.attacks.scene import Scene, first_between, first_in
 from frauddesk.chain.calls import Call
 from frauddesk.chain.movements import Movement
-from frauddesk.chain.pools import accounts
-from frauddesk.chain.scene import Scene, first_between, first_in
 
 
 class Books:

@@ -1,0 +1,1 @@
+"""Finds re-entrancy, price manipulation and flash loans in a transaction's calls."""
