@@ -11,19 +11,17 @@ from typing import Self
 import numpy as np
 
 from frauddesk.arrays import Floats, Ints, Labels
+from frauddesk.bundle import weights
 from frauddesk.bundle.folds import rolling_folds
 from frauddesk.config import Settings
 from frauddesk.data.dataset import Dataset
 from frauddesk.data.outcomes import FRAUD, UNKNOWN
 from frauddesk.errors import InputError
-from frauddesk.features import Count, compute
-from frauddesk.features.source import Source
 from frauddesk.models.inputs import Inputs
 from frauddesk.policy.actions import NO_RULE
 from frauddesk.policy.prices import Prices
 
 _AMPLE_FRAUDS = 2000
-_FEW_BUNCHES = 30
 
 
 class Past:
@@ -103,29 +101,13 @@ class Past:
 
     @cached_property
     def fraud_is_bunched(self) -> bool:
-        """Whether the frauds weigh as much as only a few equal, independent bunches."""
-        entities = self._dataset.schema.entities
-        if not entities or not self.fraud_is_scarce:
-            return False
-        rows, begins = Source(self._dataset.transactions).grouped(entities[0])
-        fraud = np.zeros(len(self._dataset.transactions))
-        fraud[self.rows] = self.labels == FRAUD
-        bunches = np.bincount(begins.cumsum(), fraud[rows])
-        alone = self.frauds - bunches.sum()  # frauds with no customer
-        return bool(self.frauds**2 < _FEW_BUNCHES * (bunches @ bunches + alone))
+        fraud = self.labels == FRAUD
+        return self.fraud_is_scarce and weights.is_bunched(self._dataset, self.rows, fraud)
 
     @cached_property
     def restraint(self) -> Floats:
-        """Weights that keep one customer's burst from being most of what a model of scarce fraud
-        learns. They follow the customer's last week, never the label."""
-        entities = self._dataset.schema.entities
-        # A sample keeps every fraud, so counts within it would follow the label.
-        if not entities or not self.fraud_is_scarce or self._dataset.stands_for is not None:
-            return np.ones(len(self))
-        week = compute([Count(per=entities[0], window="7d")], self._dataset.transactions)
-        count = np.nan_to_num(week[self.rows, 0]).astype(float)
-        restraint: Floats = np.sqrt(2 / (1 + (count + 1) / np.median(count + 1)))
-        return restraint
+        scarce = self.fraud_is_scarce
+        return weights.restraint(self._dataset, self.rows) if scarce else np.ones(len(self))
 
     def prices(self, rows: Ints | slice) -> Prices:
         amount = None if self.amount is None else self.amount[rows]
@@ -133,12 +115,7 @@ class Past:
 
     @cached_property
     def stakes(self) -> Floats:
-        """Weights in proportion to the money at risk. They apply to both classes, so the model
-        tries harder on large payments while its probabilities keep their meaning."""
-        loss = self.prices(slice(None)).loss + 1e-9
-        loss = loss.clip(max=np.quantile(loss, 0.999))
-        stakes: Floats = loss / loss[self.labels == FRAUD].mean()
-        return stakes
+        return weights.stakes(self.prices(slice(None)).loss, self.labels == FRAUD)
 
     @cached_property
     def order(self) -> Ints:
