@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from frauddesk.arrays import Floats
 from frauddesk.models.inputs import Examples, Inputs
-from frauddesk.models.trees import PARAMETERS
+from frauddesk.models.trees import PARAMETERS, as_dataset
 
 # Squared error on a 0/1 label splits as Gini impurity does, and each leaf holds a fraud rate.
 _FOREST = {
@@ -52,14 +52,9 @@ class Forest(BaseModel, frozen=True):
 
 def fit_forest(examples: Examples, leaves: int, trees: int, share: float, seed: int) -> Forest:
     """`share` is that of the features which each split may choose from."""
-    layout = examples.inputs.layout
-    categories = [column for column, levels in enumerate(layout.levels) if levels]
-    data = lightgbm.Dataset(
-        examples.inputs.x, examples.fraud, weight=examples.weight, categorical_feature=categories
-    )
     own = {"num_leaves": leaves, "feature_fraction_bynode": share, "seed": seed}
-    booster = lightgbm.train(PARAMETERS | _FOREST | own, data, trees)
-    return Forest(names=layout.names, text=booster.model_to_string())
+    booster = lightgbm.train(PARAMETERS | _FOREST | own, as_dataset(examples), trees)
+    return Forest(names=examples.inputs.layout.names, text=booster.model_to_string())
 
 
 def _log_odds(vote: Floats) -> Floats:

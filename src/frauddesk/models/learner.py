@@ -10,7 +10,7 @@ import lightgbm
 from frauddesk.models.boosters import CatBoost, XGBoost, fit_catboost, fit_xgboost
 from frauddesk.models.forest import Forest, fit_forest
 from frauddesk.models.inputs import Examples
-from frauddesk.models.trees import PARAMETERS, Trees
+from frauddesk.models.trees import PARAMETERS, Trees, as_dataset
 
 LIBRARY_NAMES = {
     "trees": "LightGBM",
@@ -70,16 +70,8 @@ class Learner:
             return fit_catboost(examples, self.rounds, own)
         own = {"num_leaves": self.leaves, "learning_rate": self.learning_rate, "seed": seed}
         own |= {"lambda_l2": self.l2, "feature_fraction": self.feature_share}
-        layout = examples.inputs.layout
-        categories = [column for column, levels in enumerate(layout.levels) if levels]
-        data = lightgbm.Dataset(
-            examples.inputs.x,
-            examples.fraud,
-            weight=examples.weight,
-            categorical_feature=categories,
-        )
-        booster = lightgbm.train(PARAMETERS | own, data, self.rounds)
-        return Trees(names=layout.names, text=booster.model_to_string())
+        booster = lightgbm.train(PARAMETERS | own, as_dataset(examples), self.rounds)
+        return Trees(names=examples.inputs.layout.names, text=booster.model_to_string())
 
     @property
     def _depth(self) -> int:

@@ -77,14 +77,7 @@ class Growth:
     def __init__(self, examples: Examples, shape: Shape, seed: int) -> None:
         self._names = examples.inputs.layout.names
         parameters = shape.parameters(self._names) | {"seed": seed}
-        data = lightgbm.Dataset(
-            examples.inputs.x,
-            examples.fraud,
-            weight=examples.weight,
-            categorical_feature=[c for c, n in enumerate(examples.inputs.layout.levels) if n],
-            params=parameters,
-        )
-        self._booster = lightgbm.Booster(parameters, data)
+        self._booster = lightgbm.Booster(parameters, as_dataset(examples, parameters))
 
     def grow(self, rounds: int) -> None:
         # LightGBM keeps its log level per thread, and sets it only on reading parameters.
@@ -114,6 +107,17 @@ def fit_trees(examples: Examples, shape: Shape, rounds: int, seed: int) -> Trees
     growth = Growth(examples, shape, seed)
     growth.grow(rounds)
     return growth.finish()
+
+
+def as_dataset(examples: Examples, parameters: dict[str, Any] | None = None) -> lightgbm.Dataset:
+    categories = [column for column, levels in enumerate(examples.inputs.layout.levels) if levels]
+    return lightgbm.Dataset(
+        examples.inputs.x,
+        examples.fraud,
+        weight=examples.weight,
+        categorical_feature=categories,
+        params=parameters,
+    )
 
 
 def _predict(booster: lightgbm.Booster, inputs: Inputs, **options: Any) -> Floats:
