@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from frauddesk.arrays import Labels
+from frauddesk.arrays import Floats, Ints, Labels
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE, Outcomes
 
 # Shares of the matured rows at which folds begin. Plentiful fraud can be judged on recent rows
@@ -23,6 +23,12 @@ class Fold:
     rows: slice
 
 
+def folds_from(shares: Floats, time: Ints, end: int) -> list[Fold]:
+    """Folds that begin at these shares of the first `end` rows, and never within one moment."""
+    starts = np.unique(time.searchsorted(time[(shares * end).astype(int)])).tolist()
+    return [Fold(int(time[a]), slice(a, b)) for a, b in pairwise([*starts, end])]
+
+
 def rolling_folds(outcomes: Outcomes | None, cutoff: int) -> tuple[list[Fold], bool]:
     """Folds over the later matured rows, and whether they must do without the label gap.
 
@@ -31,12 +37,11 @@ def rolling_folds(outcomes: Outcomes | None, cutoff: int) -> tuple[list[Fold], b
     """
     if outcomes is None:
         return [], False
-    time, matured = outcomes.time, outcomes.count_matured(cutoff)
+    matured = outcomes.count_matured(cutoff)
     final = outcomes.matured_before(cutoff)
     frauds = (final == FRAUD).sum()
     shares = np.array(_STARTS_WITH_PLENTY if frauds >= _PLENTY else _STARTS)
-    starts = np.unique(time.searchsorted(time[(shares * matured).astype(int)])).tolist()
-    folds = [Fold(int(time[a]), slice(a, b)) for a, b in pairwise([*starts, matured])]
+    folds = folds_from(shares, outcomes.time, matured)
 
     def can_learn(labels: Labels) -> bool:
         enough = max(_FEWEST_OF_EACH_CLASS, _LEAST_SHARE_OF_FRAUDS * frauds)

@@ -1,10 +1,9 @@
 """The folds on which arms are judged, and the earlier ones on which they are tuned."""
 
-from itertools import pairwise
-
 import numpy as np
 
-from frauddesk.bundle.folds import Fold
+from frauddesk.arrays import Floats
+from frauddesk.bundle.folds import Fold, folds_from
 from frauddesk.bundle.past import Past
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE
 from frauddesk.errors import InputError
@@ -40,10 +39,8 @@ def tuning_folds(past: Past, judged: list[Fold]) -> list[Fold]:
     return folds
 
 
-def _expanding(past: Past, shares: np.ndarray, end: int) -> list[Fold]:
-    starts = np.unique(past.time.searchsorted(past.time[(shares * end).astype(int)])).tolist()
-    folds = [Fold(int(past.time[a]), slice(a, b)) for a, b in pairwise([*starts, end])]
-    return [fold for fold in folds if _can_learn(past, fold.moment)]
+def _expanding(past: Past, shares: Floats, end: int) -> list[Fold]:
+    return [fold for fold in folds_from(shares, past.time, end) if _can_learn(past, fold.moment)]
 
 
 def _can_learn(past: Past, moment: int) -> bool:
