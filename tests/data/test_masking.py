@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from frauddesk.data.masking import mask_card_numbers, mask_expression, quoted
+from frauddesk.data.masking import mask_card_numbers, mask_series, quoted
 
 MASKED = {
     "4111111111111111": "************1111",
@@ -22,8 +22,8 @@ def test_only_card_numbers_are_masked(text):
 
 def test_a_column_is_masked_like_its_cells():
     texts = [*MASKED, *UNTOUCHED, *(str(4 * 10**n + k) for n in range(10, 20) for k in range(10))]
-    masked = pl.DataFrame({"a": [*texts, None]}).select(mask_expression(pl.col("a")))
-    assert masked["a"].to_list() == [*map(mask_card_numbers, texts), None]
+    masked = mask_series(pl.Series([*texts, None]))
+    assert masked.to_list() == [*map(mask_card_numbers, texts), None]
 
 
 def test_a_quoted_cell_is_short_and_harmless():

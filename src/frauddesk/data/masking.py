@@ -61,11 +61,6 @@ def _pass_luhn(numbers: pl.Series) -> pl.Series:
     return pl.Series(total % 10 == 0)
 
 
-def mask_expression(text: pl.Expr) -> pl.Expr:
-    """`mask_card_numbers` for a Polars expression that gives text."""
-    return text.map_batches(mask_series, return_dtype=pl.String)
-
-
 def quoted(value: object) -> str:
     """A cell's text, made short and safe to put in a message."""
     text = mask_card_numbers(str(value))
