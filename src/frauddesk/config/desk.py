@@ -6,6 +6,7 @@ from pydantic import Field, field_validator
 
 from frauddesk.config.durations import Duration, parse_duration
 from frauddesk.config.section import Section
+from frauddesk.config.urls import is_web_address
 
 DEFAULT_DEADLINE = "24h"
 DEFAULT_LAPSE = "15m"
@@ -32,10 +33,8 @@ class Reviewing(Section):
     def _web_address(cls, url: str | None) -> str | None:
         if url is None:
             return None
-        parts = urlsplit(url)
-        plain = url.isascii() and url.isprintable() and " " not in url
-        if not (plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):
+        if not is_web_address(url):
             raise ValueError("give a URL such as https://shop.example.com/frauddesk")
-        if parts.username is not None:
+        if urlsplit(url).username is not None:
             raise ValueError("leave out the user and password, and check the signature instead")
         return url

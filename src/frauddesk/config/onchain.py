@@ -1,11 +1,11 @@
 """Settings for simulating on-chain transactions, and for following them at the desk."""
 
 from typing import Literal, get_args
-from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
 from frauddesk.config.section import Section
+from frauddesk.config.urls import is_web_address
 
 NODE_VARIABLE = "FRAUDDESK_NODE"
 DEFAULT_MAX_GAS = 50_000_000
@@ -32,7 +32,7 @@ class Simulating(Section):
     @field_validator("node")
     @classmethod
     def _node_address(cls, url: str | None) -> str | None:
-        if url is not None and not _is_web_address(url):
+        if url is not None and not is_web_address(url):
             raise ValueError("give the node's HTTP address, such as http://127.0.0.1:8545")
         return url
 
@@ -40,12 +40,3 @@ class Simulating(Section):
 class OnChain(Simulating):
     confirmations: int = Field(DEFAULT_CONFIRMATIONS, ge=1, le=10**9)
     chain_only: bool = False
-
-
-def _is_web_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        named = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:  # whose message would quote part of the URL
-        return False
-    return named and url.isascii() and url.isprintable() and " " not in url
