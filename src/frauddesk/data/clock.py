@@ -1,5 +1,6 @@
 """Between our times (microseconds since 1970, UTC) and the user's calendar."""
 
+from datetime import UTC, datetime
 from typing import Literal
 
 import numpy as np
@@ -54,3 +55,8 @@ class Clock(BaseModel, frozen=True):
         if self.counts:
             return f"{value:.15g}"
         return f"{value:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
+
+
+def utc_datetime(moment: int) -> datetime:
+    """To the second."""
+    return datetime.fromtimestamp(moment // SECOND, UTC)

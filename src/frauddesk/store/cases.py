@@ -5,13 +5,12 @@ A function that raises `InputError` has written nothing.
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
 import sqlalchemy as sa
 
-from frauddesk.config.durations import SECOND
+from frauddesk.data.clock import utc_datetime
 from frauddesk.errors import InputError
 from frauddesk.store import audit
 from frauddesk.store.database import wall_clock
@@ -194,7 +193,7 @@ def review_fields(alert: Any) -> dict[str, Any]:
         "case": alert.case_id,
         "action": alert.action,
         "by": "analyst" if alert.verdict else "deadline" if alert.action else None,
-        "deadline": datetime.fromtimestamp(alert.due_at // SECOND, UTC).isoformat(),
+        "deadline": utc_datetime(alert.due_at).isoformat(),
         "revision": alert.revision,
     }
     return {"verdict": alert.verdict, "review": review}

@@ -6,10 +6,11 @@ import re
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 import sqlalchemy as sa
 
+from frauddesk.data.clock import utc_datetime
 from frauddesk.data.masking import quoted
 from frauddesk.errors import InputError
 from frauddesk.store.database import wall_clock
@@ -56,7 +57,9 @@ def revoke_key(connection: sa.Connection, name: str) -> None:
 
 def list_keys(connection: sa.Connection) -> list[KeyRecord]:
     return [
-        KeyRecord(row.name, _date(row.created_at), row.revoked_at and _date(row.revoked_at))
+        KeyRecord(
+            row.name, utc_datetime(row.created_at), row.revoked_at and utc_datetime(row.revoked_at)
+        )
         for row in connection.execute(api_keys.select().order_by(api_keys.c.created_at))
     ]
 
@@ -64,7 +67,3 @@ def list_keys(connection: sa.Connection) -> list[KeyRecord]:
 def active_digests(connection: sa.Connection) -> list[str]:
     query = sa.select(api_keys.c.digest).where(api_keys.c.revoked_at.is_(None))
     return list(connection.scalars(query))
-
-
-def _date(moment: int) -> datetime:
-    return datetime.fromtimestamp(moment // 1_000_000, UTC)

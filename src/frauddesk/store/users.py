@@ -3,14 +3,14 @@
 import re
 import secrets
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cache
 
 import sqlalchemy as sa
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 
-from frauddesk.config.durations import SECOND
+from frauddesk.data.clock import utc_datetime
 from frauddesk.data.masking import mask_card_numbers, quoted
 from frauddesk.errors import InputError
 from frauddesk.store import audit, cases, sessions
@@ -116,8 +116,8 @@ def list_users(connection: sa.Connection) -> list[User]:
             row.name,
             row.role,
             row.active,
-            _date(row.created_at),
-            row.signed_in_at and _date(row.signed_in_at),
+            utc_datetime(row.created_at),
+            row.signed_in_at and utc_datetime(row.signed_in_at),
         )
         for row in connection.execute(users.select().order_by(_USER.name))
     ]
@@ -131,7 +131,3 @@ def _check_role(role: str) -> None:
 @cache
 def _decoy() -> str:
     return _HASHER.hash(secrets.token_hex())
-
-
-def _date(moment: int) -> datetime:
-    return datetime.fromtimestamp(moment // SECOND, UTC)
