@@ -6,6 +6,7 @@ import polars as pl
 from frauddesk.arrays import Bools
 from frauddesk.data.audit.evidence import values_of
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE
+from frauddesk.data.ties import side_by_side, tied_rows
 from frauddesk.evaluation.entities import EntityPast
 from frauddesk.evaluation.evidence import Evidence, Figures
 from frauddesk.policy.prices import APPROVE
@@ -78,14 +79,13 @@ def _identical_rows(evidence: Evidence) -> tuple[Bools | None, Bools]:
     if evidence.amount is None and not dataset.schema.entities:
         return None, disputed
     time = dataset.transactions.time[trial.test]
-    tied = np.diff(time) == 0
-    rows = np.flatnonzero(np.append(tied, False) | np.append(False, tied))
+    rows = tied_rows(time)
     keys = trial.audit.keys_only | {part for key in dataset.schema.entities for part in key}
     names = [n for n in dataset.schema.columns if n not in trial.audit.excluded or n in keys]
     parts = [pl.Series(time), *(values_of(dataset, name)[trial.test] for name in names)]
     if evidence.amount is not None:
         parts.append(pl.Series(evidence.amount))
-    content = pl.DataFrame({str(at): part.gather(rows) for at, part in enumerate(parts)})
+    content = side_by_side(part.gather(rows) for part in parts)
     _, first, twin = np.unique(content.hash_rows(), return_index=True, return_inverse=True)
     copies[rows] = first[twin] != np.arange(len(rows))
     frauds, good = (np.bincount(twin, evidence.label[rows] == to) for to in (FRAUD, LEGITIMATE))

@@ -23,6 +23,7 @@ from frauddesk.data.rows.money import currency_cells, infer_money, read_amounts
 from frauddesk.data.rows.numeric import read_numbers
 from frauddesk.data.rows.timing import clock_of, infer_time, read_event_times, time_cells
 from frauddesk.data.schema import Column
+from frauddesk.data.ties import side_by_side
 from frauddesk.data.values.keys import normalised
 from frauddesk.data.values.text import as_text
 from frauddesk.data.values.times import TimeFormat
@@ -212,8 +213,8 @@ def _repeats(rows: Rows) -> Bools:
     if rows.id is not None:
         shared = (rows.id.is_duplicated() & rows.id.is_not_null()).arg_true()
         names = [name for name in rows.table.frame.columns if name not in rows.roles.ignored]
-        cells = {str(n): rows.table.cells(name).values[shared] for n, name in enumerate(names)}
-        first = pl.DataFrame(cells).select(pl.struct(pl.all()).is_first_distinct()).to_series()
+        cells = side_by_side(rows.table.cells(name).values[shared] for name in names)
+        first = cells.select(pl.struct(pl.all()).is_first_distinct()).to_series()
         repeats[shared.filter(~first).to_numpy()] = True
     return repeats
 

@@ -9,6 +9,7 @@ from frauddesk.config.durations import DAY, HOUR, describe_duration
 from frauddesk.data.audit.evidence import values_of
 from frauddesk.data.audit.result import Finding
 from frauddesk.data.dataset import Dataset
+from frauddesk.data.ties import side_by_side, tied_rows
 
 _SHORTEST_GAP = 18 * HOUR  # longer than a night
 _FEWEST_MISSED = 30
@@ -25,14 +26,13 @@ def repeated_ids(dataset: Dataset) -> Iterator[Finding]:
 def repeated_rows(dataset: Dataset, compared: list[str]) -> Iterator[Finding]:
     """Rows that agree in time, amount and the `compared` columns."""
     transactions = dataset.transactions
-    tied = np.diff(transactions.time) == 0
-    candidates = np.flatnonzero(np.append(tied, False) | np.append(False, tied))
+    candidates = tied_rows(transactions.time)
     parts = [pl.Series(transactions.time), *(values_of(dataset, name) for name in compared)]
     if transactions.amount is not None:
         parts.append(pl.Series(transactions.amount))
     if len(parts) == 1:
         return
-    rows = pl.DataFrame({str(at): part.gather(candidates) for at, part in enumerate(parts)})
+    rows = side_by_side(part.gather(candidates) for part in parts)
     repeats = rows.height - rows.hash_rows().n_unique()
     if repeats:
         share = repeats / len(transactions)

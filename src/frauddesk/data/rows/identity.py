@@ -8,6 +8,7 @@ import polars as pl
 from frauddesk.arrays import Bools, Ints
 from frauddesk.data.files import Cells, Table
 from frauddesk.data.masking import quoted
+from frauddesk.data.ties import side_by_side, tied_rows
 from frauddesk.data.values.text import as_text, has_lost_digits
 from frauddesk.errors import InputError
 
@@ -61,11 +62,8 @@ def id_keys(ids: pl.Series) -> list[pl.Series]:
 def canonical_order(time: Ints, tie_keys: Callable[[Ints], list[pl.Series]]) -> Ints:
     """Positions in order of time, then of the keys that `tie_keys` gives for the tied rows."""
     order = np.argsort(time, kind="stable")
-    same = np.diff(time[order]) == 0
-    tied = np.append(same, False) | np.append(False, same)
-    if same.any():
+    if len(tied := tied_rows(time[order])):
         rows = order[tied]
-        keys = [pl.Series(time[rows]), *tie_keys(rows), pl.Series(rows)]
-        frame = pl.DataFrame({str(position): key for position, key in enumerate(keys)})
+        frame = side_by_side([pl.Series(time[rows]), *tie_keys(rows), pl.Series(rows)])
         order[tied] = frame.sort(frame.columns, nulls_last=True).to_series(-1).to_numpy()
     return order
