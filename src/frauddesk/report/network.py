@@ -1,15 +1,14 @@
 """Rings and trails in words, and as an offline page with a picture."""
 
-from importlib.resources import files
 from typing import Any
 
 import polars as pl
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from frauddesk.evaluation.wording import counted, percent
 from frauddesk.graph.rings import Rings
 from frauddesk.graph.rings.ring import CLUSTER, CYCLE, GATHER
 from frauddesk.graph.tracer import Trace
+from frauddesk.report.page import fill, static
 from frauddesk.report.scenes import amount_text, ring_scene, trail_scene
 
 STRONG = 2  # a score: odds of 100 to 1
@@ -26,9 +25,6 @@ _ENDS = {
     "too small": "in parts too small to follow",
     "hop limit": "past the limit of hops",
 }
-_TEMPLATES = Environment(
-    loader=PackageLoader("frauddesk.report"), autoescape=True, undefined=StrictUndefined
-)
 
 
 def rings_headline(found: Rings) -> str:
@@ -152,14 +148,14 @@ def _page(
     table: list[dict[str, str]],
     views: list[dict[str, Any]],
 ) -> str:
-    static = files("frauddesk.report") / "static"
-    return _TEMPLATES.get_template("network.html").render(
+    return fill(
+        "network.html",
         title=title,
         headline=headline,
         file=file,
         notes=notes,
         table=table,
         views=views,
-        style="".join((static / name).read_text("utf-8") for name in ("report.css", "network.css")),
-        script=(static / "network.js").read_text("utf-8"),
+        style=static("report.css") + static("network.css"),
+        script=static("network.js"),
     )

@@ -36,12 +36,18 @@ def render_page(
     **context: Any,
 ) -> str:
     """Fill a template that extends `base.html`. Scripts find `charts` and their data in `page`."""
-    static = files("frauddesk.report") / "static"
-    own = [(static / name).read_text("utf-8") for name in ("charts.js", *scripts)]
-    return _TEMPLATES.get_template(template).render(
-        context,
-        charts=charts,
-        page={"charts": charts, **(script_data or {})},
-        style=(static / "report.css").read_text("utf-8"),
-        scripts=[get_plotlyjs(), *own],
-    )
+    frame = {
+        "charts": charts,
+        "page": {"charts": charts, **(script_data or {})},
+        "style": static("report.css"),
+        "scripts": [get_plotlyjs(), *map(static, ("charts.js", *scripts))],
+    }
+    return fill(template, **context | frame)
+
+
+def fill(template: str, /, **context: Any) -> str:
+    return _TEMPLATES.get_template(template).render(context)
+
+
+def static(name: str) -> str:
+    return (files("frauddesk.report") / "static" / name).read_text("utf-8")
