@@ -1,11 +1,11 @@
 """The case for and against releasing the tested model, short enough for one page."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from frauddesk.config.durations import describe_duration
 from frauddesk.evaluation.evidence import Evidence, Figures
-from frauddesk.evaluation.wording import counted, decimal, number, percent, small
+from frauddesk.evaluation.wording import counted, decimal, number, percent, small, with_interval
 from frauddesk.policy.week import describe_exceptions
 
 _MOST_WEAK_SLICES = 3
@@ -76,11 +76,11 @@ def _test(summary: Figures) -> Iterator[str]:
         "model and the policy were all settled on earlier rows."
     )
     if test["frauds"]:
-        yield f"The policy caught {_with_interval(test['recall'], percent)} of the frauds."
+        yield f"The policy caught {with_interval(test['recall'], percent)} of the frauds."
     if test["frauds"] and test["saving"]["value"] is not None:
-        yield f"Its saving on approving everything was {_with_interval(test['saving'], number)}."
+        yield f"Its saving on approving everything was {with_interval(test['saving'], number)}."
     if (today := summary["today"]) and today["saving"]["value"] is not None:
-        yield f"Its saving on today's policy was {_with_interval(today['saving'], number)}."
+        yield f"Its saving on today's policy was {with_interval(today['saving'], number)}."
 
 
 def _labels(summary: Figures, evidence: Evidence) -> Iterator[str]:
@@ -185,12 +185,6 @@ def _rethink(summary: Figures) -> Iterator[str]:
             else f"The model is older than {stages[-1]['up_to']}, the greatest age tested."
         )
     yield "Costs, the team's capacity, the products or the meaning of a column change."
-
-
-def _with_interval(figure: Figures, show: Callable[[float], str]) -> str:
-    return (
-        f"{show(figure['value'])} (95% interval: {show(figure['low'])} to {show(figure['high'])})"
-    )
 
 
 def _short(text: str) -> str:

@@ -1,5 +1,8 @@
 """Numbers as the headline and the report write them."""
 
+from collections.abc import Callable, Mapping
+from typing import Any
+
 import numpy as np
 
 UNDEFINED = "undefined"
@@ -45,6 +48,12 @@ def percent(share: float | None) -> str:
     if 0 < share < 1e-5:
         return "<0.001%"
     return f"{share:.0%}" if share >= 0.1 else f"{_figures(share * 100, 2)}%"
+
+
+def with_interval(figure: Mapping[str, Any], show: Callable[[float], str], unit: str = "") -> str:
+    """`12 (95% interval: 8 to 17)`, with any `unit` after the 12."""
+    value, low, high = (show(figure[part]) for part in ("value", "low", "high"))
+    return f"{value}{unit} (95% interval: {low} to {high})"
 
 
 def counted(count: float, noun: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from frauddesk.evaluation.comparison.arms import DEFAULT
 from frauddesk.evaluation.evidence import Figures
 from frauddesk.evaluation.rules import today_sentences
-from frauddesk.evaluation.wording import counted, number
+from frauddesk.evaluation.wording import counted, number, with_interval
 
 RULE = (
     "An arm replaces the default if, on the folds, it clearly saves more money, or clearly ranks "
@@ -42,7 +42,7 @@ def headline(summary: Figures) -> list[str]:
         ranks = "" if gain["verdict"] == "better" else "ranks clearly better and "
         sentences = [
             f"Choose {chosen}.",
-            f"On {evidence} it {ranks}saves {_range(gain, ' over the default')}.",
+            f"On {evidence} it {ranks}{_saves(gain)}.",
         ]
     for verdict, opening in (("worse", "Clearly costlier"), ("better", "Clearly cheaper")):
         if names := [
@@ -60,15 +60,14 @@ def _on_test(summary: Figures, test: Figures) -> str:
         return "The test period has no matured fraud, so it can't check the choice."
     opening = "On the test period, scored after the choice, "
     if not (gains := test["over_default"]):
-        return f"{opening}the default saves {_range(test['saving'], ' over approving everything')}."
+        return f"{opening}the default {_saves(test['saving'], 'approving everything')}."
     verdict = {
         "better": "which confirms the choice",
         "worse": "which contradicts the choice",
         "can't tell": "which can't tell them apart",
     }[gains["saving"]["verdict"]]
-    return f"{opening}it saves {_range(gains['saving'], ' over the default')}, {verdict}."
+    return f"{opening}it {_saves(gains['saving'])}, {verdict}."
 
 
-def _range(gain: Figures, over: str) -> str:
-    value, low, high = (number(gain[part]) for part in ("value", "low", "high"))
-    return f"{value}{over} (95% interval: {low} to {high})"
+def _saves(gain: Figures, over: str = "the default") -> str:
+    return f"saves {with_interval(gain, number, f' over {over}')}"
