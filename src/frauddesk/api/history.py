@@ -27,10 +27,8 @@ class Viewing:
     def of(
         cls, dataset: Dataset, fingerprint: str, command: str, model: str, models: int = 1
     ) -> Self:
-        transactions, timeline = dataset.transactions, dataset.timeline
-        test = transactions.time[
-            slice(*map(transactions.count_before, (timeline.cutoff, timeline.end)))
-        ]
+        transactions = dataset.transactions
+        test = transactions.time[dataset.test]
         look = Look(
             at=datetime.now(UTC).isoformat(timespec="seconds"),
             command=command,

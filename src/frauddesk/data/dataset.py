@@ -22,3 +22,9 @@ class Dataset:
     counts: dict[str, int]  # what happened while reading and joining, in words, to how often
     assumptions: tuple[str, ...]  # sentences for the top of the report
     stands_for: Floats | None = None  # in a sample, how many transactions each row stands for
+
+    @property
+    def test(self) -> slice:
+        """The transactions from the cutoff to the end of the data."""
+        before = self.transactions.count_before
+        return slice(before(self.timeline.cutoff), before(self.timeline.end))

@@ -28,11 +28,10 @@ def curve_points(curve: DelayCurve) -> list[dict[str, float]]:
 
 
 def unmatured_share(dataset: Dataset) -> float | None:
-    timeline, transactions = dataset.timeline, dataset.transactions
-    first, end = map(transactions.count_before, (timeline.cutoff, timeline.end))
+    first, end = dataset.test.start, dataset.test.stop
     if dataset.outcomes is None or first >= end:
         return None
-    matured = max(dataset.outcomes.count_matured(timeline.end), first)
+    matured = max(dataset.outcomes.count_matured(dataset.timeline.end), first)
     return (end - matured) / (end - first)
 
 

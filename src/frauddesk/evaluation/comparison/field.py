@@ -44,8 +44,7 @@ class Field:
         self._fit = _supervised(self.base)
         self.folds = judged_folds(self.base.past)
         self._tuning = tuning_folds(self.base.past, self.folds) if settings.trials else []
-        timeline, transactions = dataset.timeline, dataset.transactions
-        self.test = slice(*map(transactions.count_before, (timeline.cutoff, timeline.end)))
+        self.test = dataset.test
         self.entrants: dict[str, Entrant] = {}
         self.skipped: dict[str, str] = {}
 
