@@ -37,3 +37,8 @@ def staged(folder: Path) -> Iterator[Path]:
                     path.replace(target)
     except OSError as error:
         raise InputError(f"Can't write to {folder}: {error.strerror or error}.") from None
+
+
+def write_text(path: str | Path, text: str) -> None:
+    with staged(Path(path).parent) as folder:
+        (folder / Path(path).name).write_text(text, encoding="utf-8")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from frauddesk.api.output import check_targets, staged
+from frauddesk.api.output import check_targets, write_text
 from frauddesk.chain.files import read_file
 from frauddesk.chain.screening import screen_transaction
 from frauddesk.chain.transfers import transfers_table
@@ -66,8 +66,7 @@ def screen_traces(
     if transfers is not None:
         write_table(transfers_table(moved), transfers)
     if out is not None:
-        with staged(Path(out).parent) as folder, (folder / Path(out).name).open("w") as stream:
-            stream.writelines(json.dumps(line) + "\n" for line in lines)
+        write_text(out, "".join(json.dumps(line) + "\n" for line in lines))
     return ScreenResult(lines)
 
 

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from frauddesk.api.output import check_targets, staged
+from frauddesk.api.output import check_targets, write_text
 from frauddesk.chain import simulation
 from frauddesk.chain.files import MOST_BYTES
 from frauddesk.chain.simulation import Document, Request, Simulation
@@ -57,9 +57,9 @@ def simulate_transaction(
     )
     result = simulation.in_worker(_worker(), simulation.simulate, request)
     if out is not None:
-        _write(Path(out), json.dumps(result.as_json()))
+        write_text(out, json.dumps(result.as_json()) + "\n")
     if trace is not None:
-        _write(Path(trace), result.trace)
+        write_text(trace, result.trace + "\n")
     return result
 
 
@@ -100,8 +100,3 @@ def _plain(value: object) -> str:
     if not isinstance(value, bytes):
         raise InputError(f"A {type(value).__name__} is not JSON. Give text, numbers or bytes.")
     return f"0x{bytes(value).hex()}"
-
-
-def _write(path: Path, text: str) -> None:
-    with staged(path.parent) as folder:
-        (folder / path.name).write_text(text + "\n", encoding="utf-8")
