@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -15,6 +15,7 @@ from frauddesk.data.clock import Clock
 from frauddesk.data.dataset import Dataset
 from frauddesk.data.edges import read_edges
 from frauddesk.data.files import Source, Table, read_table
+from frauddesk.data.joining.joined import join
 from frauddesk.data.joining.log import (
     build_log,
     count_cases,
@@ -22,11 +23,9 @@ from frauddesk.data.joining.log import (
     says_legitimate,
     with_unknowns,
 )
-from frauddesk.data.joining.reports import Reports, outcome_columns
+from frauddesk.data.joining.reports import outcome_columns
 from frauddesk.data.joining.sources import (
-    joined_reports,
     labelling_of,
-    own_reports,
     read_labels_files,
 )
 from frauddesk.data.masking import quoted
@@ -85,7 +84,7 @@ def load_dataset(
     time, clock = times.at.to_numpy(), clock_of(form, zone)
     money = infer_money(table, roles.amount, spare, settings) if roles.amount else None
     amount = read_amounts(table, money, counts) if money else None
-    joined = _join(table, files, roles.id, ids, labelling, form, counts) if labelling else None
+    joined = join(table, files, roles.id, ids, labelling, form, counts) if labelling else None
 
     log = build_log(joined.sources, len(table)) if joined else None
     timeline = _timeline(time, log, form, clock, settings, hold_out)
@@ -162,41 +161,6 @@ def load_dataset(
         dict(+counts),
         assumptions,
     )
-
-
-@dataclass(frozen=True)
-class _Joined:
-    sources: list[Reports]
-    own: bool  # whether the first source is the transactions' own label column
-    labelling: Labelling
-
-
-def _join(
-    table: Table,
-    files: Sequence[Table],
-    id_name: str | None,
-    ids: pl.Series | None,
-    labelling: Labelling,
-    form: TimeFormat,
-    counts: Counter[str],
-) -> _Joined:
-    own = own_reports(table, pl.int_range(len(table), eager=True), labelling, form, counts)
-    found = [joined_reports(file, id_name, ids, labelling, form, counts) for file in files]
-    listed = sum(map(len, files))
-    if ids is not None and listed == counts["outcomes with no matching transaction"] > 0:
-        file, column = next((f, c) for f, (_, c) in zip(files, found, strict=True) if c)
-        raise InputError(
-            f"No row of {file.name} matches a transaction: its {quoted(column)} holds "
-            f"{quoted(file.cells(column).values[0])}, and the ids look like {quoted(ids[0])}. "
-            "Check that the files belong together, or name the right column with --label-id."
-        )
-    sources = ([own] if own else []) + [reports for reports, _ in found]
-    orders = {source.date_order for source in sources} - {None}
-    settled = {
-        "ids": tuple(dict.fromkeys(column for _, column in found if column)),
-        "date_order": orders.pop() if len(orders) == 1 else labelling.date_order,
-    }
-    return _Joined(sources, own is not None, labelling.model_copy(update=settled))
 
 
 def spare_columns(table: Table, roles: Assignment, labelling: Labelling | None) -> list[str]:
