@@ -38,11 +38,7 @@ def labelling_of(table: Table, files: Sequence[Table], settings: Reading) -> Lab
     report_times = (settings.label_time or "").split("|")
     labelling = Labelling(
         label=settings.label,
-        words=LabelWords(
-            fraud=spelled(*settings.fraud_value),
-            legitimate=spelled(*settings.legitimate_value),
-            unknown=spelled(*settings.unknown_value),
-        ),
+        words=LabelWords.of(settings),
         time=settings.label_time,
         times_own_label=not files or folded(settings.time or "") not in map(folded, report_times),
         date_order=settings.date_order,

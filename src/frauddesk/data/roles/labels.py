@@ -9,7 +9,7 @@ from frauddesk.data.roles.draft import Draft, listed
 from frauddesk.data.roles.times import holds_time
 from frauddesk.data.roles.vocabulary import mentions, says_only, squashed, word_list
 from frauddesk.data.values.labels import LabelWords, parse_labels
-from frauddesk.data.values.text import as_text, spelled
+from frauddesk.data.values.text import as_text
 
 # From the surest sign down: a name such as `is_fraud`, one such as `chargeback`, values alone.
 _NAMED, _DISPUTE, _TELLING = 1, 2, 3
@@ -87,13 +87,7 @@ def _reads_as_label(draft: Draft, rank: int, table: Table, name: str) -> bool:
 
 
 def _labels(draft: Draft, table: Table, name: str) -> pl.Series:
-    settings = draft.settings
-    words = LabelWords(
-        fraud=spelled(*settings.fraud_value),
-        legitimate=spelled(*settings.legitimate_value),
-        unknown=spelled(*settings.unknown_value),
-    )
-    return parse_labels(table.cells(name).values, words)
+    return parse_labels(table.cells(name).values, LabelWords.of(draft.settings))
 
 
 def _has_value(table: Table, name: str, *lists: str) -> bool:

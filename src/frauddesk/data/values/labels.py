@@ -1,10 +1,13 @@
 """The words that people use for outcomes."""
 
+from typing import Self
+
 import polars as pl
 from pydantic import BaseModel
 
+from frauddesk.config.reading import Reading
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE, UNKNOWN
-from frauddesk.data.values.text import as_words
+from frauddesk.data.values.text import as_words, spelled
 
 BLANK = -2
 _WORDS = {
@@ -23,6 +26,14 @@ class LabelWords(BaseModel, frozen=True):
     fraud: tuple[str, ...] = ()
     legitimate: tuple[str, ...] = ()
     unknown: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, settings: Reading) -> Self:
+        return cls(
+            fraud=spelled(*settings.fraud_value),
+            legitimate=spelled(*settings.legitimate_value),
+            unknown=spelled(*settings.unknown_value),
+        )
 
 
 def parse_labels(values: pl.Series, own: LabelWords | None = None) -> pl.Series:
