@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from frauddesk.api.loading import Sources, make_request, paths_of
-from frauddesk.api.output import check_targets, staged
+from frauddesk.api.output import check_targets, write_text
 from frauddesk.config.writing import render_config
 from frauddesk.data.files import Source
 from frauddesk.data.roles import Proposal, propose
@@ -48,8 +48,7 @@ def init(
     values["edges"] = [_seen_from(folder, path) for path in request.settings.edges]
     text = render_config(values, proposal.reasons, proposal.doubts)
     if out is not None:
-        with staged(folder) as scratch:
-            (scratch / Path(out).name).write_text(text, encoding="utf-8")
+        write_text(out, text)
     return InitResult(proposal, text)
 
 

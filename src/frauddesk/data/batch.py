@@ -23,6 +23,7 @@ from frauddesk.data.rows.money import read_amounts
 from frauddesk.data.rows.records import Records, distinct_rows
 from frauddesk.data.rows.timing import adapted, read_event_times, time_cells
 from frauddesk.data.schema import Labelling, Schema
+from frauddesk.data.ties import side_by_side
 from frauddesk.data.transactions import Transactions
 from frauddesk.errors import InputError
 
@@ -152,8 +153,7 @@ def _twins(past: _File, new: _File, needed: Collection[str]) -> Ints:
     shared = past.present & new.present
 
     def contents(file: _File, names: Collection[str]) -> pl.DataFrame:
-        parts = [pl.Series(file.records.time), *file.records.content(names)]
-        return pl.DataFrame({str(position): part for position, part in enumerate(parts)})
+        return side_by_side([pl.Series(file.records.time), *file.records.content(names)])
 
     def identities(file: _File) -> pl.DataFrame:
         if file.records.id is not None:
