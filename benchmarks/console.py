@@ -22,7 +22,7 @@ from benchmarks.tables import print_table
 from frauddesk.api.desk import add_user
 from frauddesk.config.durations import DAY, HOUR
 from frauddesk.config.serving import Serving
-from frauddesk.data.simulator import simulate
+from frauddesk.data.simulator import ROLES, simulate
 from frauddesk.service import startup
 from frauddesk.service.desk import Ask
 from frauddesk.store import desk_tables, tables
@@ -40,12 +40,7 @@ def train(folder: Path) -> None:
     frauddesk.train(
         simulation.transactions,
         labels=[simulation.chargebacks],
-        time="time",
-        id="transaction_id",
-        amount="amount",
-        entity=["card", "merchant", "device"],
-        label_time="reported_at",
-        label_delay="30d",
+        **ROLES,
         review_capacity=100,
         model="trees",
         out=folder,

@@ -19,7 +19,7 @@ from benchmarks import hand_built
 from benchmarks.accuracy import SEEDS, precision, scores_of
 from benchmarks.runs import settings_of, unlabelled
 from benchmarks.tables import print_table
-from frauddesk.data.simulator import START, simulate
+from frauddesk.data.simulator import ROLES, START, simulate
 
 
 def _spread(values: list[float]) -> str:
@@ -85,12 +85,7 @@ def new_fraud() -> None:
             result = frauddesk.backtest(
                 simulation.transactions,
                 labels=simulation.chargebacks,
-                time="time",
-                id="transaction_id",
-                amount="amount",
-                entity=["card", "merchant", "device"],
-                label_time="reported_at",
-                label_delay="30d",
+                **ROLES,
                 test_from=START + timedelta(days=day),
                 review_capacity=10,
                 anomaly_share=share,

@@ -5,15 +5,11 @@ import pytest
 from evaluation.trials import payment, small_trial
 
 import frauddesk
-from frauddesk.data.simulator import simulate
+from frauddesk.data.simulator import ROLES, simulate
 from frauddesk.evaluation.look_ahead import instant_outcomes
 
-SETTINGS = {
-    "time": "time",
-    "id": "transaction_id",
-    "amount": "amount",
+SETTINGS = ROLES | {
     "entity": ["card"],
-    "label_time": "reported_at",
     "label_delay": "10d",
     "test_from": "2025-03-10",
     "review_capacity": 1,

@@ -7,16 +7,12 @@ import pytest
 
 import frauddesk
 from frauddesk.data.load import load_for_scoring
-from frauddesk.data.simulator import simulate
+from frauddesk.data.simulator import ROLES, simulate
 from frauddesk.errors import InputError
 from frauddesk.policy.prices import DECISIONS
 
-ROLES = {
-    "time": "time",
-    "id": "transaction_id",
-    "amount": "amount",
+SETTINGS = ROLES | {
     "entity": ["card"],
-    "label_time": "reported_at",
     "label_delay": "10d",
     "test_from": "2025-03-10",
     "review_capacity": 3,
@@ -55,7 +51,7 @@ def run(world, transactions=None, labels=None, **settings):
     return frauddesk.backtest(
         world.transactions if transactions is None else transactions,
         labels=world.chargebacks if labels is None else labels,
-        **ROLES | settings,
+        **SETTINGS | settings,
     )
 
 
@@ -147,7 +143,7 @@ def test_a_rule_adds_what_a_backtest_without_it_loses(ruled, world):
 
 
 def test_an_unsupervised_bundle_takes_rules(world):
-    roles = {name: ROLES[name] for name in ("time", "id", "amount", "entity", "review_capacity")}
+    roles = {name: SETTINGS[name] for name in ("time", "id", "amount", "entity", "review_capacity")}
     result = frauddesk.backtest(world.transactions, rules=RULES[:2], **roles)
     declined = result.scores["decision"] == "decline"
     assert declined.any()

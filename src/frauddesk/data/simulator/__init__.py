@@ -6,11 +6,11 @@ import polars as pl
 from frauddesk.data.simulator.fraud import familiar_fraud, gift_card_scams
 from frauddesk.data.simulator.rings import rings_and_households
 from frauddesk.data.simulator.spending import honest_spending
-from frauddesk.data.simulator.tables import START, Simulation, tabulate, with_reports
+from frauddesk.data.simulator.tables import ROLES, START, Simulation, tabulate, with_reports
 from frauddesk.data.simulator.world import make_world
 from frauddesk.errors import InputError
 
-__all__ = ["START", "Simulation", "simulate"]
+__all__ = ["ROLES", "START", "Simulation", "simulate"]
 
 
 def simulate(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,15 @@ from frauddesk.arrays import Ints
 from frauddesk.data.simulator.world import CATEGORIES, COUNTRIES, DAY, HOUR, World
 
 START = datetime(2025, 1, 6)  # a Monday
+# The settings that read the transactions and the chargebacks.
+ROLES: dict[str, Any] = {
+    "time": "time",
+    "id": "transaction_id",
+    "amount": "amount",
+    "entity": ["card", "merchant", "device"],
+    "label_time": "reported_at",
+    "label_delay": "30d",
+}
 
 
 @dataclass(frozen=True)
