@@ -62,7 +62,7 @@ def measure(rows: Judged, bundle: Bundle, large: float | None) -> dict[str, Figu
     fraud, decision = telling.fraud, telling.decision
     alert, review = decision != APPROVE, decision == REVIEW
     paid = None if rows.transactions.amount is None else rows.transactions.amount[telling.position]
-    money = fraud * (1.0 if paid is None else np.fmax(paid, 0))
+    money: Floats = np.where(fraud, 1.0 if paid is None else np.fmax(paid, 0), 0.0)
     stopped = np.select([decision == DECLINE, review], [1, costs.review_catch_rate], 0.0)
     figures = {
         "precision": sums.share(fraud * alert, alert),
@@ -78,7 +78,7 @@ def measure(rows: Judged, bundle: Bundle, large: float | None) -> dict[str, Figu
         figures["safe_rate"] = sums.rate(fraud * looks_safe(bundle, telling.probability, decision))
         cost = Prices.of(paid, len(fraud), costs).cost(decision, fraud.astype(float))
         figures["calibration"] = sums.rate(fraud, over=float(rows.probability @ rows.weight))
-        figures["money_stopped"] = sums.share(np.asarray(money * stopped, float), money)
+        figures["money_stopped"] = sums.share(money * stopped, money)
         figures["cost"] = sums.rate(cost, costs.review_cost + (large or costs.fraud_cost))
     return {name: figure for name, figure in figures.items() if figure}
 

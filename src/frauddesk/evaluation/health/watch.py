@@ -95,12 +95,12 @@ class Watch:
         cold = np.zeros(len(self.calendar.days))
         for length, share in weights.items():
             cold += share * (self.coverage(length) < _NEARLY * min(age / max(length, 1), 1))
-        warm: Bools = cold <= _COLD
-        return warm
+        return np.asarray(cold <= _COLD)
 
     @property
     def warm(self) -> Bools:
-        return self.warm_days[self.calendar.place]
+        warm: Bools = self.warm_days[self.calendar.place]
+        return warm
 
     @property
     def lacks_outcomes(self) -> bool:
