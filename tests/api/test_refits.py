@@ -9,6 +9,7 @@ from frauddesk.errors import InputError
 ROWS, DAYS = 6000, 200
 SETTINGS = {"time": "day", "time_unit": "d", "label": "fraud", "amount": "amount"}
 SETTINGS |= {"label_delay": "5d", "review_capacity": 1, "model": "linear"}
+SETTINGS |= {"parameters": {"l2": 30}}
 REPLAY = SETTINGS | {"test_from": "100", "refit_every": "35d", "train_window": "60d"}
 
 

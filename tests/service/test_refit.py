@@ -13,21 +13,30 @@ from typer.testing import CliRunner
 
 import frauddesk
 from frauddesk.api.challenging import compare_challenger, start_challenger, stop_challenger
+from frauddesk.api.refitting import load_stored
 from frauddesk.bundle.live import model_id
 from frauddesk.cli import app
+from frauddesk.config.durations import DAY
 from frauddesk.config.serving import Serving
+from frauddesk.data.outcomes import UNKNOWN
 from frauddesk.errors import InputError
+from frauddesk.policy.let_through import LetThrough
 from frauddesk.service import startup
 from frauddesk.service.desk import Ask
+from frauddesk.store import retention
 from frauddesk.store.database import Database
+from frauddesk.store.decisions import StoredPlaces
+from frauddesk.store.log import Log
 from frauddesk.store.tables import challenger_decisions, log
+
+QUICK = {"model": "linear", "parameters": {"l2": 30}}  # which leaves nothing to select
 
 
 @contextmanager
-def service(world, db, bundle=None, labels=True):
+def service(world, db, bundle=None, labels=True, **settings):
     """Without HTTP, which would take longer than all the rest."""
     files = [world.labels] * labels
-    settings = Serving(db=db)
+    settings = Serving(db=db, **settings)
     with closing(
         startup.start(bundle or world.bundle(), world.history, files, settings)
     ) as runtime:
@@ -61,8 +70,8 @@ def test_a_refit_needs_no_config_and_depends_on_no_hash(world, new_database, mon
     for key in "ab":
         monkeypatch.setenv("FRAUDDESK_CARD_KEY", key * 32)
         with service(world, db := new_database()) as runtime:
-            send(runtime, world.new)
-        result = frauddesk.train(db=db, out=tmp_path / key, model="linear", review_cost=4)
+            send(runtime, world.new[:600])
+        result = frauddesk.train(db=db, out=tmp_path / key, review_cost=4, **QUICK)
         bundles.append(result.bundle)
     refitted = bundles[0]
     assert model_id(refitted) == model_id(bundles[1])
@@ -82,9 +91,23 @@ def test_a_refit_needs_no_config_and_depends_on_no_hash(world, new_database, mon
 def test_a_bundle_that_does_not_remember_its_settings_is_refitted_too(world, sqlite_db):
     champion = world.bundle().model_copy(update={"lineage": None})
     with service(world, sqlite_db, champion):
-        refitted = frauddesk.train(db=sqlite_db, model="linear", train_window="80d").bundle
+        refitted = frauddesk.train(db=sqlite_db, train_window="80d", **QUICK).bundle
     assert (refitted.rules, refitted.policy.reserved) == (champion.rules, 1)
     assert refitted.record.rows < 0.8 * champion.record.rows
+
+
+@pytest.mark.parametrize("labels", [True, False])
+def test_history_without_labels_stays_unknown_when_a_chargeback_comes(world, sqlite_db, labels):
+    past = pl.read_csv(world.history)["transaction_id"]
+    with service(world, sqlite_db, labels=labels) as runtime:
+        send(runtime, world.new[:400])
+        with runtime.desk() as desk:
+            assert desk.record_outcome(past[-1], True)
+        send(runtime, world.new[400:410])
+    dataset = load_stored(sqlite_db, None, {"label_delay": "1d"}).dataset
+    unknown = dataset.outcomes.known_at_end() == UNKNOWN
+    assert unknown[: len(past)].mean() == (0 if labels else 1)
+    assert not unknown[len(past) :].all()
 
 
 @pytest.mark.parametrize("name", ["labelled", "unlabelled"])
@@ -111,7 +134,7 @@ def test_after_a_flood_a_refit_brings_the_queue_under_capacity(world, sqlite_db,
     flood, after = [*day(20), *day(21), *day(22), *day(23)], [*day(24), *day(25)]
     with service(world, sqlite_db, champion, labels=name == "labelled") as runtime:
         send(runtime, flood)
-    refitted = frauddesk.train(db=sqlite_db, model="linear" if name == "labelled" else None).bundle
+    refitted = frauddesk.train(db=sqlite_db, **QUICK if name == "labelled" else {}).bundle
     assert wanted(refitted, after, flood) <= 2 * 10 < wanted(champion, after, flood)
 
 
@@ -147,6 +170,37 @@ def test_the_challenger_decides_as_it_would_have_live(world, new_database):
     assert shadow_log(db) == []
 
 
+def test_in_shadow_a_challenger_can_win_by_approving_declines(world, sqlite_db):
+    """Nobody acted on the declines or on the draw, so every outcome is there to be seen."""
+    good = world.bundle()
+    costs = good.policy.costs.model_copy(update={"decline_cost": 0.01, "margin": 0})
+    terms = LetThrough(share=0.5, to="approve", most=100, daily=300, key="secret")
+    harsh = with_policy(good, costs=costs).model_copy(update={"let_through": terms})
+    with service(world, sqlite_db, harsh, shadow=True) as runtime:
+        send(runtime, world.new[::2])
+    start_challenger(good, db=sqlite_db)
+    figures = compare_challenger(db=sqlite_db).summary
+    assert (figures["verdict"], figures["unknown"]["rows"]) == ("better", 0)
+    assert figures["unknown"]["let_through"] == 0
+
+
+def test_retention_reaches_the_challenger_and_the_days_money(world, sqlite_db):
+    start = 20_199 * DAY  # of 21 April 2025
+    champion = with_policy(world.bundle(), capacity=0, reserved=0)
+    with closing(startup.start(champion, None, [], Serving(db=sqlite_db))) as runtime:
+        start_challenger(world.bundle(), db=sqlite_db)
+        send(runtime, [world.payment(f"{n}", f"2025-04-{n} 12:00:00") for n in (20, 21, 22)])
+        compare_challenger(db=sqlite_db)
+        with runtime.database.writing() as connection:
+            places, days = StoredPlaces(connection), range(start // DAY - 1, start // DAY + 1)
+            for day in days:
+                places.stake(day, 100)
+            while retention.delete_transactions(Log(connection), start, start):
+                pass
+            assert [places.staked(day) for day in days] == [0, 100]
+    assert [row.id for row in shadow_log(sqlite_db)] == ["21", "22"]
+
+
 def test_promotion_waits_for_evidence_and_can_be_undone(world, sqlite_db, tmp_path):
     good, db = world.backtested() / "model", ["--db", sqlite_db]
     wasteful = with_policy(world.bundle(), capacity=1000, reserved=0, bar=-1000)
@@ -155,10 +209,10 @@ def test_promotion_waits_for_evidence_and_can_be_undone(world, sqlite_db, tmp_pa
         send(runtime, world.new[:50])
         early = run("promote", good, "--if-better", *db)
         assert (early.exit_code, "too early" in early.output) == (3, True)
-        send(runtime, world.new[50:])
+        send(runtime, world.new[50::2])
     assert run("challenger", "compare", "--out", tmp_path / "c.json", *db).exit_code == 0
     figures = json.loads((tmp_path / "c.json").read_text())
-    assert 0 < figures["matured_rows"] < figures["rows"] == len(world.new)
+    assert 0 < figures["matured_rows"] < figures["rows"] == 50 + len(world.new[50::2])
     assert run("promote", "--if-better", *db).exit_code == 0
     assert "There is no challenger" in run("challenger", "compare", *db).output
     assert "is the one that serves" in run("challenger", "start", good, *db).output

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from frauddesk.api.managing import opened
+from frauddesk.arrays import Bools
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.live import model_id
 from frauddesk.bundle.refit import inherited
@@ -37,6 +38,7 @@ log = logging.getLogger(__name__)
 
 _NAME = "the database"
 _ENOUGH_TO_MISS = 100  # live rows, none of which has a column
+_LOADED_REPORTS = 0.1  # of a history's frauds; fewer may be live reports that were backdated
 
 
 @dataclass(frozen=True)
@@ -142,18 +144,26 @@ def _to_learn_from(traffic: Traffic, champion: Bundle) -> tuple[Outcomes | None,
             "is learnt from. Give --label-delay."
         )
         return after_declines(outcomes, live, np.zeros(len(live)), heard=~live), [note]
-    if not live.all() and live[said.position[said.fraud]].all():
+    if not live.all() and _came_without_labels(outcomes, ~live):
         notes.append(
-            "The loaded history has no fraud, as if it came without --labels, so its silence is "
-            "not taken as legitimate."
+            "The loaded history seems to have come without --labels, since hardly any fraud was "
+            "reported before it ended. It is not learnt from."
         )
-        outcomes = replace(outcomes, log=replace(said, unknowable=said.unknowable | ~live))
+        chance = np.zeros(len(live)) if said.weight is None else 1 / said.weight
+        outcomes = after_declines(outcomes, ~live, chance, heard=live)
     if outcomes.timed and (hidden := int((said.unknowable & live & ~reported).sum())):
         notes.append(f"Unknown, as declines have no outcome: {counted(hidden, 'transaction')}.")
     if said.weight is not None:
         let = counted(int((said.weight > 1).sum()), "transaction")
         notes.append(f"Weighted to stand for declines: {let} that the draw let through.")
     return outcomes, notes
+
+
+def _came_without_labels(outcomes: Outcomes, loaded: Bools) -> bool:
+    """Chargebacks for its last weeks reach the service all the same, and prove nothing."""
+    said = outcomes.log
+    dates = said.known_at[said.fraud & loaded[said.position]]
+    return bool((dates < outcomes.time[loaded][-1]).sum() <= _LOADED_REPORTS * len(dates))
 
 
 def _roles(
