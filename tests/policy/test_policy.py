@@ -12,6 +12,11 @@ from frauddesk.policy.decide import Policy, first_each_day
 from frauddesk.policy.prices import APPROVE, DECLINE, REVIEW, Prices
 
 
+def decide(policy, probability, amount, day, ruling=None):
+    ruling = np.full(len(day), NO_RULE, np.int8) if ruling is None else ruling
+    return policy.grant(policy.wishes(probability, amount, None, ruling), day)[0]
+
+
 def test_each_decision_is_priced_as_documented():
     prices = Prices.of(np.array([100.0] * 6 + [-50, np.nan]), 8, Costs())
     decision = np.array([APPROVE, APPROVE, REVIEW, REVIEW, DECLINE, DECLINE, APPROVE, DECLINE])
@@ -26,7 +31,7 @@ def test_without_amounts_a_fraud_costs_a_flat_sum():
 def test_once_capacity_is_used_up_the_cheaper_of_the_rest_is_taken():
     policy = Policy(costs=Costs(), capacity=1, bar=0)
     probability = np.array([0.001, 0.1, 0.1, 0.3, 0.3])
-    decision = policy.decide(probability, np.full(5, 200.0), np.array([0, 0, 0, 0, 1]))
+    decision = decide(policy, probability, np.full(5, 200.0), np.array([0, 0, 0, 0, 1]))
     assert decision.tolist() == [APPROVE, REVIEW, APPROVE, DECLINE, REVIEW]
 
 
@@ -41,7 +46,7 @@ def test_the_bar_keeps_capacity_for_the_large_case_that_comes_late():
     amount, day = np.tile([100.0, 100, 100, 5000], 20), np.repeat(np.arange(20), 4)
     probability = np.full(80, 0.1)
     bar = learn.saving_bar(Prices.of(amount, 80, Costs()), probability, day, capacity=1)
-    decision = Policy(costs=Costs(), capacity=1, bar=bar).decide(probability, amount, day)
+    decision = decide(Policy(costs=Costs(), capacity=1, bar=bar), probability, amount, day)
     assert amount[decision == REVIEW].tolist() == [5000] * 20
 
 
@@ -70,14 +75,14 @@ def test_default_capacity_is_a_hundredth_of_a_median_day_and_at_least_one():
 def test_approve_beats_decline_beats_exclude_beats_review(actions, decisions):
     ruling = ruling_of(actions, np.ones((3, len(actions)), bool))
     policy = Policy(costs=Costs(), capacity=3, bar=0)
-    made = policy.decide(np.array([0.001, 0.1, 0.99]), np.full(3, 200.0), np.zeros(3, int), ruling)
+    made = decide(policy, np.array([0.001, 0.1, 0.99]), np.full(3, 200.0), np.zeros(3, int), ruling)
     assert made.tolist() == decisions
 
 
 def test_reviews_that_rules_ask_for_stop_at_capacity():
     ruling = np.full(3, MUST_REVIEW, np.int8)
     policy = Policy(costs=Costs(), capacity=1, bar=0)
-    made = policy.decide(np.array([0.001, 0.001, 0.99]), None, np.zeros(3, int), ruling)
+    made = decide(policy, np.array([0.001, 0.001, 0.99]), None, np.zeros(3, int), ruling)
     assert made.tolist() == [REVIEW, APPROVE, DECLINE]
 
 
@@ -107,5 +112,5 @@ def test_a_weekday_has_its_own_capacity_and_reserves_the_same_share():
     friday = (date(2025, 1, 3) - date(1970, 1, 1)).days
     assert [policy.pools_on(friday + n) for n in range(4)] == [(2, 2), (1, 1), (0, 0), (2, 2)]
     day = np.repeat(friday + np.arange(4), 5)
-    reviewed = policy.decide(np.full(20, 0.1), np.full(20, 200.0), day) == REVIEW
+    reviewed = decide(policy, np.full(20, 0.1), np.full(20, 200.0), day) == REVIEW
     assert reviewed.reshape(4, 5).sum(axis=1).tolist() == [2, 1, 0, 2]

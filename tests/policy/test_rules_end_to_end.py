@@ -120,12 +120,15 @@ def test_wishes_one_at_a_time_give_the_decisions_of_the_backtest(ruled, world):
         features = dict(zip(inputs.layout.names, inputs.x[row], strict=True))
         columns, amount = transactions.columns.row(row, named=True), transactions.amount[row]
         matched = bundle.rules.matching(columns, amount, features)
-        wish = bundle.wish(probability, amount, unusualness[row], matched)
-        pools = ("main",) * wish.review + ("reserved",) * wish.explore
+        ruling = bundle.rules.ruling(np.array([[rule in matched for rule in bundle.rules.rules]]))
+        wish = bundle.policy.wishes(
+            *np.array([[probability], [amount], [unusualness[row]]]), ruling
+        )
+        pools = ("main",) * wish.review.item() + ("reserved",) * wish.explore.item()
         sizes = dict(zip(("main", "reserved"), bundle.policy.pools_on(day[row]), strict=True))
         pool = next((p for p in pools if used[day[row], p] < sizes[p]), None)
         used[day[row], pool] += 1
-        decisions.append("review" if pool else DECISIONS[wish.fallback])
+        decisions.append("review" if pool else DECISIONS[wish.fallback.item()])
     assert decisions == expected["decision"].to_list()
     assert {pool for _, pool in used} == {"main", "reserved", None}
 

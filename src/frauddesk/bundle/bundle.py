@@ -1,10 +1,8 @@
 """Features, model, calibrator, policy and rules: all that it takes to decide on a transaction."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 from pydantic import BaseModel, Field
 
 from frauddesk.arrays import Bools, Floats, Ints, Labels
@@ -23,10 +21,9 @@ from frauddesk.models.calibration import Calibrator
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.layout import Layout
 from frauddesk.models.scorer import Scorer
-from frauddesk.policy.actions import NO_RULE, PRECEDENCE
-from frauddesk.policy.decide import Policy, Wish, Wishes
+from frauddesk.policy.decide import Policy, Wishes
 from frauddesk.policy.let_through import Draw, LetThrough
-from frauddesk.policy.rules import Rule, RuleSet
+from frauddesk.policy.rules import RuleSet
 
 
 @dataclass(frozen=True)
@@ -120,24 +117,3 @@ class Bundle(BaseModel, frozen=True):
         has = {"ids": self.reading.id is not None, "amounts": self.reading.amount is not None}
         terms = self.let_through
         return Draw(terms, self.policy, wishes, ruling, arrivals, **has) if terms else None
-
-    def wish(
-        self,
-        probability: float | None,
-        amount: float | None,
-        unusualness: float | None,
-        matched: Sequence[Rule] = (),
-    ) -> Wish:
-        """What `assess` would ask for one transaction, before capacity is counted. It is pure.
-
-        `probability` is None for an anomaly bundle, whose score is then the `unusualness`;
-        otherwise that is needed only if `policy.reserved`. `matched` comes from `rules.matching`,
-        and each of those rules' `reason` goes before the model's reasons.
-        """
-        ruling = min((PRECEDENCE.index(rule.action) for rule in matched), default=NO_RULE)
-        return self.policy.wishes(
-            None if probability is None else np.array([probability]),
-            None if self.reading.amount is None else np.array([amount], float),
-            None if unusualness is None else np.array([unusualness]),
-            np.array([ruling], np.int8),
-        )[0]

@@ -12,7 +12,6 @@ from frauddesk.data.transactions import Transactions
 from frauddesk.features.live.arrivals import Arrivals
 from frauddesk.policy.decide import Policy, Wishes
 from frauddesk.policy.let_through import Draw, LetThrough
-from frauddesk.policy.prices import DECLINE
 
 
 class Granted(NamedTuple):
@@ -30,14 +29,14 @@ def grant_in_turn(
     rows: Ints | slice,
     places: Places,
 ) -> Granted:
-    alerts = np.flatnonzero(wishes.review | wishes.explore | (wishes.fallback == DECLINE))
+    alerts = np.flatnonzero(wishes.alerts)
     own = np.arange(len(transactions))[rows][alerts]
     blank = [None] * len(own)
     ids = blank if transactions.id is None else transactions.id.gather(own).to_list()
     amounts = blank if transactions.amount is None else transactions.amount[own].tolist()
     fields = zip(ids, transactions.time[own].tolist(), amounts, strict=True)
     arrivals = Arrivals([Event(*one, {}) for one in fields], transactions.clock)
-    asked = Wishes(wishes.review[alerts], wishes.explore[alerts], wishes.fallback[alerts])
+    asked = wishes.rows(alerts)
     has = {"ids": transactions.id is not None, "amounts": transactions.amount is not None}
     draw = Draw(terms, policy, asked, ruling[alerts], arrivals, **has) if terms else None
 

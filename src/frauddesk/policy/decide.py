@@ -1,6 +1,8 @@
 """Decisions made as each transaction arrives, with no sight of the rest of the day."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from pydantic import BaseModel
@@ -14,28 +16,32 @@ from frauddesk.policy.week import week_of, weekday_of
 
 
 @dataclass(frozen=True)
-class Wish:
-    """What one transaction asks for, whatever is left of the day's capacity.
+class Wishes:
+    """What each of some transactions asks for, whatever is left of the day's capacity.
 
     Review it if `review` and the main pool has a place; else if `explore` and the reserved pool
     has one; else decide `fallback`. `Policy.pools_on` gives the pools' sizes.
     """
 
-    review: bool
-    explore: bool
-    fallback: int  # APPROVE or DECLINE
-
-
-@dataclass(frozen=True)
-class Wishes:
-    """The `Wish` of each of some transactions."""
-
     review: Bools
     explore: Bools
-    fallback: Labels
+    fallback: Labels  # APPROVE or DECLINE
 
-    def __getitem__(self, row: int) -> Wish:
-        return Wish(bool(self.review[row]), bool(self.explore[row]), int(self.fallback[row]))
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            np.concatenate([part.review for part in parts]),
+            np.concatenate([part.explore for part in parts]),
+            np.concatenate([part.fallback for part in parts]),
+        )
+
+    @property
+    def alerts(self) -> Bools:
+        """The rows that are not simply approved."""
+        return self.review | self.explore | (self.fallback == DECLINE)
+
+    def rows(self, rows: Ints | Bools) -> Self:
+        return type(self)(self.review[rows], self.explore[rows], self.fallback[rows])
 
 
 class Policy(BaseModel, frozen=True):
@@ -91,13 +97,6 @@ class Policy(BaseModel, frozen=True):
         reviewed = first_each_day(wishes.review, day, main)
         explored = first_each_day(wishes.explore & ~reviewed, day, reserved)
         return np.where(reviewed | explored, REVIEW, wishes.fallback).astype(np.int8), explored
-
-    def decide(
-        self, probability: Floats, amount: Floats | None, day: Ints, ruling: Labels | None = None
-    ) -> Labels:
-        """Review what clears the bar while capacity lasts, else take the cheaper of the rest."""
-        ruling = np.full(len(day), NO_RULE, np.int8) if ruling is None else ruling
-        return self.grant(self.wishes(probability, amount, None, ruling), day)[0]
 
 
 def wants_review(merit: Floats, bar: float, ruling: Labels) -> Bools:

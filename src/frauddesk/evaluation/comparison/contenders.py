@@ -104,11 +104,7 @@ def _play_folds(fit: Supervised, folds: list[Fold], scores: list[Floats]) -> Pla
         amount = None if past.amount is None else past.amount[fold.rows]
         wishes.append(policy.wishes(probabilities[-1], amount, None, past.ruling[fold.rows]))
     # A day that two folds share has one day's capacity.
-    together = Wishes(
-        np.concatenate([wish.review for wish in wishes]),
-        np.concatenate([wish.explore for wish in wishes]),
-        np.concatenate([wish.fallback for wish in wishes]),
-    )
+    together = Wishes.joined(wishes)
     day = past.day[folds[0].rows.start : folds[-1].rows.stop]
     return Play(np.concatenate(probabilities), policy.grant(together, day)[0])
 
