@@ -20,11 +20,7 @@ def after_declines(outcomes: Outcomes, stopped: Bools, chance: Floats, *, heard:
     weight = np.ones(len(chance))
     weight[weighed] = 1 / chance[weighed]
     seen = replace(
-        log,
-        position=log.position[kept],
-        fraud=log.fraud[kept],
-        known_at=log.known_at[kept],
-        source=log.source[kept],
+        log.keeping(kept),
         unknowable=log.unknowable | stopped,
         weight=weight if weighed.any() else None,
     )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -25,6 +26,16 @@ class OutcomeLog:
     unknowable: Bools
     # One per transaction: 1 over the chance that its outcome could be seen. None means all 1.
     weight: Floats | None = None
+
+    def keeping(self, kept: Bools) -> Self:
+        """With only some of its reports."""
+        return replace(
+            self,
+            position=self.position[kept],
+            fraud=self.fraud[kept],
+            known_at=self.known_at[kept],
+            source=self.source[kept],
+        )
 
     def last_moment(self, time: Ints) -> int:
         """The time of the last transaction or dated report."""
@@ -57,13 +68,10 @@ class Outcomes:
         """Those of the transactions from this position on."""
         if not first:
             return self
-        log, kept = self.log, self.log.position >= first
+        log = self.log.keeping(self.log.position >= first)
         later = replace(
             log,
-            position=log.position[kept] - first,
-            fraud=log.fraud[kept],
-            known_at=log.known_at[kept],
-            source=log.source[kept],
+            position=log.position - first,
             unknowable=log.unknowable[first:],
             weight=None if log.weight is None else log.weight[first:],
         )

@@ -88,14 +88,6 @@ def without_outcomes(dataset: Dataset, blocked: Bools) -> Dataset:
     if dataset.outcomes is None or not blocked.any():
         return dataset
     log = dataset.outcomes.log
-    kept = ~blocked[log.position]
-    log = replace(
-        log,
-        position=log.position[kept],
-        fraud=log.fraud[kept],
-        known_at=log.known_at[kept],
-        source=log.source[kept],
-        unknowable=log.unknowable | blocked,
-    )
+    log = replace(log.keeping(~blocked[log.position]), unknowable=log.unknowable | blocked)
     counts = dataset.counts | {"blocked by today's policy, taken as unknown": int(blocked.sum())}
     return replace(dataset, outcomes=replace(dataset.outcomes, log=log), counts=counts)

@@ -55,14 +55,7 @@ def with_unknowns(
     reported = np.zeros(len(declined), bool)
     reported[log.position[log.fraud]] = True
     kept = (reported | ~declined)[log.position]
-    return OutcomeLog(
-        log.position[kept],
-        log.fraud[kept],
-        log.known_at[kept],
-        log.source[kept],
-        log.sources,
-        unknown | declined,
-    )
+    return replace(log.keeping(kept), unknowable=unknown | declined)
 
 
 def rearranged(log: OutcomeLog, order: Ints) -> OutcomeLog:
