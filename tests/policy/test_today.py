@@ -6,7 +6,7 @@ from evaluation.trials import make_trial
 
 from frauddesk.data.outcomes import UNKNOWN
 from frauddesk.evaluation.evidence import Evidence
-from frauddesk.evaluation.rules import against_today, today_sentences
+from frauddesk.evaluation.today_figures import against_today, today_sentences
 from frauddesk.evaluation.trial import Today
 from frauddesk.policy.prices import APPROVE, DECLINE
 from frauddesk.policy.today import blocked_rows, without_outcomes

@@ -7,7 +7,7 @@ import numpy as np
 
 from frauddesk.arrays import Ints
 from frauddesk.config.durations import DAY, describe_duration
-from frauddesk.evaluation.bootstrap import Estimate, undefined
+from frauddesk.evaluation.bootstrap import Estimate, undefined, verdict
 from frauddesk.evaluation.evidence import Evidence, Figures
 from frauddesk.evaluation.ranking import Ranking
 from frauddesk.evaluation.wording import decimal
@@ -65,9 +65,7 @@ def _stage(evidence: Evidence, among: Ints, age: Ints) -> Figures:
 def _trend(change: Estimate) -> str | None:
     if change["value"] is None:
         return None
-    if (change["high"] or 0) < 0:
-        return "falls"
-    return "rises" if (change["low"] or 0) > 0 else "can't tell"
+    return {"better": "rises", "worse": "falls"}.get(verdict(change), "can't tell")
 
 
 def _say(first: Figures, last: Figures, trend: str | None) -> str:

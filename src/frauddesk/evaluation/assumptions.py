@@ -1,7 +1,7 @@
 """What every figure takes for granted, in sentences."""
 
 from frauddesk.config.durations import DAY, describe_duration
-from frauddesk.evaluation.rules import today_assumptions
+from frauddesk.evaluation.today_figures import today_assumptions
 from frauddesk.evaluation.trial import Trial
 from frauddesk.evaluation.wording import counted, exact
 from frauddesk.policy.week import describe_exceptions

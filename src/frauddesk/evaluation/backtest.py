@@ -38,10 +38,9 @@ def run_backtest(dataset: Dataset, settings: Settings) -> Backtest:
     log.info("Auditing the columns")
     fitted = fit_bundle(as_read, audit(as_read, settings), settings, with_rivals=True)
     ruled, dataset = fitted.ruled, fitted.ruled.dataset
-    bundle, transactions, timeline = fitted.bundle, dataset.transactions, dataset.timeline
+    bundle, transactions, test = fitted.bundle, dataset.transactions, dataset.test
 
     log.info("Deciding the test period")
-    test = slice(*(transactions.count_before(t) for t in (timeline.cutoff, timeline.end)))
     tried = fitted.inputs.rows(test)
     inputs = tried.columns(bundle.layout.names)
     assessed = bundle.assess(inputs, transactions, test)

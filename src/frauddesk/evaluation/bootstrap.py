@@ -7,7 +7,7 @@ its favour for the upper. On independent yes-or-no rows that is the exact mid-P 
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypedDict
+from typing import Any, Literal, Self, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +43,12 @@ def estimate(draws: Floats, worse: Floats | None = None, better: Floats | None =
     low = float(np.quantile((draws if worse is None else worse)[1:], _TAIL))
     high = float(np.quantile((draws if better is None else better)[1:], 1 - _TAIL))
     return Estimate(value=value, low=min(low, value), high=max(high, value))
+
+
+def verdict(gain: Estimate) -> Literal["better", "worse", "can't tell"]:
+    if (gain["low"] or 0) > 0:
+        return "better"
+    return "worse" if (gain["high"] or 0) < 0 else "can't tell"
 
 
 def reciprocal(figure: Estimate) -> Estimate:

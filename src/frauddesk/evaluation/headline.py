@@ -1,7 +1,7 @@
 """The few sentences that a reader sees first."""
 
 from frauddesk.evaluation.evidence import Figures
-from frauddesk.evaluation.rules import today_sentences
+from frauddesk.evaluation.today_figures import today_sentences
 from frauddesk.evaluation.wording import counted, number, percent
 from frauddesk.policy.week import describe_exceptions
 

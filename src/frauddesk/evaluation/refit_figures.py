@@ -5,11 +5,10 @@ import numpy as np
 from frauddesk.arrays import Labels
 from frauddesk.config.durations import describe_duration, parse_duration
 from frauddesk.config.refitting import REFIT_WINDOW
-from frauddesk.evaluation.bootstrap import undefined
+from frauddesk.evaluation.bootstrap import undefined, verdict
 from frauddesk.evaluation.decisions import gain, total_over
 from frauddesk.evaluation.evidence import Evidence, Figures
 from frauddesk.evaluation.ranking import Ranking
-from frauddesk.evaluation.rules import verdict
 from frauddesk.evaluation.trial import Replay, Stretch
 from frauddesk.evaluation.wording import number
 from frauddesk.policy.prices import APPROVE, DECLINE, REVIEW, Prices

@@ -5,10 +5,9 @@ from collections.abc import Callable
 
 from frauddesk.arrays import Labels
 from frauddesk.bundle.fit import Fitted
-from frauddesk.evaluation.bootstrap import undefined
+from frauddesk.evaluation.bootstrap import undefined, verdict
 from frauddesk.evaluation.decisions import gain
 from frauddesk.evaluation.evidence import Evidence, Figures
-from frauddesk.evaluation.rules import verdict
 from frauddesk.evaluation.trial import Staffing
 from frauddesk.policy.decide import Policy
 from frauddesk.policy.prices import APPROVE, REVIEW

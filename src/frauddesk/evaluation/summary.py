@@ -22,9 +22,10 @@ from frauddesk.evaluation.ranking import Ranking
 from frauddesk.evaluation.refit_figures import let_through_figures, refit_figures
 from frauddesk.evaluation.release import release_argument
 from frauddesk.evaluation.reliability import reliability
-from frauddesk.evaluation.rules import against_today, rule_figures
+from frauddesk.evaluation.rules import rule_figures
 from frauddesk.evaluation.slices import slice_figures
 from frauddesk.evaluation.staffing import staffing_figures
+from frauddesk.evaluation.today_figures import against_today
 from frauddesk.evaluation.trial import Trial
 from frauddesk.parallel import in_parallel
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from frauddesk.evaluation.comparison.arms import DEFAULT
 from frauddesk.evaluation.evidence import Figures
-from frauddesk.evaluation.rules import today_sentences
+from frauddesk.evaluation.today_figures import today_sentences
 from frauddesk.evaluation.wording import counted, number, with_interval
 
 RULE = (

@@ -10,12 +10,12 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from frauddesk.arrays import Floats
 from frauddesk.bundle.fit import Fitted
 from frauddesk.evaluation import decisions
-from frauddesk.evaluation.bootstrap import Estimate, undefined
+from frauddesk.evaluation.bootstrap import Estimate, undefined, verdict
 from frauddesk.evaluation.comparison.contenders import Play
 from frauddesk.evaluation.evidence import Evidence, Figures
 from frauddesk.evaluation.ranking import Ranking
-from frauddesk.evaluation.rules import against_today, verdict
 from frauddesk.evaluation.today import decide_today
+from frauddesk.evaluation.today_figures import against_today
 from frauddesk.evaluation.trial import Trial
 from frauddesk.models.calibration import log_losses
 from frauddesk.parallel import in_parallel
