@@ -106,6 +106,21 @@ def test_cold_windows_are_not_drift(issuer, request, model, first):
     assert "--history" in check(result, "features")["note"]
 
 
+def test_a_flood_from_the_first_day_needs_no_history(issuer, bundle):
+    week = issuer.between(0, 7)
+    attack = week.gather_every(2).with_columns(
+        pl.col("transaction_id") + "b", pl.col("time") + timedelta(minutes=9), amount=480.0
+    )
+    (found,) = alarms(frauddesk.monitor(bundle, pl.concat([week, attack])), "alerts")
+    assert (found["title"], found["since"]) == ("The alert rate has risen", f"{issuer.date(0):%F}")
+
+
+def test_new_codes_need_no_history_even_if_the_model_has_no_list_of_them(issuer):
+    bundle = issuer.train(only=["amount"], model="linear", parameters={"l2": 30})
+    result = frauddesk.monitor(bundle, issuer.changed(0, 3, country=pl.col("country") + "X"))
+    assert [one["title"] for one in alarms(result)] == ["'country' is full of unseen values"]
+
+
 def test_a_gap_after_the_history_is_not_drift(issuer, unlabelled):
     assert alarms(issuer.check(unlabelled, issuer.between(30, 37), labels=None)) == []
 
@@ -151,6 +166,16 @@ def test_new_fraud_lowers_recall_once_matured(issuer, bundle):
 def test_a_young_week_is_held_to_the_delay_curve(issuer, bundle):
     reports = issuer.check(bundle, issuer.between(0, 7)).summary["reports"]
     assert 0 < sum(reports["due"]) < 0.3 * sum(reports["in_the_end"])
+
+
+def test_no_fraud_is_no_surge_even_where_none_is_due(issuer, bundle):
+    usual = bundle.reference.performance
+    never = usual.overall["safe_rate"].model_copy(update={"value": 0, "over": 1e12})
+    usual = usual.model_copy(update={"overall": usual.overall | {"safe_rate": never}})
+    reference = bundle.reference.model_copy(update={"performance": usual})
+    bundle = bundle.model_copy(update={"reference": reference})
+    result = issuer.check(bundle, issuer.between(0, 3), labels=issuer.reported(0))
+    assert check(result, "reports")["status"] == "ok"
 
 
 def test_chargebacks_that_stop_do_not_look_like_success(issuer, bundle):

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from frauddesk.arrays import Bools, Floats, Ints, Labels
 from frauddesk.bundle import explain
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.past import Past
 from frauddesk.bundle.reference import signals
+from frauddesk.bundle.reference.cold_start import cold_alerts
 from frauddesk.bundle.reference.model import Distribution, Figure, Performance, Reference, Symptom
 from frauddesk.bundle.reference.performance import Judged, measure, performance
 from frauddesk.bundle.reference.usual import Calendar, Daily, Usual, rounded
@@ -27,6 +29,7 @@ _DAYS, _MOST_DAYS = 56, 182
 _LEAST_ROWS, _SAMPLE = 10_000, 20_000
 _EXPLAINED = 50
 _MOST_FEATURES, _MOST_PLACES = 30, 10
+_FEW_VALUES, _NEARLY_ALL = 100, 0.9
 _QUANTILES = (0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
 _FEWEST_DAYS = 7  # with a full look-back
 _FEWEST_REPORTS = 10
@@ -77,9 +80,7 @@ class _Survey:
             symptoms=tuple(
                 (symptom, usual)
                 for symptom in self._symptoms()
-                if (
-                    usual := Usual.of(self._calendar.share(*rows.showing(symptom, bundle.features)))
-                )
+                if (usual := Usual.of(self._calendar.share(*rows.showing(symptom))))
             ),
             features={name: found for name, found in features.items() if found},
             ageing=tuple(ageing),
@@ -88,6 +89,7 @@ class _Survey:
             demand=demand,
             alerts=alerts,
             declines=declines,
+            cold_alerts=self._cold_alerts(),
             delays=self._delays(),
             large_fraud=large,
             performance=self._performance(large),
@@ -150,13 +152,8 @@ class _Survey:
 
     def _symptoms(self) -> Iterator[Symptom]:
         """For every column that the model was offered, since the next one may read it."""
-        schema, used = self._bundle.reading, self._bundle.features
+        schema, listing = self._bundle.reading, dict(self._known_values())
         offered = {name for feature in self._ruled.features.values() for name in feature.columns}
-        listing = {
-            feature.column: name
-            for name, feature in used.items()
-            if type(feature) is Category and feature.column not in self._keys
-        }
         for name in [*filter(None, [schema.amount]), *sorted(offered & schema.columns.keys())]:
             yield Symptom(column=name, fault="empty")
             yield Symptom(column=name, fault="stuck")
@@ -171,7 +168,22 @@ class _Survey:
                     yield Symptom(column=name, fault="small", median=median)
             # In a sample, a value may be unseen only because its earlier rows were left out.
             elif name in listing or (kind != "date" and self._ruled.dataset.stands_for is None):
-                yield Symptom(column=name, fault="unseen", feature=listing.get(name))
+                yield Symptom(column=name, fault="unseen", known=listing.get(name, ()))
+
+    def _known_values(self) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """Those that the model holds anyway, and short lists of codes, which name nobody."""
+        for name, feature in self._ruled.features.items():
+            if type(feature) is Category and feature.known and feature.column not in self._keys:
+                values = self._rows.column(feature.column).drop_nulls().cast(pl.String)
+                covers = values.is_in(feature.known).sum() >= _NEARLY_ALL * len(values)
+                if name in self._bundle.features or (covers and feature.levels <= _FEW_VALUES):
+                    yield feature.column, feature.known
+
+    def _cold_alerts(self) -> float | None:
+        if self._ruled.dataset.stands_for is not None:  # a sample's customers have lost their past
+            return None
+        end = self._past.rows.start + int(self._recent[-1]) + 1
+        return cold_alerts(self._bundle, self._transactions, end)
 
     def _workloads(self, score: Floats) -> Iterator[tuple[Usual, Usual, Usual]]:
         past, fit = self._past, self._fit

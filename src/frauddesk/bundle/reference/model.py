@@ -15,7 +15,7 @@ class Symptom(BaseModel, frozen=True):
     column: str
     fault: Fault
     median: float | None = None  # of its positive numbers, for `large` and `small`
-    feature: str | None = None  # for `unseen`, the one that lists the known values
+    known: tuple[str, ...] = ()  # for `unseen`; without them, history says which were seen
 
 
 class Distribution(BaseModel, frozen=True):
@@ -58,6 +58,7 @@ class Reference(BaseModel, frozen=True):
     demand: tuple[Usual, ...]  # a count of the reviews asked for, whatever the capacity
     alerts: tuple[Usual, ...]
     declines: tuple[Usual, ...]
+    cold_alerts: float | None = None  # the highest daily alert rate in a week without history
     # The delays within which evenly rising shares of frauds were reported; empty if undated.
     delays: tuple[int, ...]
     large_fraud: float | None  # an amount that few frauds exceed

@@ -21,13 +21,13 @@ _FIX = "Fix the feed that supplies it. Do not refit on these rows until it is fi
 
 
 def check_inputs(watch: Watch) -> Result:
-    reference, features = watch.reference, watch.bundle.features
+    reference = watch.reference
     symptoms = reference.symptoms if reference else tuple(_without_reference(watch))
     found: dict[str, Finding] = {}
     # A stuck column shows other symptoms too, and the first says most.
     for symptom, usual in symptoms:
         if symptom.column not in found:
-            daily = watch.calendar.share(*watch.rows.showing(symptom, features))
+            daily = watch.calendar.share(*watch.rows.showing(symptom))
             matters = partial(_matters, symptom)
             if shift := find_shift(daily, usual, UP, CHANCE / len(symptoms), matters):
                 found[symptom.column] = _finding(watch, symptom, shift)
@@ -72,7 +72,7 @@ def _finding(watch: Watch, symptom: Symptom, shift: Shift) -> Finding:
         title, moved = f"{name} has gone empty", f"It is missing or unreadable in {shares}"
     elif symptom.fault == "stuck":
         title = f"{name} is stuck on one value"
-        moved = f"It is the same as in another of the day's for {shares}"
+        moved = f"It equals that of another transaction on the same day in {shares}"
     elif symptom.median is None:
         title, moved = f"{name} is full of unseen values", f"Its value is rare or new in {shares}"
         action = f"If its codes or ids were renamed, map them back. If they are real, {REFIT}."

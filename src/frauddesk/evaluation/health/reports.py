@@ -28,6 +28,7 @@ from frauddesk.policy.prices import APPROVE, REVIEW
 
 _WINDOWS = (7, 14, 28, 56)  # days of transactions, up to the latest
 _MORE, _FEWER = 1.5, 3  # times what the curve predicts
+_FEWEST_FRAUDS = 2
 _STRAY, _MANY_STRAY = 0.05, 0.2  # shares of outcomes that match nothing
 _EARLIER_VERDICTS = 14  # days
 _AMONG = {
@@ -97,6 +98,8 @@ def check_reports(watch: Watch) -> Result:
         result.figures = _by_day(watch, shown, usual[shown], *tests[shown])
     bar = CHANCE / len(tests)  # a test's windows hold nearly the same reports, day after day
     gaps = [gap for name in tests for gap in _gaps(watch, name, usual[name], *tests[name], UP)]
+    # Where next to nothing is due yet, even no fraud at all would pass for a surge.
+    gaps = [gap for gap in gaps if gap.rows.sum() >= _FEWEST_FRAUDS]
     if found := [g for g in gaps if g.chance < bar and g.seen >= _MORE * g.expected]:
         result.findings.append(_surge(watch, min(found, key=lambda gap: gap.chance)))
     gaps = _gaps(watch, shown, usual[shown], *tests[shown], DOWN)

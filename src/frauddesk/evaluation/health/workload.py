@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from frauddesk.arrays import Bools, Floats
+from frauddesk.bundle.reference.model import Reference
 from frauddesk.bundle.reference.usual import CHANCES, Daily, Usual
 from frauddesk.evaluation.health.drift import SHORT_HISTORY
 from frauddesk.evaluation.health.findings import (
@@ -26,6 +27,10 @@ _BASELINE_DAYS = 5
 _COLD = (
     "Without the history that the model reads, days were compared with the file's own first days. "
     + SHORT_HISTORY
+)
+_LOOK_INTO = (
+    "Read a sample of them. If they are fraud, an attack is under way: block it with a rule. "
+    f"If they are good customers, {REFIT}."
 )
 _TOO_COLD = f"The model reads more history than there is, so customers look new. {SHORT_HISTORY}"
 
@@ -74,12 +79,13 @@ def check_alerts(watch: Watch) -> Result:
         "usual_alerts": reference.alerts[-1].on(alerts.day) * alerts.whole,
         "usual_declines": reference.declines[-1].on(alerts.day) * alerts.whole,
     }
-    if not (_comparable(watch) & watch.whole_days).any():
+    flood = list(_beyond_a_cold_start(watch, reference, alerts))
+    if not flood and not (_comparable(watch) & watch.whole_days).any():
         why = _TOO_COLD if watch.whole_days.any() else "There is no whole day of transactions."
         return Result(checked=False, note=why, figures=figures)
     found = [
         *_rate(watch, "decline", declines.only(watch.whole_days), reference.declines),
-        *_rate(watch, "alert", alerts.only(watch.whole_days), reference.alerts),
+        *(flood or _rate(watch, "alert", alerts.only(watch.whole_days), reference.alerts)),
     ]
     return Result(found, figures=figures, note="" if watch.warm_days.all() else _COLD)
 
@@ -88,10 +94,7 @@ def _rate(watch: Watch, name: str, daily: Daily, usual: tuple[Usual, ...]) -> It
     chance = CHANCE / 4
     shift = _rise(watch, daily, _cautious(usual, UP), chance, lambda seen, due: seen >= _RISE * due)
     way = "risen"
-    action = (
-        "Read a sample of them. If they are fraud, an attack is under way: block it with a rule. "
-        f"If they are good customers, {REFIT}."
-    )
+    action = _LOOK_INTO
     if not shift and not watch.lacks_outcomes:
         warm, lowest = daily.only(watch.warm_days), _cautious(usual, DOWN)
         shift = find_shift(warm, lowest, DOWN, chance, lambda seen, due: seen * _FALL <= due)
@@ -101,6 +104,23 @@ def _rate(watch: Watch, name: str, daily: Daily, usual: tuple[Usual, ...]) -> It
         moved = f"It is {percent(shift.seen)}, against {percent(shift.expected)} usually."
         title = f"The {name} rate has {way}"
         yield Finding(title, moved, action, shift.first, shift.last, subject=f"{name}s")
+
+
+def _beyond_a_cold_start(watch: Watch, reference: Reference, alerts: Daily) -> Iterator[Finding]:
+    """A flood that is on from a file's first day can't be seen against those days."""
+    if reference.cold_alerts is None:
+        return
+    usual, cold = _cautious(reference.alerts, UP), alerts.only(watch.whole_days & ~watch.warm_days)
+    most = (usual.on(cold.day, UP) + reference.cold_alerts).clip(max=1)
+    if shift := find_shift(
+        cold, usual, UP, CHANCE / 4, lambda seen, due: seen >= _RISE * due, most
+    ):
+        moved = (
+            f"It is {percent(shift.seen)}, and the lack of history explains at most "
+            f"{percent(shift.expected)}."
+        )
+        title = "The alert rate has risen"
+        yield Finding(title, moved, _LOOK_INTO, shift.first, shift.last, subject="alerts")
 
 
 def _cautious(usual: tuple[Usual, ...], way: int) -> Usual:
