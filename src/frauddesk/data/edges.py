@@ -9,11 +9,16 @@ import polars as pl
 from frauddesk.arrays import Ints
 from frauddesk.config.reading import Reading
 from frauddesk.data.files import Source, Table, read_table
+from frauddesk.data.files.names import name_words
 from frauddesk.data.joining.matching import positions
 from frauddesk.data.masking import quoted
+from frauddesk.data.values.text import as_text
 from frauddesk.errors import InputError
 
 Ends = tuple[str, str]  # the columns of the ids at which an edge starts and ends
+
+_STARTS = {"from", "source", "src", "parent"}
+_FINISHES = {"to", "target", "tgt", "destination", "dest", "dst", "child"}
 
 
 def read_edges(
@@ -29,9 +34,10 @@ def read_edges(
     found, headers = [np.empty((0, 2), np.int64)], named
     for source in sources:
         table = read_table(source, Reading(encoding=encoding, label_id=named or ()))
-        has_header = not ids.is_in(table.frame.columns).any()
+        has_header = not ids.is_in(as_text(pl.Series(table.frame.columns)).implode()).any()
         if not has_header:
             table = read_table(source, Reading(encoding=encoding, header=False))
+        counts.update({f"in the edge list, {case}": count for case, count in table.counts.items()})
         ends = _ends(table, named)
         headers = headers or (ends if has_header else None)
         found.append(_matched(table, ends, ids, counts))
@@ -47,12 +53,19 @@ def _ends(table: Table, named: Ends | None) -> Ends:
     columns = table.frame.columns
     if named and (len(columns) != 2 or any(map(table.find, named))):
         return table.require(named[0], "for --edge-from"), table.require(named[1], "for --edge-to")
+    starts, finishes = (
+        [name for name in columns if words & {*name_words(name)}] for words in (_STARTS, _FINISHES)
+    )
+    if len(starts) == len(finishes) == 1 and starts != finishes:
+        return starts[0], finishes[0]
     if len(columns) != 2:
         raise InputError(
             f"{table.name} is no plain edge list, which has two columns of transaction ids. "
             f"Name them with --edge-from and --edge-to. {table.hint('')}"
         )
-    return columns[0], columns[1]
+    first, second = columns
+    is_swapped = first.endswith("2") and second == f"{first[:-1]}1"
+    return (second, first) if is_swapped else (first, second)
 
 
 def _matched(table: Table, ends: Ends, ids: pl.Series, counts: Counter[str]) -> Ints:
@@ -61,9 +74,11 @@ def _matched(table: Table, ends: Ends, ids: pl.Series, counts: Counter[str]) -> 
     edges = np.column_stack([positions(table.cells(end), ids).fill_null(-1) for end in ends])
     for end, column in zip(ends, edges.T, strict=True):
         if (column < 0).all():
+            given = table.cells(end).values.drop_nulls()
+            held = quoted(given[0]) if len(given) else "nothing"
             raise InputError(
                 f"No edge of {table.name} joins two transactions: its {quoted(end)} holds "
-                f"{quoted(table.cells(end).values[0])}, and the ids look like {quoted(ids[0])}. "
+                f"{held}, and the ids look like {quoted(ids[0])}. "
                 "Check that the files belong together. For transfers between accounts, use "
                 "--sender and --receiver in place of --edges."
             )
