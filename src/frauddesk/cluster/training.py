@@ -15,7 +15,7 @@ from frauddesk.cluster.slabs import Slab
 from frauddesk.cluster.spread import Spread
 from frauddesk.cluster.sweep import Featured, sweep
 from frauddesk.config import Settings
-from frauddesk.data.audit import Audit, audit
+from frauddesk.data.audit import audit
 from frauddesk.data.dataset import Dataset
 from frauddesk.features import Feature
 from frauddesk.policy.learn import default_capacity
@@ -77,23 +77,13 @@ def fit(
         return matrix
 
     log.info("Auditing the columns")
-    ruled = apply_rules(dataset, _audit(sampled, dataset, settings), settings, elsewhere)
+    audited = audit(sampled.dataset, settings, training=dataset)
+    ruled = apply_rules(dataset, audited, settings, elsewhere)
     if settings.review_capacity is None and dataset.stands_for is not None:
         days, sizes = map(np.array, zip(*sampled.sample.days.items(), strict=True))
         settings = settings.model_copy(update={"review_capacity": default_capacity(days, sizes)})
     fitted = fit_bundle(dataset, ruled.audit, settings, with_rivals=tested, ruled=ruled)
     return Trained(_requiring_less(fitted, sampled.sample.gappy), *swept[0])
-
-
-def _audit(sampled: Sampled, training: Dataset, settings: Settings) -> Audit:
-    """Findings describe the whole export, and exclusions must know nothing of the test period."""
-    described = audit(sampled.dataset, settings)
-    if sampled.sampling.takes_all:
-        return described
-    judged = audit(training, settings)
-    return replace(
-        described, excluded=judged.excluded, keys_only=judged.keys_only, readable=judged.readable
-    )
 
 
 def _requiring_less(fitted: Fitted, gappy: set[str]) -> Fitted:

@@ -11,9 +11,12 @@ from frauddesk.data.delays import delay_curve
 __all__ = ["Audit", "Finding", "audit"]
 
 
-def audit(dataset: Dataset, settings: Settings) -> Audit:
-    """Judge the columns from the rows before the cutoff, and describe the whole export."""
-    verdicts = decide_exclusions(dataset, settings)
+def audit(dataset: Dataset, settings: Settings, training: Dataset | None = None) -> Audit:
+    """Judge the columns from the rows before the cutoff, and describe the whole export.
+
+    Where later outcomes had a say in which rows `dataset` holds, `training` judges the columns.
+    """
+    verdicts = decide_exclusions(training or dataset, settings)
     inputs = [name for name in dataset.schema.columns if name not in verdicts.excluded]
     used = [*inputs, *sorted(verdicts.keys_only)]
     outcomes = dataset.outcomes

@@ -104,4 +104,7 @@ def _labelled(dataset: Dataset) -> Labelled | None:
         return None
     position = np.union1d(thinned(frauds, _MOST_FRAUDS), thinned(legitimate, _MOST_LEGITIMATE))
     time = dataset.transactions.time[position]
-    return Labelled(position, time, labels[position] == FRAUD, len(frauds), len(legitimate))
+    # A sample that keeps every fraud would make any predictor look as pure as a leak.
+    weight = dataset.stands_for
+    good = len(legitimate) if weight is None else round(weight[legitimate].sum())
+    return Labelled(position, time, labels[position] == FRAUD, len(frauds), good)
