@@ -45,7 +45,7 @@ def read_edges(
     keys = (first * len(ids) + second)[first != second]
     distinct = np.unique(keys)
     counts["edges from a transaction to itself, not used"] += len(first) - len(keys)
-    counts["repeats of an edge, counted once"] += len(keys) - len(distinct)
+    counts["repeats of an edge, not used"] += len(keys) - len(distinct)
     return np.column_stack(np.divmod(distinct, len(ids))), headers
 
 
