@@ -5,6 +5,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from frauddesk.config import Settings
+from frauddesk.data.audit.rows import repeated_ids
+from frauddesk.data.load import load_dataset
+
 
 def texts(result, topic):
     return [finding.text for finding in result.findings if finding.topic == topic]
@@ -39,6 +43,13 @@ def test_duplicate_ids_and_rows_are_counted_apart(payments):
     result = payments.audit(frame=frame, id="id")
     assert ": 7" in texts(result, "Duplicate ids")[0]
     assert ": 3 " in texts(result, "Duplicate rows")[0]
+
+
+def test_several_reports_of_one_fraud_are_not_duplicate_ids(payments):
+    frame = payments.frame({"id": np.arange(payments.rows)})
+    dataset = load_dataset(frame, (), Settings(time="time", id="id"), hold_out=False)
+    counts = {"transactions with several fraud reports, counted once": 4}
+    assert not list(repeated_ids(dataclasses.replace(dataset, counts=counts)))
 
 
 def test_a_missing_week_is_a_gap_and_weekends_are_not(payments):

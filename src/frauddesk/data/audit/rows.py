@@ -9,6 +9,7 @@ from frauddesk.config.durations import DAY, HOUR, describe_duration
 from frauddesk.data.audit.evidence import values_of
 from frauddesk.data.audit.result import Finding
 from frauddesk.data.dataset import Dataset
+from frauddesk.data.rows.records import REPEATS
 from frauddesk.data.ties import side_by_side, tied_rows
 
 _SHORTEST_GAP = 18 * HOUR  # longer than a night
@@ -17,8 +18,7 @@ _MOST_GAPS_SHOWN = 3
 
 
 def repeated_ids(dataset: Dataset) -> Iterator[Finding]:
-    dropped = sum(count for what, count in dataset.counts.items() if "counted once" in what)
-    if dropped:
+    if dropped := dataset.counts.get(REPEATS):
         text = f"Rows that repeat another's id and content, and so count once: {dropped:,}."
         yield Finding("Duplicate ids", text, serious=False)
 

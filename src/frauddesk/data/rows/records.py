@@ -15,6 +15,8 @@ from frauddesk.data.rows.markers import marked
 from frauddesk.data.schema import Marker
 from frauddesk.data.transactions import Transactions
 
+REPEATS = "repeats of a transaction, counted once"
+
 
 @dataclass(frozen=True)
 class Records:
@@ -66,5 +68,5 @@ def distinct_rows(
     column = table.require(id_name, "for the id")
     ids = read_ids(table.cells(column))
     first = first_copies(table, column, ids, compared)
-    counts["repeats of a transaction, counted once"] += int((~first).sum())
+    counts[REPEATS] += int((~first).sum())
     return table.where(first), ids.filter(pl.Series(first))
