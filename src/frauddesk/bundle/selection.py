@@ -139,7 +139,7 @@ class _Search:
         names = full.recipe.names
         sets = {
             tuple(name for name in names if name in kept or name in self.requested): note
-            for note, kept in reversed(leaner.items())
+            for note, kept in reversed(list(leaner.items()))
         }
         if full.usefulness[np.isin(names, min(sets, key=len))].sum() < _CARRIES_THE_MODEL:
             return []

@@ -102,7 +102,7 @@ class Trails:
             raise InputError("--transaction needs the column of the ids. Name it with --id.")
         ledger, id_ = self._ledger, as_text(pl.Series([written]))[0] or ""
         spellings = [id_, id_.lower()] if id_.startswith("0x") else [id_]
-        own = self._ids.is_in(spellings).arg_true().cast(pl.Int64).to_numpy()
+        own: Ints = self._ids.is_in(spellings).arg_true().cast(pl.Int64).to_numpy()
         if not len(own):
             raise InputError(
                 f"No transfer that moves money in {self._rows.table.name} has the id "

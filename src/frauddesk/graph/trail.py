@@ -32,7 +32,7 @@ def follow(
     starts, is_start[starts] = starts[::step], True
     near, far = (ledger.target, ledger.source) if back else (ledger.source, ledger.target)
     asset, assets = ledger.asset[ledger.source[starts]], ledger.asset.max() + 1
-    floors = smallest * np.bincount(asset, ledger.amount[starts], assets)
+    floors = smallest * np.bincount(asset, ledger.amount[starts], assets).astype(float)
     transfer, traced, hop, fresh, ends = _walk(
         (int(starts[0]), last, step),
         is_start,
@@ -46,7 +46,7 @@ def follow(
         ledger.party > ledger.outside,
         hops or _UNREACHED,
     )
-    return Trail(transfer, traced, hop, np.bincount(asset, fresh, assets), ends)
+    return Trail(transfer, traced, hop, np.bincount(asset, fresh, assets).astype(float), ends)
 
 
 @compiled

@@ -38,7 +38,8 @@ class Wishes:
     @property
     def alerts(self) -> Bools:
         """The rows that are not simply approved."""
-        return self.review | self.explore | (self.fallback == DECLINE)
+        declined: Bools = self.fallback == DECLINE
+        return self.review | self.explore | declined
 
     def rows(self, rows: Ints | Bools) -> Self:
         return type(self)(self.review[rows], self.explore[rows], self.fallback[rows])

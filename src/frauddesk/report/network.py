@@ -118,7 +118,8 @@ def _story(pattern: str, links: pl.DataFrame) -> str:
     sides = []
     for own, other, word in (("receiver", "sender", "from"), ("sender", "receiver", "to")):
         side = links.filter(pl.col(own) == hub)
-        sides.append(f"{amount_text(side['amount'].sum(), asset)} {word} {side[other].n_unique()}")
+        total = amount_text(float(side["amount"].sum()), asset)
+        sides.append(f"{total} {word} {side[other].n_unique()}")
     first, then = ("gathers", "passes on") if pattern == GATHER else ("receives", "scatters")
     return f"{first} {sides[0]}, {then} {sides[1]}"
 

@@ -32,7 +32,7 @@ def unmatured_share(dataset: Dataset) -> float | None:
     if dataset.outcomes is None or first >= end:
         return None
     matured = max(dataset.outcomes.count_matured(dataset.timeline.end), first)
-    return (end - matured) / (end - first)
+    return float((end - matured) / (end - first))
 
 
 def immaturity(dataset: Dataset, share: float | None) -> Iterator[Finding]:

@@ -46,8 +46,8 @@ def find_rings(rows: Rows, transfers: Transfers | None, hub: int, counts: Counte
     links = pl.concat(parts, how="diagonal").sort("score", descending=True, maintain_order=True)
     ring = pl.struct("pattern", "number").rle_id().cast(pl.Int64) + 1
     links = links.with_columns(ring=ring, score=(pl.col("score") / np.log(10)).round(3))
-    account = pl.concat_list("sender", "receiver").alias("account")
-    accounts = links.select("ring", account, "pattern", "score").explode("account").drop_nulls()
+    ends = pl.concat_list("sender", "receiver").alias("account")
+    accounts = links.select("ring", ends, "pattern", "score").explode("account").drop_nulls()
     accounts = accounts.unique(maintain_order=True)
     summary = links.group_by("ring", "pattern", "score", maintain_order=True).agg(
         transfers=pl.col("row").n_unique(),
@@ -61,7 +61,7 @@ def find_rings(rows: Rows, transfers: Transfers | None, hub: int, counts: Counte
 def _links(
     rings: Sequence[Ring], table: pl.DataFrame, rows: Rows, labels: pl.Series
 ) -> pl.DataFrame:
-    schema = {"pattern": pl.String, "score": pl.Float64, "link": pl.List(pl.Int64)}
+    schema = pl.Schema({"pattern": pl.String(), "score": pl.Float64(), "link": pl.List(pl.Int64)})
     found = pl.DataFrame(list(map(tuple, rings)), schema, orient="row").with_row_index("number")
     found = found.explode("link")
     own, blank = table[found["link"]], pl.lit(None, pl.String)

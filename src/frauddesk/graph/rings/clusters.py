@@ -28,7 +28,8 @@ def read_entity(rows: Rows, parts: Sequence[str]) -> tuple[Ints, pl.Series]:
     for part in parts:
         if age := age_column(part):
             days = read_numbers(rows.table.cells(age), None, f"{part} needs a number of days.")
-            text, are_cards = (rows.clock.day(rows.time) - days).floor().cast(pl.String), False
+            opened = pl.Series(rows.clock.day(rows.time)) - days
+            text, are_cards = opened.floor().cast(pl.String), False
         else:
             kind = rows.key(part)
             text = read_column(rows.table.cells(part), kind, is_key=True)
@@ -62,8 +63,8 @@ def cluster_rings(
         )
     )
     ordinary = groups.filter(pl.col("accounts") <= _HOUSEHOLD)
-    loops, joins = ordinary["loops"].sum(), (ordinary["accounts"] - 1).sum()
-    per_loop = max(0.0, float(np.log(0.5 * (float(loops) + float(joins) + 10) / (loops + 1))))
+    loops, joins = float(ordinary["loops"].sum()), float((ordinary["accounts"] - 1).sum())
+    per_loop = max(0.0, float(np.log(0.5 * (loops + joins + 10) / (loops + 1))))
     score = pl.col("rarity") + per_loop * pl.col("loops") - np.log(max(account.max(), 0) + 1)
     found = groups.filter(pl.col("accounts") >= FEWEST_ACCOUNTS).sort("group").select(score, "link")
     return [Ring(CLUSTER, odds, own) for odds, own in found.rows()], links

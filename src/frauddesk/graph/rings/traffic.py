@@ -174,5 +174,5 @@ def novelty_evidence(traffic: Traffic, transfer: int) -> float:
 def haste_evidence(followers: int, share: float) -> float:
     """That so many transfers follow the first within this share of their accounts' lives."""
     if followers < 1:
-        return -np.log(_TIME_SCALES)
+        return float(-np.log(_TIME_SCALES))
     return float(-followers * np.log(min(share, 1.0)) - np.log(followers * _TIME_SCALES))
