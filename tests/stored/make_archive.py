@@ -16,11 +16,13 @@ from tempfile import TemporaryDirectory
 
 from desk_kit import open_desk
 from serving_kit import SECRETS, _world, decide, serving
+from trace_kit import BANK, BOT, ETHER, by_bot, call
 
 import frauddesk
 from frauddesk.bundle.storage import FORMAT_VERSION
 from frauddesk.config import CONFIG_NAME, load_settings
 
+TX = "0x" + "12" * 32
 OWN_SETTINGS = """
 [lists]
 trusted = ["shop_0001"]
@@ -38,7 +40,8 @@ window = "3h"
 
 
 def work_at_the_desk(world, folder):
-    """Leaves history, decisions, outcomes, cases, a list entry, accounts and two models."""
+    """Leaves history, decisions, outcomes, cases, a list entry, accounts, an on-chain alert, two
+    models, a challenger and a health check."""
     db = str(folder / "frauddesk.db")
     with open_desk(world, db, folder / "history.csv", review_deadline="3650d") as desk:
         desk.client.post("/v1/outcomes", json={"id": "never seen", "fraud": True})
@@ -52,9 +55,16 @@ def work_at_the_desk(world, folder):
         assert lead.judge(judged, "fraud", note="Called the cardholder").status_code == 303
         entry = {"action": "block", "entity": "merchant", "value": "shop_0002", "reason": "why"}
         assert lead.post("/lists", **entry).status_code == 303
+        again = call(BANK, "take", call(BOT, value=ETHER))
+        theft = by_bot(call(BANK, "take", call(BOT, "0x", again, value=ETHER)))
+        screened = desk.client.post("/v1/chain/traces", json={"txHash": TX, "result": theft})
+        assert screened.json()["transactions"][0]["alert"]
         records = {id_: desk.record(id_) for id_ in ("judged", "waiting")}
     frauddesk.promote(folder / "unlabelled", db=db)
     frauddesk.rollback(db=db)
+    frauddesk.start_challenger(folder / "unlabelled", db=db)
+    frauddesk.compare_challenger(db=db)
+    frauddesk.monitor("serving", db=db)
     return records
 
 
