@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 from serving_kit import SECRETS, decide, serving
-from trace_kit import BANK, BOT, ETHER, by_bot, call
+from trace_kit import BANK, BOT, ETHER, as_parity, by_bot, call
 
 import frauddesk
 from frauddesk.data.simulator import simulate
@@ -147,7 +147,8 @@ def traces(terminal):
     attack = by_bot(call(BANK, "put", value=ETHER), withdraw(withdraw(withdraw())))
     folder = terminal.folder
     (folder / "traces").mkdir()
-    (folder / "trace.json").write_text(json.dumps(attack))
+    included = {"blockNumber": 1, "blockHash": f"0x{'a' * 64}"}
+    (folder / "trace.json").write_text(json.dumps([one | included for one in as_parity(attack)]))
     (folder / "traces" / "one.json").write_text(json.dumps(attack))
     block = [{"txHash": f"0x{'b' * 64}", "result": attack}]
     (folder / "block.json.gz").write_bytes(gzip.compress(json.dumps(block).encode()))

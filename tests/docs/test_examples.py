@@ -26,7 +26,11 @@ CANNOT_RUN = {
     r"scripts/test": "runs these tests",
 }
 # What a reader would fill in, and one search that is cut short.
-STAND_INS = {"0x5c504e...": f"0x{'5c' * 32}", "0x...": BANK, "--trials 20": "--trials 1"}
+STAND_INS = {
+    "0x5c504e...": f"0x{'5c' * 32}",
+    "0x...": BANK,
+    "--trials 20": "--trials 1 --no-mlflow",
+}
 
 
 def runnable(page):
