@@ -29,7 +29,7 @@ _DAYS, _MOST_DAYS = 56, 182
 _LEAST_ROWS, _SAMPLE = 10_000, 20_000
 _EXPLAINED = 50
 _MOST_FEATURES, _MOST_PLACES = 30, 10
-_FEW_VALUES, _NEARLY_ALL = 100, 0.9
+_FEW_VALUES, _NEARLY_ALL = 50, 0.9
 _QUANTILES = (0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
 _FEWEST_DAYS = 7  # with a full look-back
 _FEWEST_REPORTS = 10
@@ -80,7 +80,9 @@ class _Survey:
             symptoms=tuple(
                 (symptom, usual)
                 for symptom in self._symptoms()
-                if (usual := Usual.of(self._calendar.share(*rows.showing(symptom))))
+                if (
+                    usual := Usual.of(self._calendar.share(*rows.showing(symptom, bundle.features)))
+                )
             ),
             features={name: found for name, found in features.items() if found},
             ageing=tuple(ageing),
@@ -152,7 +154,7 @@ class _Survey:
 
     def _symptoms(self) -> Iterator[Symptom]:
         """For every column that the model was offered, since the next one may read it."""
-        schema, listing = self._bundle.reading, dict(self._known_values())
+        schema, listed = self._bundle.reading, {one.column: one for one in self._unlisted_values()}
         offered = {name for feature in self._ruled.features.values() for name in feature.columns}
         for name in [*filter(None, [schema.amount]), *sorted(offered & schema.columns.keys())]:
             yield Symptom(column=name, fault="empty")
@@ -166,18 +168,23 @@ class _Survey:
                     median = rounded(float(np.median(positive)), 2)
                     yield Symptom(column=name, fault="large", median=median)
                     yield Symptom(column=name, fault="small", median=median)
+            elif name in listed:
+                yield listed[name]
             # In a sample, a value may be unseen only because its earlier rows were left out.
-            elif name in listing or (kind != "date" and self._ruled.dataset.stands_for is None):
-                yield Symptom(column=name, fault="unseen", known=listing.get(name, ()))
+            elif kind != "date" and self._ruled.dataset.stands_for is None:
+                yield Symptom(column=name, fault="unseen")
 
-    def _known_values(self) -> Iterator[tuple[str, tuple[str, ...]]]:
-        """Those that the model holds anyway, and short lists of codes, which name nobody."""
+    def _unlisted_values(self) -> Iterator[Symptom]:
+        """They need no history. Of lists that the model lacks, only short ones are kept."""
         for name, feature in self._ruled.features.items():
-            if type(feature) is Category and feature.known and feature.column not in self._keys:
+            if type(feature) is not Category or feature.column in self._keys:
+                continue
+            if name in self._bundle.features:
+                yield Symptom(column=feature.column, fault="unseen", feature=name)
+            elif 0 < feature.levels <= _FEW_VALUES:
                 values = self._rows.column(feature.column).drop_nulls().cast(pl.String)
-                covers = values.is_in(feature.known).sum() >= _NEARLY_ALL * len(values)
-                if name in self._bundle.features or (covers and feature.levels <= _FEW_VALUES):
-                    yield feature.column, feature.known
+                if values.is_in(feature.known).sum() >= _NEARLY_ALL * len(values):
+                    yield Symptom(column=feature.column, fault="unseen", known=feature.known)
 
     def _cold_alerts(self) -> float | None:
         if self._ruled.dataset.stands_for is not None:  # a sample's customers have lost their past

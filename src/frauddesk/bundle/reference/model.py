@@ -15,7 +15,9 @@ class Symptom(BaseModel, frozen=True):
     column: str
     fault: Fault
     median: float | None = None  # of its positive numbers, for `large` and `small`
-    known: tuple[str, ...] = ()  # for `unseen`; without them, history says which were seen
+    # For `unseen`, the feature that lists the known values, or those values. Else history does.
+    feature: str | None = None
+    known: tuple[str, ...] = ()
 
 
 class Distribution(BaseModel, frozen=True):

@@ -1,6 +1,6 @@
 """What is counted in each row, in the same way for the reference and for new transactions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,7 +38,7 @@ class Rows:
             return pl.Series(self.transactions.amount[self.position], nan_to_null=True)
         return self.transactions.columns.get_column(name).gather(self.position)
 
-    def showing(self, symptom: Symptom) -> tuple[Bools, Bools]:
+    def showing(self, symptom: Symptom, features: Mapping[str, Feature]) -> tuple[Bools, Bools]:
         """Which rows show the symptom, and which could."""
         values = self.column(symptom.column)
         filled = values.is_not_null().to_numpy()
@@ -49,6 +49,8 @@ class Rows:
         if symptom.median is not None:
             size = values.to_numpy() / symptom.median
             return (size > FAR if symptom.fault == "large" else size < 1 / FAR), filled
+        if symptom.feature:
+            return self.feature(symptom.feature) == features[symptom.feature].levels, filled
         if symptom.known:
             listed = values.cast(pl.String).is_in(symptom.known)
             return ~listed.fill_null(True).to_numpy(), filled

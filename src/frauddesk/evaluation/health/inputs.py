@@ -21,13 +21,13 @@ _FIX = "Fix the feed that supplies it. Do not refit on these rows until it is fi
 
 
 def check_inputs(watch: Watch) -> Result:
-    reference = watch.reference
+    reference, features = watch.reference, watch.bundle.features
     symptoms = reference.symptoms if reference else tuple(_without_reference(watch))
     found: dict[str, Finding] = {}
     # A stuck column shows other symptoms too, and the first says most.
     for symptom, usual in symptoms:
         if symptom.column not in found:
-            daily = watch.calendar.share(*watch.rows.showing(symptom))
+            daily = watch.calendar.share(*watch.rows.showing(symptom, features))
             matters = partial(_matters, symptom)
             if shift := find_shift(daily, usual, UP, CHANCE / len(symptoms), matters):
                 found[symptom.column] = _finding(watch, symptom, shift)
