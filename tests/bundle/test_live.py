@@ -4,7 +4,7 @@ import pytest
 from data_samples import ROLES, payments
 
 import frauddesk
-from frauddesk.bundle.live_capacity import PlacesInMemory, Rationing
+from frauddesk.bundle.live.capacity import PlacesInMemory, Rationing
 from frauddesk.config.durations import DAY
 from frauddesk.config.money import Costs
 from frauddesk.data.clock import Clock

@@ -2,7 +2,7 @@ import lightgbm
 import numpy as np
 import pytest
 
-from frauddesk.bundle.live_trees import QuickTrees
+from frauddesk.bundle.live.trees import QuickTrees
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.layout import Layout
 from frauddesk.models.trees import Trees

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from frauddesk.bundle.letting import grant_in_turn
-from frauddesk.bundle.live_capacity import PlacesInMemory
+from frauddesk.bundle.live.capacity import PlacesInMemory
 from frauddesk.config import Costs
 from frauddesk.config.durations import DAY
 from frauddesk.data.clock import Clock

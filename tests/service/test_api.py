@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from serving_kit import CAPACITY, card_number, decide, serving
 
 import frauddesk
-from frauddesk.bundle.live_fields import always_given
+from frauddesk.bundle.live.fields import always_given
 from frauddesk.data.batch import load_for_scoring
 from frauddesk.store import tables
 

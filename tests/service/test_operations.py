@@ -25,7 +25,7 @@ from typer.testing import CliRunner
 from frauddesk import InputError
 from frauddesk.api import managing
 from frauddesk.api.bundles import find_bundle
-from frauddesk.bundle.live import model_id
+from frauddesk.bundle.storage import model_id
 from frauddesk.cli.app import app
 from frauddesk.store import tables
 from frauddesk.store.database import Database

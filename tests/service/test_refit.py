@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import frauddesk
 from frauddesk.api.challenging import compare_challenger, start_challenger, stop_challenger
 from frauddesk.api.refitting import load_stored
-from frauddesk.bundle.live import model_id
+from frauddesk.bundle.storage import model_id
 from frauddesk.cli import app
 from frauddesk.config.durations import DAY
 from frauddesk.config.serving import Serving

@@ -10,7 +10,7 @@ from serving_kit import CAPACITY, card_number, decide, eventually, serving
 
 from frauddesk import InputError, erase
 from frauddesk.api import managing
-from frauddesk.bundle.live import model_id
+from frauddesk.bundle.storage import model_id
 from frauddesk.service import runtime, startup
 from frauddesk.store.lock import _SERVE_LOCK
 

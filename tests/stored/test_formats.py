@@ -15,8 +15,7 @@ from desk_kit import Person
 from serving_kit import decide, serving
 
 import frauddesk
-from frauddesk.bundle.live import model_id
-from frauddesk.bundle.storage import FORMAT_VERSION, MANIFEST
+from frauddesk.bundle.storage import FORMAT_VERSION, MANIFEST, model_id
 from frauddesk.config import CONFIG_NAME, load_settings
 from frauddesk.store.database import Database
 

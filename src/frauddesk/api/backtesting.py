@@ -1,6 +1,5 @@
 """`frauddesk backtest`."""
 
-import json
 import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +11,7 @@ import polars as pl
 from frauddesk.api import on_spark
 from frauddesk.api.history import HISTORY_NAME, Viewing, read_history
 from frauddesk.api.loading import Sources, load, make_request
-from frauddesk.api.output import check_targets, staged
+from frauddesk.api.output import as_json, check_targets, staged
 from frauddesk.api.records import RECORD_NAME, RunRecord, record_run
 from frauddesk.api.tables import scores_table, with_reasons
 from frauddesk.api.tracking import Tracked, track, wants_tracking
@@ -59,9 +58,7 @@ class BacktestResult:
         with staged(Path(out)) as folder:
             (folder / RECORD_NAME).write_text(self.record.text(Path(out)), encoding="utf-8")
             (folder / "report.html").write_text(self.report(), encoding="utf-8")
-            (folder / "summary.json").write_text(
-                json.dumps(self.summary, indent=1, allow_nan=False)
-            )
+            (folder / "summary.json").write_text(as_json(self.summary))
             write_table(self.scores, folder / "scores.parquet")
             write_table(self.alerts, folder / "alerts.csv")
             save_bundle(self.bundle, folder / "model")

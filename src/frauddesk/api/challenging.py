@@ -1,6 +1,5 @@
 """`frauddesk challenger`, and promotion on its evidence."""
 
-import json
 import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,10 +10,10 @@ import polars as pl
 
 from frauddesk.api.bundles import find_bundle
 from frauddesk.api.managing import opened, switch_to, writing_to
-from frauddesk.api.output import check_targets, staged
+from frauddesk.api.output import as_json, check_targets, write_text
 from frauddesk.arrays import Labels
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.live import model_id
+from frauddesk.bundle.storage import model_id
 from frauddesk.config.serving import DEFAULT_DATABASE
 from frauddesk.data.dataset import Dataset
 from frauddesk.data.timeline import Timeline
@@ -69,9 +68,7 @@ def compare_challenger(
             check_targets([Path(out)], filter(None, [database.path]))
         result = _compare(database)
     if out is not None:
-        with staged(Path(out).parent) as folder:
-            text = json.dumps(result.summary, indent=1, allow_nan=False)
-            (folder / Path(out).name).write_text(text, encoding="utf-8")
+        write_text(out, as_json(result.summary))
     return result
 
 

@@ -1,6 +1,5 @@
 """`frauddesk compare`."""
 
-import json
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,12 +8,12 @@ from typing import Any
 
 from frauddesk.api import on_spark
 from frauddesk.api.history import HISTORY_NAME, Viewing, read_history
-from frauddesk.bundle.refit import windowed
 from frauddesk.api.loading import Sources, load, make_request
-from frauddesk.api.output import check_targets, staged
+from frauddesk.api.output import as_json, check_targets, staged
 from frauddesk.api.records import RECORD_NAME, RunRecord, record_run
 from frauddesk.api.tracking import Tracked, track, wants_tracking
 from frauddesk.bundle.bundle import Bundle
+from frauddesk.bundle.refit import windowed
 from frauddesk.bundle.storage import CONTENT, save_bundle
 from frauddesk.config import Settings
 from frauddesk.config.comparing import Comparing
@@ -67,7 +66,7 @@ class CompareResult:
         self.summary["looks"] = self.viewing.count(out)
         texts = {
             "report.html": self.report(),
-            "summary.json": json.dumps(self.summary, indent=1, allow_nan=False),
+            "summary.json": as_json(self.summary),
             CHOSEN_NAME: record.config(chosen, out, heading),
             RECORD_NAME: record.text(out),
         }

@@ -1,6 +1,5 @@
 """`frauddesk monitor`."""
 
-import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from typing import Any
 from frauddesk.api.bundles import find_bundle
 from frauddesk.api.loading import Sources, paths_of
 from frauddesk.api.managing import opened, writing_to
-from frauddesk.api.output import check_targets, staged
+from frauddesk.api.output import as_json, check_targets, staged
 from frauddesk.api.watching import from_files, from_service
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.reference.tested import load_tested
@@ -55,7 +54,7 @@ class MonitorResult:
     def save(self, out: str | Path) -> None:
         with staged(Path(out)) as folder:
             (folder / REPORT).write_text(self.report(), encoding="utf-8")
-            (folder / SUMMARY).write_text(json.dumps(self.summary, indent=1, allow_nan=False))
+            (folder / SUMMARY).write_text(as_json(self.summary))
 
 
 def monitor(

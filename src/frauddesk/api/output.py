@@ -1,10 +1,12 @@
 """Writes results so that a failed run leaves earlier output, and every input, as it was."""
 
+import json
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from frauddesk.errors import InputError
 
@@ -42,3 +44,7 @@ def staged(folder: Path) -> Iterator[Path]:
 def write_text(path: str | Path, text: str) -> None:
     with staged(Path(path).parent) as folder:
         (folder / Path(path).name).write_text(text, encoding="utf-8")
+
+
+def as_json(figures: dict[str, Any]) -> str:
+    return json.dumps(figures, indent=1, allow_nan=False)

@@ -11,8 +11,8 @@ import polars as pl
 from frauddesk.api.managing import opened
 from frauddesk.arrays import Bools
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.live import model_id
 from frauddesk.bundle.refit import inherited
+from frauddesk.bundle.storage import model_id
 from frauddesk.config import Settings, load_settings
 from frauddesk.config.durations import parse_duration
 from frauddesk.data.dataset import Dataset

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from frauddesk.api.bundles import find_bundle
 from frauddesk.api.loading import Sources
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.live_decider import Decider
+from frauddesk.bundle.live.decider import Decider
 from frauddesk.config import onchain
 from frauddesk.config.desk import DEFAULT_DEADLINE, DEFAULT_LAPSE
 from frauddesk.config.durations import parse_duration

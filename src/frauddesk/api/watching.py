@@ -10,8 +10,8 @@ import polars as pl
 
 from frauddesk.api.loading import paths_of
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.live import model_id
 from frauddesk.bundle.reference.signals import MEMORY, look_back
+from frauddesk.bundle.storage import model_id
 from frauddesk.config.durations import DAY
 from frauddesk.config.reading import Reading
 from frauddesk.data.files import Source

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from frauddesk.arrays import Bools, Floats, Ints, Labels
 from frauddesk.bundle.letting import Granted, grant_in_turn
 from frauddesk.bundle.lineage import Lineage
-from frauddesk.bundle.live_capacity import Places, PlacesInMemory
+from frauddesk.bundle.live.capacity import Places, PlacesInMemory
 from frauddesk.bundle.record import FitRecord
 from frauddesk.bundle.reference import Reference
 from frauddesk.data.outcomes import Outcomes

@@ -9,7 +9,7 @@ from frauddesk.models.inputs import Inputs
 from frauddesk.models.reasons import Reason
 
 MOST_REASONS = 3
-_IMPORTANCE_ROWS = 500
+_IMPORTANCE_ROWS, _QUICK_ROWS = 500, 50
 UNUSUAL = "unusual: "
 ANOMALY_LABEL = "how unusual the transaction is overall"
 
@@ -47,6 +47,13 @@ def importance(bundle: Bundle, inputs: Inputs, alert: Bools) -> dict[str, float]
         means.append(np.abs(shares).mean(axis=0))
     sizes = zip(seen.layout.names, np.mean(means, axis=0).tolist(), strict=True)
     return dict(sorted(((name, size) for name, size in sizes if size), key=lambda pair: -pair[1]))
+
+
+def quick_importance(bundle: Bundle, inputs: Inputs, score: Floats) -> dict[str, float]:
+    """Among the riskiest rows and a spread of the rest."""
+    ranked = np.argsort(-score, kind="stable")
+    rows = np.append(ranked[:_QUICK_ROWS], ranked[:: max(len(ranked) // _QUICK_ROWS, 1)])
+    return importance(bundle, inputs.rows(rows), np.arange(len(rows)) < _QUICK_ROWS)
 
 
 def _strongest(bundle: Bundle, inputs: Inputs, shares: Floats, prefix: str) -> list[list[Reason]]:

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from frauddesk.bundle import tuning
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.lineage import let_through_of, lineage_of
-from frauddesk.bundle.live_fields import always_given
+from frauddesk.bundle.live.fields import always_given
 from frauddesk.bundle.minutes import anomaly_record, supervised_record
 from frauddesk.bundle.past import Past
 from frauddesk.bundle.reference.building import with_reference

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from frauddesk.arrays import Bools, Floats, Ints, Labels
-from frauddesk.bundle.live_capacity import Places, Rationing
+from frauddesk.bundle.live.capacity import Places, Rationing
 from frauddesk.data.events import Event
 from frauddesk.data.transactions import Transactions
 from frauddesk.features.live.arrivals import Arrivals

@@ -14,6 +14,11 @@ MANIFEST = "manifest.json"
 CONTENT = "bundle.json"
 
 
+def model_id(bundle: Bundle) -> str:
+    """The start of the checksum in the bundle's manifest."""
+    return hashlib.sha256(bundle.model_dump_json().encode()).hexdigest()[:12]
+
+
 def save_bundle(bundle: Bundle, folder: Path) -> None:
     content = bundle.model_dump_json().encode()
     manifest = {

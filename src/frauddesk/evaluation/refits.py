@@ -8,7 +8,7 @@ import numpy as np
 from frauddesk.arrays import Floats, Labels
 from frauddesk.bundle.bundle import Assessment, Bundle
 from frauddesk.bundle.fit import Fitted
-from frauddesk.bundle.live_capacity import PlacesInMemory
+from frauddesk.bundle.live.capacity import PlacesInMemory
 from frauddesk.bundle.refit import inherited, refit
 from frauddesk.config import Settings, load_settings
 from frauddesk.config.durations import describe_duration, parse_duration

@@ -11,8 +11,8 @@ from itertools import groupby
 import numpy as np
 
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.live import Observed
-from frauddesk.bundle.live_answer import Answer
+from frauddesk.bundle.live.answer import Answer
+from frauddesk.bundle.live.scorer import Observed
 from frauddesk.config.durations import parse_duration
 from frauddesk.config.serving import DEFAULT_LATENESS
 from frauddesk.features.live.arrivals import Arrivals

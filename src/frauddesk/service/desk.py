@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from frauddesk.bundle.live_answer import Answer
+from frauddesk.bundle.live.answer import Answer
 from frauddesk.data.events import Event, FieldError
 from frauddesk.data.events.event import ConflictError, id_taken
 from frauddesk.data.events.plain import Cell

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from frauddesk.bundle.live_answer import explained
+from frauddesk.bundle.live.answer import explained
 from frauddesk.data.events import FieldError
 from frauddesk.data.events.event import ConflictError
 from frauddesk.service.desk import Ask, NotFoundError

@@ -14,7 +14,7 @@ from pydantic import (
     ValidationError,
 )
 
-from frauddesk.bundle.live_answer import Answer
+from frauddesk.bundle.live.answer import Answer
 from frauddesk.data.events import FieldError
 from frauddesk.data.events.reader import LONGEST_ID
 from frauddesk.data.masking import mask_card_numbers

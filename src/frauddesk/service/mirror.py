@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.live import LiveScorer, Observed
+from frauddesk.bundle.live.scorer import LiveScorer, Observed
 from frauddesk.data.events import Event
 from frauddesk.data.events.present import WITNESSES, Present
 from frauddesk.features.live import LiveState

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import sqlalchemy as sa
 
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.live import model_id
+from frauddesk.bundle.storage import model_id
 from frauddesk.errors import InputError
 from frauddesk.service.mirror import Mirror
 from frauddesk.service.no_model import has_model

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from frauddesk.bundle.live_answer import explained
+from frauddesk.bundle.live.answer import explained
 from frauddesk.data.masking import mask_card_numbers
 from frauddesk.data.outcomes import UNDATED
 from frauddesk.service.desk import NotFoundError

@@ -9,7 +9,7 @@ from functools import lru_cache
 import sqlalchemy as sa
 
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.live import model_id
+from frauddesk.bundle.storage import model_id
 from frauddesk.config.durations import parse_duration
 from frauddesk.data.events.present import WITNESSES, Present
 from frauddesk.service.casework import Casework

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.live import model_id
+from frauddesk.bundle.storage import model_id
 from frauddesk.config.serving import API_KEY_VARIABLE, Serving
 from frauddesk.data.events.backlog import read_backlog
 from frauddesk.data.files import Source

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from frauddesk.bundle.live_answer import Answer
+from frauddesk.bundle.live.answer import Answer
 from frauddesk.data.events import FieldError
 from frauddesk.errors import InputError
 from frauddesk.service.desk import Ask, Desk

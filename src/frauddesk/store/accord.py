@@ -6,7 +6,7 @@ from typing import Self
 import orjson
 import sqlalchemy as sa
 
-from frauddesk.bundle.live_capacity import Leap
+from frauddesk.bundle.live.capacity import Leap
 from frauddesk.errors import InputError
 from frauddesk.store.sql import select_among, set_fact
 

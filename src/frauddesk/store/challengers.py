@@ -8,9 +8,9 @@ import polars as pl
 import sqlalchemy as sa
 
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.live import model_id
-from frauddesk.bundle.live_answer import Answer
-from frauddesk.bundle.live_capacity import PlacesInMemory
+from frauddesk.bundle.live.answer import Answer
+from frauddesk.bundle.live.capacity import PlacesInMemory
+from frauddesk.bundle.storage import model_id
 from frauddesk.errors import InputError
 from frauddesk.store import models, tables
 from frauddesk.store.log import TRANSACTION, Log

@@ -6,8 +6,8 @@ import numpy as np
 import orjson
 import sqlalchemy as sa
 
-from frauddesk.bundle.live_answer import Answer
-from frauddesk.bundle.live_capacity import Pool
+from frauddesk.bundle.live.answer import Answer
+from frauddesk.bundle.live.capacity import Pool
 from frauddesk.models.reasons import Reason
 from frauddesk.store.database import wall_clock
 from frauddesk.store.sql import insert_rows, upsert

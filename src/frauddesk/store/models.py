@@ -4,8 +4,7 @@ import orjson
 import sqlalchemy as sa
 
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.live import model_id
-from frauddesk.bundle.storage import FORMAT_VERSION
+from frauddesk.bundle.storage import FORMAT_VERSION, model_id
 from frauddesk.data.masking import quoted
 from frauddesk.errors import InputError
 from frauddesk.features.catalogue import check_live

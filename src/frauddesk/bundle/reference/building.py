@@ -27,7 +27,6 @@ from frauddesk.policy.prices import APPROVE, DECLINE, REVIEW
 
 _DAYS, _MOST_DAYS = 56, 182
 _LEAST_ROWS, _SAMPLE = 10_000, 20_000
-_EXPLAINED = 50
 _MOST_FEATURES, _MOST_PLACES = 30, 10
 _FEW_VALUES, _NEARLY_ALL = 50, 0.9
 _QUANTILES = (0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
@@ -98,11 +97,7 @@ class _Survey:
         )
 
     def _importance(self, score: Floats) -> dict[str, float]:
-        """Among the riskiest rows and a spread of the rest."""
-        ranked = np.argsort(-score, kind="stable")
-        rows = np.append(ranked[:_EXPLAINED], ranked[:: max(len(ranked) // _EXPLAINED, 1)])
-        riskiest = np.arange(len(rows)) < _EXPLAINED
-        sizes = explain.importance(self._bundle, self._rows.inputs.rows(rows), riskiest)
+        sizes = explain.quick_importance(self._bundle, self._rows.inputs, score)
         own = {name: size for name, size in sizes.items() if name in self._bundle.features}
         total = sum(own.values())
         return {name: rounded(size / total) for name, size in own.items()}

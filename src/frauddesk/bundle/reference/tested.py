@@ -8,8 +8,8 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.live import model_id
 from frauddesk.bundle.reference.model import Performance
+from frauddesk.bundle.storage import model_id
 from frauddesk.errors import InputError
 
 TESTED = "tested.json"

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from typing import get_args
 
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.live import model_id
+from frauddesk.bundle.storage import model_id
 from frauddesk.config.durations import DAY
 from frauddesk.data.clock import Clock
 from frauddesk.evaluation.evidence import Figures

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from frauddesk.bundle.live_answer import Answer, explained
+from frauddesk.bundle.live.answer import Answer, explained
 from frauddesk.data.events import Event
 from frauddesk.models.reasons import Reason
 from frauddesk.policy.rules import is_rule

@@ -9,7 +9,6 @@ from frauddesk.models.inputs import Inputs
 
 _LEAST_SHARE = 0.05  # of the importance of all features
 _RECENT = 5_000
-_EXPLAINED = 50
 
 
 def always_given(
@@ -21,7 +20,8 @@ def always_given(
     carry a twentieth of the model, or if a rule reads it and so would be dodged without it.
     """
     rows = transactions.count_before(cutoff)
-    importance = _importance(bundle, inputs.rows(slice(max(rows - _RECENT, 0), rows)))
+    recent = inputs.rows(slice(max(rows - _RECENT, 0), rows))
+    importance = explain.quick_importance(bundle, recent, bundle.scorer.score(recent))
     money, found = bundle.reading.money, []
     if money and transactions.amount is not None and not np.isnan(transactions.amount[:rows]).any():
         found.append(next(iter(money.signs)))
@@ -33,10 +33,3 @@ def always_given(
         if important and not transactions.columns.get_column(column).head(rows).has_nulls():
             found.append(column)
     return tuple(dict.fromkeys(found))
-
-
-def _importance(bundle: Bundle, recent: Inputs) -> dict[str, float]:
-    """Among the riskiest rows and a spread of the rest."""
-    ranked = np.argsort(-bundle.scorer.score(recent), kind="stable")
-    rows = np.append(ranked[:_EXPLAINED], ranked[:: max(len(ranked) // _EXPLAINED, 1)])
-    return explain.importance(bundle, recent.rows(rows), np.arange(len(rows)) < _EXPLAINED)

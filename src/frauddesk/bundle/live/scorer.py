@@ -1,6 +1,5 @@
 """Decides on transactions as they arrive, with the numbers that a backtest gives."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,9 +10,10 @@ import numpy as np
 from frauddesk.arrays import Ints, Matrix
 from frauddesk.bundle import explain
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.live_answer import Answer
-from frauddesk.bundle.live_capacity import Places, Rationing
-from frauddesk.bundle.live_trees import quickened
+from frauddesk.bundle.live.answer import Answer
+from frauddesk.bundle.live.capacity import Places, Rationing
+from frauddesk.bundle.live.trees import quickened
+from frauddesk.bundle.storage import model_id
 from frauddesk.data.events import Event, EventReader
 from frauddesk.data.events.reports import Belief
 from frauddesk.features.live import LiveState
@@ -25,11 +25,6 @@ from frauddesk.policy.actions import MUST_APPROVE, MUST_DECLINE
 from frauddesk.policy.prices import APPROVE, DECISIONS
 
 Beliefs = Sequence[Sequence[Belief] | None]
-
-
-def model_id(bundle: Bundle) -> str:
-    """The start of the checksum in the bundle's manifest."""
-    return hashlib.sha256(bundle.model_dump_json().encode()).hexdigest()[:12]
 
 
 @dataclass(frozen=True)

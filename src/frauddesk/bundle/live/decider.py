@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.live import LiveScorer
-from frauddesk.bundle.live_answer import Answer, explained
-from frauddesk.bundle.live_capacity import PlacesInMemory
+from frauddesk.bundle.live.answer import Answer, explained
+from frauddesk.bundle.live.capacity import PlacesInMemory
+from frauddesk.bundle.live.scorer import LiveScorer
 from frauddesk.config.durations import DAY
 from frauddesk.data.events import Event
 from frauddesk.data.events.backlog import Backlog

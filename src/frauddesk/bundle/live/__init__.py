@@ -1,0 +1,1 @@
+"""Deciding on one transaction at a time."""
