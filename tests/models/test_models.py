@@ -1,3 +1,6 @@
+import ctypes
+
+import lightgbm
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -52,6 +55,12 @@ def test_contributions_add_up_to_the_score_less_one_base_value(model):
     shares = model.contributions(inputs)
     assert np.ptp(model.margin(inputs) - shares.sum(axis=1)) < 1e-9
     assert np.abs(shares[:, 3:]).max() < 1e-3 < np.abs(shares[:, :3]).mean(axis=0).min()
+
+
+def test_growing_trees_leaves_lightgbm_on_one_thread():
+    """The count is the whole process's, and a change can crash a booster in another thread."""
+    fit_trees(traffic(0), Shape(8), rounds=1, seed=0)
+    assert ctypes.c_int.in_dll(lightgbm.basic._LIB, "LGBM_DEFAULT_NUM_THREADS").value == 1
 
 
 def test_calibration_recovers_a_known_distortion():

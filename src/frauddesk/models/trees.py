@@ -80,8 +80,9 @@ class Growth:
         self._booster = lightgbm.Booster(parameters, as_dataset(examples, parameters))
 
     def grow(self, rounds: int) -> None:
-        # LightGBM keeps its log level per thread, and sets it only on reading parameters.
-        lightgbm.Dataset(np.zeros((1, 1)), params={"verbosity": -1}).construct()
+        # LightGBM keeps its log level per thread, and sets it only on reading parameters. That
+        # also sets the whole process's thread count, and a change can crash a growing booster.
+        lightgbm.Dataset(np.zeros((1, 1)), params={"verbosity": -1, "num_threads": 1}).construct()
         for _ in range(rounds):
             self._booster.update()
 
