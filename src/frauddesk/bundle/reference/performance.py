@@ -100,7 +100,7 @@ def entity_codes(transactions: Transactions, schema: Schema, position: Ints) -> 
     """For each entity, a number for each row's key. A row without one stands alone."""
     found = []
     for column in dict.fromkeys(key_columns(parts)[0] for parts in schema.entities):
-        codes = transactions.columns.get_column(column).gather(position).rank("dense")
+        codes = transactions.columns.get_column(column).alias("key").gather(position).rank("dense")
         known = codes.cast(float).to_numpy()
         alone = len(position) + 1 + np.arange(len(position))
         found.append(np.where(np.isnan(known), alone, known).astype(np.int64))

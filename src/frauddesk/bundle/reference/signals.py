@@ -36,7 +36,8 @@ class Rows:
     def column(self, name: str) -> pl.Series:
         if name == self.schema.amount and self.transactions.amount is not None:
             return pl.Series(self.transactions.amount[self.position], nan_to_null=True)
-        return self.transactions.columns.get_column(name).gather(self.position)
+        # Polars takes names such as * for patterns.
+        return self.transactions.columns.get_column(name).alias("value").gather(self.position)
 
     def showing(self, symptom: Symptom, features: Mapping[str, Feature]) -> tuple[Bools, Bools]:
         """Which rows show the symptom, and which could."""
@@ -76,7 +77,7 @@ class Rows:
     def _is_unseen(self, name: str) -> Bools:
         first = self.transactions.count_before(int(self.time[0]) - MEMORY)
         recent = slice(first, int(self.position[-1]) + 1)
-        values = self.transactions.columns.get_column(name)[recent]
+        values = self.transactions.columns.get_column(name).alias("value")[recent]
         frame = pl.DataFrame({"value": values, "time": self.transactions.time[recent]})
         since = frame.select(pl.col("time").diff().over("value")).to_series()
         return (since > MEMORY).fill_null(True).to_numpy()[self.position - first]
