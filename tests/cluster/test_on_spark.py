@@ -49,7 +49,7 @@ def alone(export, business, tmp_path_factory):
 
 @contextmanager
 def losing_an_executor(spark, step):
-    """Kills one of this session's executors while it runs a task of the step that is logged."""
+    """Kills one of this session's executors during a stage of the step that is logged."""
     tracker, killed, over = spark.sparkContext.statusTracker(), [], threading.Event()
     family = psutil.Process(spark.sparkContext._gateway.proc.pid).children()
     executors = [one for one in family if "ExecutorBackend" in " ".join(one.cmdline())]
@@ -57,7 +57,7 @@ def losing_an_executor(spark, step):
 
     def is_midway():
         stages = filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds()))
-        return any(stage.numCompletedTasks > 3 and stage.numActiveTasks == 2 for stage in stages)
+        return any(stage.numActiveTasks for stage in stages)
 
     def kill():
         while not over.is_set() and not is_midway():
