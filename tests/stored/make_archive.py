@@ -77,7 +77,8 @@ def fill(folder, scratch):
 
     frauddesk.init(world.history, labels=world.labels, out=world.folder / CONFIG_NAME)
     config = folder / CONFIG_NAME
-    config.write_text((world.folder / CONFIG_NAME).read_text() + OWN_SETTINGS)
+    written = (world.folder / CONFIG_NAME).read_text()
+    config.write_text(written.replace(f"{world.folder}/", "") + OWN_SETTINGS)
     settings = load_settings(config).model_dump(mode="json", exclude={"file", "labels"})
 
     records = work_at_the_desk(world, folder)
