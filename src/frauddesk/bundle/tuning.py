@@ -73,10 +73,8 @@ def _unusual_bar(past: Past, detectors: RollingDetectors, week: Ints, ruling: La
     reviews = int(np.median(week[week > 0])) if week.any() else 0  # on a working day
     recent = slice(past.count_before(int(past.time[-1]) - WINDOW), None)
     scores = _scores_once(detectors)
-    rows, volume = (
-        slice(-len(scores), None),
-        learn.median_day(past.day[recent], past.stands_for[recent]),
-    )
+    rows = slice(-len(scores), None)
+    volume = learn.median_day(past.day[recent], past.stands_for[recent])
     return learn.unusualness_bar(
         scores, past.day[rows], reviews, volume, ruling[rows], past.stands_for[rows]
     )

@@ -1,7 +1,6 @@
 """Takes the reference from the last weeks before the cutoff."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -266,12 +265,7 @@ class _Survey:
         """The decisions, with each sampled row taking as many places as it stands for."""
         wanted = np.flatnonzero(wishes.review)
         copies = wanted.repeat(np.rint(self._past.stands_for[rows[wanted]]).clip(1).astype(int))
-        asked = replace(
-            wishes,
-            review=wishes.review[copies],
-            explore=wishes.explore[copies],
-            fallback=wishes.fallback[copies],
-        )
+        asked = wishes.rows(copies)
         granted = self._bundle.policy.grant(asked, self._past.day[rows[copies]])[0] == REVIEW
         decision = wishes.fallback.copy()
         decision[copies[granted]] = REVIEW
