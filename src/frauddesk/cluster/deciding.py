@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from frauddesk.arrays import Bools, Ints, Labels
+from frauddesk.arrays import Ints, Labels
 from frauddesk.bundle.bundle import Assessment, Bundle
 from frauddesk.bundle.letting import Granted
 from frauddesk.cluster.slabs import Slab, stacked
 from frauddesk.models.inputs import Inputs
 from frauddesk.policy.decide import Wishes
-from frauddesk.policy.prices import APPROVE, DECLINE
+from frauddesk.policy.prices import APPROVE
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,8 @@ class Grants:
     @classmethod
     def of(cls, bundle: Bundle, claims: Sequence[Claims]) -> Self:
         """`claims` are in order of arrival."""
-        slab, asked = stacked([own.slab for own in claims]), [own.wishes for own in claims]
-        wishes = Wishes(
-            np.concatenate([own.review for own in asked]),
-            np.concatenate([own.explore for own in asked]),
-            np.concatenate([own.fallback for own in asked]),
-        )
+        slab = stacked([own.slab for own in claims])
+        wishes = Wishes.joined([own.wishes for own in claims])
         ruling = np.concatenate([own.ruling for own in claims])
         return cls(slab.position, bundle.grant(wishes, ruling, slab.transactions, slice(None)))
 
@@ -68,12 +64,11 @@ def assess(bundle: Bundle, slab: Slab, inputs: Inputs) -> tuple[Assessment, Clai
     assessed = alone.assess(inputs, own, slice(None))
     ruling = bundle.rules.ruling(assessed.hits)
     wishes = bundle.policy.wishes(assessed.probability, own.amount, assessed.unusualness, ruling)
-    asks: Bools = wishes.review | wishes.explore | (wishes.fallback == DECLINE)
+    asks = wishes.alerts
     named = slab.narrowed((), outcomes=False)
     if bundle.let_through:  # the draw goes by the id
         named = replace(named, transactions=replace(named.transactions, id=own.id))
-    asked = Wishes(wishes.review[asks], wishes.explore[asks], wishes.fallback[asks])
-    return assessed, Claims(named.where(asks), asked, ruling[asks])
+    return assessed, Claims(named.where(asks), wishes.rows(asks), ruling[asks])
 
 
 def joined(parts: Sequence[Assessment]) -> Assessment:
