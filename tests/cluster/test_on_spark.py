@@ -4,7 +4,7 @@ import json
 import logging
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import polars as pl
@@ -47,12 +47,20 @@ def alone(export, business, tmp_path_factory):
     return frauddesk.backtest(export, labels=business[1], out=out, **SETTINGS)
 
 
+def executors_of(spark):
+    found = []
+    for child in psutil.Process(spark.sparkContext._gateway.proc.pid).children():
+        with suppress(psutil.NoSuchProcess):  # the JVM also runs brief commands, like getconf
+            if "ExecutorBackend" in " ".join(child.cmdline()):
+                found.append(child)
+    return found
+
+
 @contextmanager
 def losing_an_executor(spark, step):
     """Kills one of this session's executors during a stage of the step that is logged."""
     tracker, killed, over = spark.sparkContext.statusTracker(), [], threading.Event()
-    family = psutil.Process(spark.sparkContext._gateway.proc.pid).children()
-    executors = [one for one in family if "ExecutorBackend" in " ".join(one.cmdline())]
+    executors = executors_of(spark)
     assert len(executors) == 2
 
     def is_midway():
