@@ -12,7 +12,7 @@ from frauddesk.chain.screening import screen_transaction
 from frauddesk.chain.simulation import Document, Request, Simulation, simulate
 from frauddesk.chain.traces import read_transactions
 from frauddesk.errors import InputError
-from frauddesk.store.chain_evidence import Evidence
+from frauddesk.store.chain.evidence import Evidence
 
 _MOST_CALLS = 1_000  # in the tree that is kept, beside those that a finding needs
 _MOST_PARTIES = 100

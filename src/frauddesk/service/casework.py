@@ -23,19 +23,11 @@ from frauddesk.errors import InputError
 from frauddesk.policy.decide import unaided
 from frauddesk.policy.prices import DECISIONS, Prices
 from frauddesk.service.desk import Decided, Desk
-from frauddesk.store import (
-    audit,
-    cases,
-    chain_alerts,
-    deliveries,
-    erasure,
-    retention,
-    sightings,
-    standing,
-)
+from frauddesk.store import audit, cases, deliveries, erasure, retention, sightings, standing
 from frauddesk.store import desk_tables as tables
 from frauddesk.store.cards import CardKey, shown
-from frauddesk.store.cases import Verdict
+from frauddesk.store.cases import Judged, Verdict
+from frauddesk.store.chain.alerts import ChainCases, of_case
 from frauddesk.store.database import wall_clock
 from frauddesk.store.entities import Entity, Naming
 from frauddesk.store.log import VERDICT_SOURCE, Log, dossier_of
@@ -111,11 +103,19 @@ class Casework:
         Returns whether the case is closed; an alert that came meanwhile keeps it open.
         """
         connection = desk.log.connection
-        if chain_alerts.of_case(connection, case):
-            on_chain = chain_alerts.ChainCases(connection, self.settings)
-            return on_chain.judge(case, verdict, note=note, analyst=analyst, revision=revision)
         if cases.for_work(connection, case, analyst).revision != revision:
             raise InputError("A verdict was given since you opened this case. Check it first.")
+        if on_chain := of_case(connection, case):
+            judged = ChainCases(connection, self.settings).judge(on_chain, verdict, analyst)
+        else:
+            judged = self._judge_payments(desk, case, seqs, verdict, analyst)
+        cases.record_verdict(connection, case, verdict, judged, note=note, analyst=analyst)
+        return cases.find(connection, case).closed_at is not None
+
+    def _judge_payments(
+        self, desk: Desk, case: int, seqs: Sequence[int], verdict: Verdict, analyst: str
+    ) -> list[Judged]:
+        connection = desk.log.connection
         alerts = [alert for alert in cases.find_alerts(connection, seqs) if alert.case_id == case]
         if not alerts:
             raise InputError("Tick the transactions that the verdict is for.")
@@ -128,16 +128,9 @@ class Casework:
             report = new_report(bool(verdict.is_fraud), None, VERDICT_SOURCE, others, now)
             desk.log.add_verdict(alert.id, verdict.is_fraud, report.known_at if report else now)
             self._tell(connection, cases.resolve(connection, alert, verdict, analyst))
-            action, was = ("correct", f", was {alert.verdict}") if alert.verdict else ("judge", "")
-            audit.record(connection, analyst, action, f"{shown(alert.id)}: {verdict}{was}", case)
-        if changed or note:
-            cases.add_note(connection, case, analyst, note, verdict if changed else None)
-            cases.count_revision(connection, case)
-            cases.sum_up(connection, case)
-        if note:
-            audit.record(connection, analyst, "note", note, case)
+        cases.sum_up(connection, case)
         desk.mirror.follow(desk.log)
-        return cases.find(connection, case).closed_at is not None
+        return [Judged(shown(alert.id), alert.verdict) for alert in changed]
 
     def expire(self, desk: Desk) -> int:
         """Take the cheaper action on a few alerts whose deadline has passed."""

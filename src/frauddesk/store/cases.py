@@ -44,6 +44,14 @@ class Alert:
     fallback: str
 
 
+@dataclass(frozen=True)
+class Judged:
+    """An alert whose verdict changed."""
+
+    name: str | None  # None if its case can have no other
+    was: str | None
+
+
 def add_alert(connection: sa.Connection, customer: int, label: str, alert: Alert) -> None:
     """Put an alert in its customer's open case, opening one if there is none."""
     case = connection.scalar(sa.select(cases.c.id).where(cases.c.customer == customer, IS_OPEN))
@@ -165,9 +173,26 @@ def resolve(
     return connection.execute(update, changes).one()
 
 
-def count_revision(connection: sa.Connection, id_: int) -> None:
-    own = cases.update().where(cases.c.id == id_)
-    connection.execute(own.values(revision=cases.c.revision + 1))
+def record_verdict(
+    connection: sa.Connection,
+    case: int,
+    verdict: Verdict,
+    judged: Sequence[Judged],
+    *,
+    note: str,
+    analyst: str,
+) -> None:
+    """Enter it in the audit log and the case's notes, and count the case's revision."""
+    for one in judged:
+        action, was = ("correct", f", was {one.was}") if one.was else ("judge", "")
+        subject = "" if one.name is None else f"{one.name}: "
+        audit.record(connection, analyst, action, f"{subject}{verdict}{was}", case)
+    if judged or note:
+        add_note(connection, case, analyst, note, verdict if judged else None)
+        own = cases.update().where(cases.c.id == case)
+        connection.execute(own.values(revision=cases.c.revision + 1))
+    if note:
+        audit.record(connection, analyst, "note", note, case)
 
 
 def add_note(

@@ -28,7 +28,7 @@ cases = Table(
     Column("revision", Integer, nullable=False),  # counts the times that verdicts were given
     Column("claimed_by", Text, index=True),
     Column("claimed_until", BigInteger),
-    Column("chain_status", Text),  # null for payments; see `store.chain_alerts`
+    Column("chain_status", Text),  # null for payments; see `store.chain.alerts`
     Column("urgency", Integer, nullable=False, server_default="0"),  # above 0 only on a chain
     Index("one_open_case", "customer", unique=True, sqlite_where=_OPEN, postgresql_where=_OPEN),
     Index("cases_by_risk", "closed_at", "urgency", "at_risk"),

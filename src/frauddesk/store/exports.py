@@ -4,7 +4,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from frauddesk.store.cards import STAND_IN_HASH
-from frauddesk.store.chain_tables import chain_alerts
+from frauddesk.store.chain.tables import chain_alerts
 from frauddesk.store.desk_tables import alerts, audit, cases, notes
 from frauddesk.store.sql import read_frame
 

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from frauddesk.store.cases import IS_OPEN, Verdict
-from frauddesk.store.chain_tables import chain_alerts
+from frauddesk.store.chain.tables import chain_alerts
 from frauddesk.store.database import wall_clock
 from frauddesk.store.desk_tables import alerts, cases
 

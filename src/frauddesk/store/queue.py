@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from frauddesk.config.durations import HOUR
 from frauddesk.store.cases import BY_RISK, IS_OPEN, is_free
-from frauddesk.store.chain_tables import chain_alerts
+from frauddesk.store.chain.tables import chain_alerts
 from frauddesk.store.database import wall_clock
 from frauddesk.store.desk_tables import alerts, cases, notes
 from frauddesk.store.tables import review_days

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from frauddesk.chain.movements import Movement
 from frauddesk.chain.transfers import transfers_table
-from frauddesk.store import chain_alerts
+from frauddesk.store.chain import alerts as chain_alerts
 from frauddesk.store.exports import audit_table, case_table
 
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from frauddesk.chain.dossier import Dossier
-from frauddesk.store import chain_alerts, chain_blocks
-from frauddesk.store.chain_alerts import ChainCases
-from frauddesk.store.chain_evidence import Standing, Status
+from frauddesk.store.chain import alerts as chain_alerts
+from frauddesk.store.chain import blocks as chain_blocks
+from frauddesk.store.chain.alerts import ChainCases
+from frauddesk.store.chain.evidence import Standing, Status
 
 
 def claimed(dossier: Dossier) -> Standing:

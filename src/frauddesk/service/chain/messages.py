@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from frauddesk.chain.quantities import read_number
 from frauddesk.service.messages import Request
-from frauddesk.store.chain_evidence import Status
+from frauddesk.store.chain.evidence import Status
 
 _MOST_TRANSACTIONS = 3_000  # as many hashes as fit in a body
 

@@ -18,9 +18,10 @@ from frauddesk.service.chain.watching import ask_node
 from frauddesk.service.gate import RefusedError
 from frauddesk.service.messages import parse
 from frauddesk.service.runtime import Runtime
-from frauddesk.store import chain_alerts, chain_blocks
-from frauddesk.store.chain_alerts import ChainCases, review_fields
-from frauddesk.store.chain_evidence import Standing
+from frauddesk.store.chain import alerts as chain_alerts
+from frauddesk.store.chain import blocks as chain_blocks
+from frauddesk.store.chain.alerts import ChainCases, review_fields
+from frauddesk.store.chain.evidence import Standing
 
 router = APIRouter(prefix="/v1/chain")
 

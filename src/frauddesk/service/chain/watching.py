@@ -16,9 +16,10 @@ from frauddesk.config.serving import Serving
 from frauddesk.service.desk import Desk
 from frauddesk.service.handover import Handover
 from frauddesk.service.runtime import Runtime
-from frauddesk.store import audit, chain_alerts
-from frauddesk.store.chain_alerts import ChainCases
-from frauddesk.store.chain_evidence import Standing, Status
+from frauddesk.store import audit
+from frauddesk.store.chain import alerts as chain_alerts
+from frauddesk.store.chain.alerts import ChainCases
+from frauddesk.store.chain.evidence import Standing, Status
 from frauddesk.store.database import wall_clock
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,8 @@ from starlette.responses import Response
 from frauddesk.chain.dossier import in_words
 from frauddesk.chain.movements import NATIVE
 from frauddesk.service.console.visit import LONGEST_NOTE, Visit
-from frauddesk.store import cases, chain_alerts, queue
+from frauddesk.store import cases, queue
+from frauddesk.store.chain import alerts as chain_alerts
 
 _MOST_CASES, _MOST_NOTES, _MOST_ROWS = 20, 100, 200
 _WEI = 10**18

@@ -7,9 +7,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from frauddesk.data.events.event import ConflictError
-from frauddesk.store.chain_alerts import ChainCases
-from frauddesk.store.chain_evidence import Standing, Status
-from frauddesk.store.chain_tables import chain_alerts, chain_blocks
+from frauddesk.store.chain.alerts import ChainCases
+from frauddesk.store.chain.evidence import Standing, Status
+from frauddesk.store.chain.tables import chain_alerts, chain_blocks
 from frauddesk.store.sql import in_parts, upsert
 
 _ALERT, _BLOCK = chain_alerts.c, chain_blocks.c

@@ -9,12 +9,11 @@ import sqlalchemy as sa
 
 from frauddesk.config.durations import HOUR, SECOND, parse_duration
 from frauddesk.config.serving import Serving
-from frauddesk.errors import InputError
-from frauddesk.store import audit, cases, deliveries
+from frauddesk.store import audit, deliveries
 from frauddesk.store import desk_tables as desk
-from frauddesk.store.cases import UNCLAIMED, Verdict
-from frauddesk.store.chain_evidence import Evidence, Standing, Status
-from frauddesk.store.chain_tables import chain_alerts, chain_evidence
+from frauddesk.store.cases import UNCLAIMED, Judged, Verdict
+from frauddesk.store.chain.evidence import Evidence, Standing, Status
+from frauddesk.store.chain.tables import chain_alerts, chain_evidence
 from frauddesk.store.database import wall_clock
 from frauddesk.store.sql import in_parts
 
@@ -57,23 +56,13 @@ class ChainCases:
         audit.record(self.connection, audit.SERVICE, "trace", evidence.kinds, alert.case_id)
         return self._change(alert.case_id, _summary(evidence))
 
-    def judge(self, case: int, verdict: Verdict, *, note: str, analyst: str, revision: int) -> bool:
+    def judge(self, alert: Any, verdict: Verdict, analyst: str) -> list[Judged]:
         """Give or correct the verdict, which closes the case and is no label for any model."""
-        connection = self.connection
-        if cases.for_work(connection, case, analyst).revision != revision:
-            raise InputError("A verdict was given since you opened this case. Check it first.")
-        before = of_case(connection, case).verdict
-        if changed := before != verdict:
-            given = {"verdict": verdict.value, "analyst": analyst, "judged_at": wall_clock()}
-            self._change(case, given)
-            action, was = ("correct", f", was {before}") if before else ("judge", "")
-            audit.record(connection, analyst, action, f"{verdict}{was}", case)
-        if changed or note:
-            cases.add_note(connection, case, analyst, note, verdict if changed else None)
-            cases.count_revision(connection, case)
-        if note:
-            audit.record(connection, analyst, "note", note, case)
-        return True
+        if alert.verdict == verdict:
+            return []
+        given = {"verdict": verdict.value, "analyst": analyst, "judged_at": wall_clock()}
+        self._change(alert.case_id, given)
+        return [Judged(None, alert.verdict)]
 
     def _change(self, case: Any, changes: dict[str, Any]) -> Any:
         """Change an alert, bring its case in line, and tell the caller."""

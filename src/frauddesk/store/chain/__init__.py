@@ -1,0 +1,1 @@
+"""On-chain alerts: their cases, their evidence and the blocks that they are in."""
