@@ -28,22 +28,22 @@ class History(Lookback):
         self.source = source
         self.rows = rows
         self.begins = begins
-        self.time = source.time[rows]
+        self.time = loops.gather(source.time, rows)
         self._high = loops.first_within(self.time, begins, 0)
 
     @cached_property
     def amount(self) -> Floats:
-        return self.source.amount[self.rows]
+        return loops.gather(self.source.amount, self.rows)
 
     @cached_property
     def hour_angle(self) -> Floats:
-        return angle(self.source.hour[self.rows])
+        return angle(loops.gather(self.source.hour, self.rows))
 
     def numbers(self, column: str) -> Floats:
-        return self.source.numbers(column)[self.rows]
+        return loops.gather(self.source.numbers(column), self.rows)
 
     def traffic(self, window: int) -> Ints:
-        return self.source.traffic(window)[self.rows]
+        return loops.gather(self.source.traffic(window), self.rows)
 
     @remembered
     def count(self, window: int) -> Ints:
@@ -109,7 +109,7 @@ class History(Lookback):
     def _codes(self, of: Key) -> Ints:
         codes, missing = np.zeros(len(self.rows), np.int64), np.zeros(len(self.rows), bool)
         for part in of:
-            values = self.source.codes(part)[self.rows]
+            values = loops.gather(self.source.codes(part), self.rows)
             missing |= values < 0
             codes = np.unique((values + 1) * len(codes) + codes, return_inverse=True)[1]
         return np.where(missing, -1, codes)

@@ -4,26 +4,44 @@ Rows come grouped by entity and in time order within each. A row's window is the
 `[low, high)` of earlier rows; both ends only ever move forward, so every loop is linear.
 """
 
+from typing import TypeVar
+
 import numpy as np
+from numpy.typing import NDArray
 
 from frauddesk.arrays import Bools, Floats, Ints, Matrix, compiled
 
+Number = TypeVar("Number", np.int64, np.float64)
+
 
 @compiled
-def group_by_code(rows: Ints, code: Ints, codes: int) -> Ints:
-    """A stable counting sort of `rows`, leaving out those whose code is missing (negative)."""
-    place = np.zeros(codes + 1, np.int64)
-    for row in rows:
-        if code[row] >= 0:
-            place[code[row] + 1] += 1
-    for value in range(codes):
-        place[value + 1] += place[value]
-    grouped = np.empty(place[codes], np.int64)
-    for row in rows:
-        if code[row] >= 0:
-            grouped[place[code[row]]] = row
-            place[code[row]] += 1
-    return grouped
+def sort_by_code(code: Ints) -> tuple[Ints, Bools]:
+    """A stable counting sort: the positions in order of their code, and where each code begins.
+    Those whose code is missing (negative) are left out."""
+    place = np.zeros((code.max() if len(code) else 0) + 2, np.int64)
+    for value in code:
+        place[value + 1] += value >= 0
+    place = place.cumsum()
+    grouped, begins = np.empty(place[-1], np.int64), np.zeros(place[-1] + 1, np.bool_)
+    begins[place] = True
+    for position, value in enumerate(code):
+        if value >= 0:
+            grouped[place[value]] = position
+            place[value] += 1
+    return grouped, begins[:-1]
+
+
+def group_by_code(rows: Ints, code: Ints, _: int) -> Ints:
+    return rows[sort_by_code(code[rows])[0]]
+
+
+@compiled
+def gather(values: NDArray[Number], rows: Ints) -> NDArray[Number]:
+    """`values[rows]` without its checks, so that many cache misses are waited for at once."""
+    result = np.empty(len(rows), values.dtype)
+    for place in range(len(rows)):
+        result[place] = values[np.uint64(rows[place])]
+    return result
 
 
 @compiled
@@ -116,8 +134,7 @@ def last_covering(low: Ints, high: Ints, rows: int) -> Ints:
 @compiled
 def scatter(block: Matrix, rows: Ints, columns: Ints, matrix: Matrix) -> None:
     """Write a block, which has a line per feature, back to the rows that it came from."""
-    for first in range(0, len(rows), 256):  # tiles whose rows of the matrix stay in the cache
-        for column in range(len(columns)):
-            target = columns[column]
-            for row in range(first, min(first + 256, len(rows))):
-                matrix[rows[row], target] = block[column, row]
+    for place in range(len(rows)):
+        row = matrix[rows[place]]
+        for line in range(len(columns)):
+            row[np.uint64(columns[line])] = block[line, place]

@@ -43,7 +43,9 @@ def codes_of(values: pl.Series) -> Ints:
         codes = values.cast(pl.Categorical(pl.Categories.random())).to_physical()
     else:
         codes = values.rank("dense")
-    return codes.cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
+    wide = codes.fill_null(0).to_numpy().astype(np.int64)
+    wide[codes.is_null().arg_true().to_numpy()] = -1
+    return wide
 
 
 class Fields(Protocol):
@@ -124,14 +126,13 @@ class Source:
 
     def grouped(self, key: Key) -> tuple[Ints, Bools]:
         """The rows that have a whole key, by entity and then time, and where each entity begins."""
-        rows = np.arange(len(self.time))
-        for part in key:
-            rows = loops.group_by_code(rows, self.codes(part), self.codes(part).max() + 1)
-        begins = np.zeros(len(rows), bool)
-        begins[:1] = True
-        for part in key:
-            codes = self.codes(part)[rows]
-            begins[1:] |= codes[1:] != codes[:-1]
+        first = self.codes(key[0]) if key else np.zeros(len(self.time), np.int64)
+        rows, begins = loops.sort_by_code(first)
+        for part in key[1:]:
+            earlier = begins.cumsum()  # numbers the values of the parts so far
+            order, begins = loops.sort_by_code(loops.gather(self.codes(part), rows))
+            rows, earlier = loops.gather(rows, order), loops.gather(earlier, order)
+            begins[1:] |= earlier[1:] != earlier[:-1]
         return rows, begins
 
     @remembered

@@ -1,9 +1,10 @@
 """Computes declared features for a whole file: one pass per key, in blocks that fit the cache."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
+from operator import call
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from frauddesk.parallel import in_parallel
 
 _BLOCK_ROWS = 32_768
 _ROW_FEATURES_AT_ONCE = 16
+_KEYS_AT_ONCE = 4
+_CLEARING_TASKS = 16
 
 
 def compute(
@@ -35,30 +38,45 @@ def compute(
         elif isinstance(feature, RowFeature):
             by_row.append((column, feature))
 
+    # The first write to new memory is slow, so the cores share it out, beside numbering the keys.
+    chores: list[Callable[[], object]] = [
+        *(partial(source.codes, part) for part in {part for key in by_key for part in key}),
+        *(partial(rows.fill, np.nan) for rows in np.array_split(matrix, _CLEARING_TASKS)),
+    ]
+    in_parallel(call, chores)
     network.fill(matrix, features, source, transactions.edges)
     step = _ROW_FEATURES_AT_ONCE
     in_parallel(
         partial(_fill_rows, matrix, source),
         [dict(by_row[start : start + step]) for start in range(0, len(by_row), step)],
     )
-    in_parallel(source.codes, {part for key in by_key for part in key})
-    for key, members in by_key.items():
-        rows, begins = source.grouped(key)
-        if len(rows) < len(matrix):
-            keyless = np.ones(len(matrix), bool)
-            keyless[rows] = False
-            matrix[np.ix_(keyless, np.array(list(members)))] = np.nan
-        in_parallel(partial(_fill_block, matrix, source, members), _blocks(rows, begins))
+    keys = list(by_key.items())
+    for start in range(0, len(keys), _KEYS_AT_ONCE):
+        _fill_keys(matrix, source, dict(keys[start : start + _KEYS_AT_ONCE]))
     return matrix
 
 
+def _fill_keys(
+    matrix: Matrix, source: Source, by_key: dict[Key, dict[int, HistoryFeature]]
+) -> None:
+    """Rows that lack a key are left as they are."""
+    blocks = [
+        (members, *block)
+        for members, grouped in zip(
+            by_key.values(), in_parallel(source.grouped, by_key), strict=True
+        )
+        for block in _blocks(*grouped)
+    ]
+    blocks.sort(key=lambda block: -len(block[1]))  # so that a hot entity does not finish last
+    in_parallel(lambda block: _fill_block(matrix, source, *block), blocks)
+
+
 def _blocks(rows: Ints, begins: Bools) -> list[tuple[Ints, Bools]]:
-    """Cut between entities, largest block first so that a hot entity does not finish last."""
+    """Cut between entities."""
     starts = np.append(np.flatnonzero(begins), len(rows))
     wanted = np.append(np.arange(0, len(rows), _BLOCK_ROWS), len(rows))
     cuts = np.unique(starts[starts.searchsorted(wanted)])
-    blocks = [(rows[start:end], begins[start:end]) for start, end in pairwise(cuts)]
-    return sorted(blocks, key=lambda block: -len(block[0]))
+    return [(rows[start:end], begins[start:end]) for start, end in pairwise(cuts)]
 
 
 def _fill_rows(matrix: Matrix, source: Source, members: dict[int, RowFeature]) -> None:
@@ -69,9 +87,9 @@ def _fill_rows(matrix: Matrix, source: Source, members: dict[int, RowFeature]) -
 
 
 def _fill_block(
-    matrix: Matrix, source: Source, members: dict[int, HistoryFeature], rows: tuple[Ints, Bools]
+    matrix: Matrix, source: Source, members: dict[int, HistoryFeature], rows: Ints, begins: Bools
 ) -> None:
-    history = History(source, *rows)
+    history = History(source, rows, begins)
     block = np.empty((len(members), len(history.rows)), np.float32)
     with np.errstate(divide="ignore", invalid="ignore"):  # an empty window gives NaN
         for line, feature in zip(block, members.values(), strict=True):
