@@ -89,7 +89,7 @@ class Transfers:
     def _payment_rows(self) -> Ints:
         """The transfers between two known accounts, by receiver and then time."""
         rows = np.flatnonzero(self._owners["out"] >= 0)
-        return loops.group_by_code(rows, self._owners["in"], self._size)
+        return rows[loops.sort_by_code(self._owners["in"][rows])[0]]
 
     @cached_property
     def _payments(self) -> tuple[Ints, Ints, Ints, Floats]:
@@ -99,7 +99,8 @@ class Transfers:
 
     @cached_property
     def _pairs(self) -> Ints:
-        rows = loops.group_by_code(self._payment_rows, self._owners["out"], self._size)
+        rows = self._payment_rows
+        rows = rows[loops.sort_by_code(self._owners["out"][rows])[0]]
         changes = np.zeros(len(rows), bool)
         for owner in self._owners.values():
             changes[1:] |= np.diff(owner[rows]) != 0
