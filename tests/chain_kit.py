@@ -24,7 +24,7 @@ class ToyChain:
     """In a process of its own, since importing py-evm would change this one's recursion limit."""
 
     def __init__(self):
-        command = [sys.executable, "-P", Path(__file__).parent / "chain" / "toys" / "node.py"]
+        command = [sys.executable, Path(__file__).parent / "chain" / "toys" / "node.py"]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         atexit.register(self._process.communicate)
         self.url = f"http://127.0.0.1:{int(self._process.stdout.readline())}/v3/{NODE_KEY}"

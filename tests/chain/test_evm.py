@@ -75,6 +75,7 @@ def test_what_a_prestate_lacks_is_noted():
         ({"pre": {}, "post": {}}, "diffMode"),
         ({"jsonrpc": "2.0", "error": {"code": -32000}}, "node's error"),
         ({CONTRACT: {"code": "0xzz"}}, "'code'"),
+        ({CONTRACT: {"codeHash": f"0x{'1' * 64}"}}, "disableCode"),
         ({}, "not a prestate"),
     ],
 )
@@ -126,6 +127,48 @@ def test_osaka_charges_more_for_modexp():
     assert osaka.gas_used - cancun.gas_used == 16 * 255 - 16 * 255 // 3
 
 
+@pytest.mark.parametrize(("numbers", "power"), [("0007", 1), ("0107", 0), ("0001", 0), ("00", 0)])
+def test_an_empty_base_is_zero_to_modexp(numbers, power):
+    call = {"to": f"0x{5:040x}", "input": f"0x{0:064x}{1:064x}{1:064x}{numbers}"}
+    assert json.loads(run("", call).trace)["output"] == f"0x{power:02x}"
+
+
+@pytest.mark.parametrize(
+    ("call", "least"),
+    [({"input": b"\xff" * 1000}, 61_000), ({"to": None, "input": bytes(3200)}, 66_000)],
+)
+def test_gas_must_cover_the_floor_for_data_and_the_charge_for_code(call, least):
+    assert run("", call | {"gas": least}).gas_used == least
+    with pytest.raises(InputError, match=f"below the {least:,}"):
+        run("", call | {"gas": least - 1})
+
+
+def test_gas_over_ethereums_cap_is_noted():
+    def notes(chain, gas):
+        return "".join(run("", {"chainId": chain, "gas": gas}).notes)
+
+    assert "cap of 16,777,216" in notes(1, 2**24 + 1)
+    assert notes(1, 2**24) == notes(56, 2**24 + 1) == ""
+
+
+@pytest.mark.parametrize(
+    ("code", "gas", "used"),
+    [("5f5f5f5ff55f5f5f5ff5", 0x2BC8BE, 0x2BC8BE), ("5f5f6009f0", 0x2C43D3, 0)],
+    ids=["collision", "too poor"],
+)
+def test_a_creation_that_cannot_start_has_the_gas_that_a_node_records(code, gas, used):
+    last = json.loads(run(code, {"gas": 3_000_000}).trace)["calls"][-1]
+    assert (last["gas"], last["gasUsed"]) == (hex(gas), hex(used))
+
+
+@pytest.mark.parametrize(
+    ("after", "is_last"), [("5f5fa0", True), ("5f54", False), ("5f5f5d", False), ("47", False)]
+)
+def test_a_call_is_its_parents_last_unless_state_is_used_after_it(after, is_last):
+    calls = json.loads(run("5f5f5f5f5f335af1" * 2 + after).trace)["calls"]
+    assert ["tailCall" in call for call in calls] == [False, is_last]
+
+
 @pytest.mark.parametrize("kind", SIGNED)
 def test_every_type_of_signed_transaction_is_read(kind):
     state = prestate("") | {SIGNER: {"balance": hex(10**18)}}
@@ -138,6 +181,16 @@ def test_an_authorised_account_runs_the_code_that_it_names():
     state = prestate(signer_calls) | {SIGNER: {"balance": hex(10**18)}}
     state[f"0x{'c' * 40}"] = {"code": "0x6007" + RETURN_TOP}
     assert returned(simulate_transaction(SIGNED["sets code"], prestate=state)) == 7
+
+
+def test_a_prestate_that_lacks_a_delegates_code_is_refused():
+    with pytest.raises(InputError, match=f"EIP-7702 authorisation names, 0x{'c' * 40}"):
+        run(f"ef0100{'c' * 40}")
+    state = prestate(f"5f5f5f5f5f73{SIGNER[2:]}5af1") | {SIGNER: {"balance": hex(10**18)}}
+    with pytest.raises(InputError, match="EIP-7702"):
+        simulate_transaction(SIGNED["sets code"], prestate=state)
+    uncalled = prestate("") | {SENDER: {"code": f"0xef0100{'c' * 40}"}}
+    assert run("", prestate=uncalled).error is None
 
 
 def test_a_failed_call_leaves_no_change_behind():

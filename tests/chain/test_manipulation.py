@@ -46,6 +46,12 @@ def sync():
     return call(POOL, "0xfff6cae9")
 
 
+def buy_of(gems_held):
+    """A purchase of 5 gems, from a pool that asks how many it has."""
+    held = read(GEM, "0x70a08231", args=(POOL,)) | {"output": f"0x{gems_held:064x}"}
+    return swap(POOL, CASH, 10, GEM, 5, held)
+
+
 def for_coin():
     return by_bot(
         call(POOL, "buy", send(GEM, BOT, 500), value=1000),
@@ -79,6 +85,7 @@ ATTACKS = {
         buy(), call(BANK, "invest", swap(POOL, CASH, 900, GEM, 9, trader=BANK)), sell(cash=1500)
     ),
     "never undone": lambda: by_bot(buy(), pledge(), borrow(cash=1400)),
+    "in many small steps": lambda: by_bot(*(buy_of(2000) for _ in range(3)), borrow()),
     "a gift": lambda: by_bot(send(CASH, POOL, 100), borrow(read(CASH, "0x70a08231", args=(POOL,)))),
     "burnt from the pool": lambda: by_bot(buy(), call(GEM, "burn", sync()), sell(cash=1500)),
     "recounted again and again": lambda: by_bot(
@@ -105,6 +112,7 @@ HARMLESS = {
     "borrowed before the trade": lambda: by_bot(borrow(), buy(), sell()),
     "borrowed after the price is back": lambda: by_bot(buy(), sell(), borrow()),
     "buy, pledge and borrow less": lambda: by_bot(buy(), pledge(), borrow(cash=700)),
+    "too small to move the price": lambda: by_bot(buy_of(2000), borrow()),
     "a stake is a cost": lambda: by_bot(
         buy(), call(HELPER, "stake", pull(GEM, BOT, HELPER, 500), call(ROUTER, "note")), borrow()
     ),

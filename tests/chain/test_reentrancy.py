@@ -38,6 +38,11 @@ def notify(*hook, to=BOT, function="take"):
     return call(BANK, function, send(CASH, to, 5), call(to, "paid", *hook))
 
 
+def pay_last(*hook, **more):
+    """As the simulator records a payment after which the bank has nothing left to do."""
+    return call(BANK, "take", call(BOT, "0x", *hook, value=ETHER, tailCall=True), **more)
+
+
 def through_proxy(*hook):
     code = call(HELPER, "take", call(BOT, "0x", *hook, value=ETHER), type="DELEGATECALL")
     return call(BANK, "take", code)
@@ -102,6 +107,7 @@ HARMLESS = {
     "twice in a row": lambda: by_bot(withdraw(), withdraw()),
     "guarded": lambda: by_bot(withdraw(withdraw(error="execution reverted"))),
     "nothing left to take": lambda: by_bot(withdraw(call(BANK, "take", call(BOT)))),
+    "partly put back": lambda: by_bot(withdraw(call(BANK, "put", value=ETHER // 2))),
     "only its own deposits": lambda: by_bot(deposit(), deposit(), withdraw(withdraw())),
     "no balance left to move": lambda: by_bot(withdraw(send(BANK, HELPER, 0))),
     "a move that changes nothing": lambda: by_bot(deposit(), withdraw(call(BANK, "move"))),
@@ -138,6 +144,17 @@ def test_attacks_alert_with_or_without_values(case):
 @pytest.mark.parametrize("case", HARMLESS)
 def test_ordinary_callbacks_and_sound_contracts_do_not(case):
     assert kinds(HARMLESS[case]()) == []
+
+
+def test_a_call_that_was_finished_is_not_entered_again():
+    assert screen(by_bot(pay_last(pay_last()))).kinds == []
+    assert screen(by_bot(call(ROUTER, "go", pay_last(pay_last(), tailCall=True)))).kinds == []
+
+
+def test_the_contract_that_ordered_a_payment_must_have_finished_too():
+    ordered = call(LENDER, "settle", pay_last(pay_last()), call(BANK, "debit"))
+    assert screen(by_bot(ordered)).kinds == ["reentrancy"]
+    assert screen(trace(ordered)).kinds == ["reentrancy"]
 
 
 def test_the_evidence_names_the_calls_once():

@@ -20,6 +20,15 @@ KINDS = {
     "flawed lender": ["price_manipulation", "flash_loan"],
     "sound lender": ["flash_loan"],
     "arbitrage": ["flash_loan"],
+    "flawed vault, deposited earlier": ["reentrancy"],
+    "sound vault, deposited earlier": [],
+    "half deposited again": [],
+    "moved to another vault": [],
+    "flawed lender, pledged earlier": ["price_manipulation"],
+    "small purchase, then a loan": [],
+    "small sale, then a loan": [],
+    "leverage": ["flash_loan"],
+    "two flash loans": ["flash_loan"],
 }
 
 
@@ -32,6 +41,16 @@ def test_only_flawed_contracts_raise_alerts_and_the_chain_then_agrees(chain, nam
     chain.mine(name)
     receipt = chain.ask("eth_getTransactionReceipt", scene["hash"])
     assert (receipt["status"], int(receipt["gasUsed"], 16)) == ("0x1", result.gas_used)
+
+
+@pytest.mark.parametrize("number", [0, 1])
+def test_a_block_starts_by_noting_its_parents_hash(chain, number):
+    hashes = [chain.ask("eth_getBlockByNumber", "0x0", False)["hash"], chain.mine()["hash"]]
+    history = "0x0000f90827f1c53a10cb7a02335b175320002935"
+    call = chain.scene("sound vault")["call"] | {"to": history, "value": 0}
+    call["input"] = made_up_hash(number)
+    result = simulate_transaction(call, node=chain.url, block=number)
+    assert json.loads(result.trace)["output"] == hashes[number]
 
 
 def test_it_only_reads_each_thing_once_and_from_one_block(chain):

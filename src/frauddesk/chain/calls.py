@@ -29,10 +29,12 @@ class Call:
     input: bytes
     output: bytes | None
     error: str | None
+    is_tail: bool = False  # known to be the last thing that its parent does
     index: int = 0  # in `Transaction.calls`
     end: int = 0  # the index after its last descendant
     parent: int | None = None
     caller: int | None = None  # as `parent`, but passing over delegate calls
+    finishes: int = 0  # the outermost call known to have nothing left to do once this returns
     position: int = 0  # among its parent's children
     depth: int = 0
     reverted: bool = False  # it failed, or a call above it did

@@ -7,6 +7,9 @@ from typing import Any
 
 from frauddesk.chain.calls import Call, CallType
 
+# The simulator's own key: after this call returned, its parent made no other and used no state.
+TAIL_CALL = "tailCall"
+
 _TYPES = {kind.value: kind for kind in CallType} | {
     "create2": CallType.CREATE,
     "suicide": CallType.SELFDESTRUCT,
@@ -33,6 +36,7 @@ def geth_call(frame: Any) -> Call:
         _data(frame, "input") or b"",
         _data(frame, "output"),
         error,
+        frame.get(TAIL_CALL) is True,
     )
 
 

@@ -35,7 +35,7 @@ _ADVICE = {
     401: "Check the key in its URL.",
     403: "Check the key in its URL, and geth's --http.vhosts.",
 }
-_PRUNED = re.compile("missing trie node|historical state|pruned")
+_PRUNED = re.compile("missing trie node|historical state|pruned|BlockOutOfRange")
 _ATTEMPTS, _FIRST_WAIT = 6, 0.1  # seconds; it doubles
 _LARGEST_ANSWER = 16 * 2**20
 

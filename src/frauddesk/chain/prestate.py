@@ -1,15 +1,18 @@
 """State from a file: the output of geth's `prestateTracer`, a genesis, or a tracer test."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, RootModel
+from pydantic import Field, RootModel, model_validator
 
-from frauddesk.chain.quantities import Address, Data, Word, Written, read_as
+from frauddesk.chain.quantities import Address, Data, Hash, Word, Written, in_hex, read_as
 from frauddesk.chain.world import Header, World
 from frauddesk.errors import InputError
 
 NAME_HEADER = "Give the block that it runs in with --header."
+_DELEGATES = b"\xef\x01\x00"  # starts the code of an account that runs another's (EIP-7702)
+_LAST_PRECOMPILE = 0x100
+_NO_CODE = bytes.fromhex("c5d2460186f7233c927e7db2dcc703c0e500b653ca82273b7bfad8045d85a470")
 
 
 class _Account(Written):
@@ -17,6 +20,13 @@ class _Account(Written):
     nonce: Word = 0
     code: Data = b""
     storage: dict[Word, Word] = Field(default_factory=dict)
+    code_hash: Hash | None = None
+
+    @model_validator(mode="after")
+    def _has_its_code(self) -> Self:
+        if not self.code and self.code_hash not in (None, _NO_CODE, bytes(32)):
+            raise ValueError("has a codeHash and no code. Record it again without disableCode")
+        return self
 
 
 class _Accounts(RootModel[dict[Address, _Account]]):
@@ -38,6 +48,11 @@ class FileSource:
     def __init__(self, accounts: dict[bytes, _Account], hashes: dict[int, bytes]) -> None:
         self._accounts, self._hashes = accounts, hashes
         self.lacking: set[tuple[bytes, int | None]] = set()
+        self.delegates = {
+            one.code.removeprefix(_DELEGATES)
+            for one in accounts.values()
+            if one.code.startswith(_DELEGATES)
+        }
 
     def balance(self, address: bytes) -> int:
         return self._account(address).balance
@@ -46,6 +61,9 @@ class FileSource:
         return self._account(address).nonce
 
     def code(self, address: bytes) -> bytes:
+        # Tracers can miss a delegate, and without its code nothing would run or be found.
+        if address in self.delegates:
+            self.require(address, "whose code an EIP-7702 authorisation names")
         return self._account(address).code
 
     def storage(self, address: bytes, slot: int) -> int:
@@ -56,6 +74,13 @@ class FileSource:
 
     def lists(self, address: bytes) -> bool:
         return address in self._accounts
+
+    def require(self, address: bytes, role: str) -> None:
+        if not self.lists(address) and int.from_bytes(address) > _LAST_PRECOMPILE:
+            raise InputError(
+                f"The prestate lacks the account {role}, {in_hex(address)}. Add it with its code "
+                'or, if it is empty, as {"balance": "0x0"}; or simulate with --node.'
+            )
 
     def block_hash(self, number: int) -> bytes:
         if number not in self._hashes:
@@ -72,6 +97,7 @@ class FileSource:
 @dataclass(frozen=True)
 class Prestate:
     world: World
+    source: FileSource
     transaction: Any  # a tracer test holds its own
 
 
@@ -101,8 +127,8 @@ def read_prestate(document: Any, source: str, header: Header | None) -> Prestate
     if header.number and header.parent_hash:
         hashes[header.number - 1] = header.parent_hash
     chain_id = read_as(_Config, config, f"{source}, config").chain_id
-    world = World(FileSource(accounts, hashes), header, chain_id, config)
-    return Prestate(world, document.get("input"))
+    state = FileSource(accounts, hashes)
+    return Prestate(World(state, header, chain_id, config), state, document.get("input"))
 
 
 def unwrapped(document: Any, source: str) -> Any:

@@ -29,7 +29,6 @@ from frauddesk.config.onchain import Fork, Simulating
 from frauddesk.errors import InputError
 
 _OSAKA_GAS = 2**24  # the most that a transaction may have (EIP-7825)
-_LAST_PRECOMPILE = 0x100
 _NODE_SHARE = 0.95  # of the time, so that a slow node is named before the worker is stopped
 
 Result = TypeVar("Result")
@@ -110,7 +109,7 @@ def simulate(request: Request) -> Simulation:
     if (state := request.prestate) is not None:
         prestate = read_prestate(state.parsed(), state.source, _header(request.header))
         tx = _read(prestate.transaction if given is None else given, source, None)
-        _check_covered(tx, prestate.world)
+        _check_covered(tx, prestate.source)
         return _run(tx, prestate.world, settings, None)
     if settings.node is None:
         raise InputError("There is no state to run it on. Give a prestate, or name a --node.")
@@ -175,6 +174,8 @@ def _run(tx: Pending, world: World, settings: Simulating, node: Node | None) -> 
     if tx.authorization_list and world.chain_id is None:
         raise InputError("The transaction's authorizationList needs its chainId. Add that.")
     fork, notes = settings.fork or world.fork, _nonce_notes(tx, world)
+    if tx.gas and (cap := _gas_cap(world, fork)) and tx.gas > cap:
+        notes.append(f"Its gas limit is over Ethereum's cap of {cap:,}, so no block can hold it.")
     trace = execute(tx, _gas(tx, world, fork, settings.max_gas), world, fork, settings.max_depth)
     name = tx.id or f"call-{hashlib.sha256(repr(_identity(tx)).encode()).hexdigest()[:24]}"
     screening = screen_transaction(read_transactions(trace, "The simulation", name)[0])
@@ -199,14 +200,18 @@ def _identity(tx: Pending) -> tuple[Any, ...]:
 
 def _gas(tx: Pending, world: World, fork: Fork, most: int) -> int:
     if tx.gas is None:
-        capped = fork == "osaka" and world.chain_id == MAINNET
-        return min(most, world.header.gas_limit or most, _OSAKA_GAS if capped else most)
+        return min(most, world.header.gas_limit or most, _gas_cap(world, fork) or most)
     if tx.gas > most:
         raise InputError(
             f"The transaction's gas limit of {tx.gas:,} is over {most:,}, so it was not screened. "
             "Raise --max-gas."
         )
     return tx.gas
+
+
+def _gas_cap(world: World, fork: Fork) -> int | None:
+    """Other chains set their own, or none."""
+    return _OSAKA_GAS if fork == "osaka" and world.chain_id == MAINNET else None
 
 
 def _nonce_notes(tx: Pending, world: World) -> list[str]:
@@ -234,15 +239,8 @@ def _state_notes(world: World) -> list[str]:
     return notes
 
 
-def _check_covered(tx: Pending, world: World) -> None:
+def _check_covered(tx: Pending, source: FileSource) -> None:
     """On another transaction's prestate no code would run, and nothing would be found."""
-    is_precompile = int.from_bytes(tx.to or b"") <= _LAST_PRECOMPILE
-    if (
-        tx.to
-        and tx.data
-        and not (is_precompile or tx.authorization_list or world.source.lists(tx.to))
-    ):
-        raise InputError(
-            f"The prestate lacks the account that the transaction calls, {in_hex(tx.to)}. Record "
-            'it for this transaction or, if that account is empty, list it as {"balance": "0x0"}.'
-        )
+    source.delegates.update(one.address for one in tx.authorization_list)
+    if tx.to and tx.data and not tx.authorization_list:
+        source.require(tx.to, "that the transaction calls")

@@ -154,12 +154,13 @@ def _link(entered: list[tuple[int, Call]], where: str) -> list[Call]:
             call.position = running[depth].position + 1
         while len(running) > depth:
             running.pop().end = len(calls)
-        call.index, call.depth = len(calls), depth
+        call.index, call.finishes, call.depth = len(calls), len(calls), depth
         call.reverted = call.error is not None
         if running:
             parent = running[-1]
             call.parent = parent.index
             call.caller = parent.caller if parent.borrows_code else parent.index
+            call.finishes = parent.finishes if call.is_tail else call.index
             call.reverted |= parent.reverted
         calls.append(call)
         running.append(call)

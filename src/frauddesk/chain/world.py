@@ -21,6 +21,10 @@ from frauddesk.errors import InputError
 
 MAINNET = 1
 _SLOT = 12  # seconds
+# Each block starts by writing its parent's hash (EIP-2935) and beacon root (EIP-4788) into these.
+_HISTORY = bytes.fromhex("0000f90827f1c53a10cb7a02335b175320002935")
+_BEACON_ROOTS = bytes.fromhex("000f3df6d732807ef1319fb7b8bb8522d0beac02")
+_RING = 8191  # the entries that each keeps
 # The keys of geth's chain config, with the block or time at which each fork began on mainnet.
 _SCHEDULE: dict[Fork, tuple[str, int]] = {
     "homestead": ("homesteadBlock", 1_150_000),
@@ -52,6 +56,7 @@ class Header(Written):
     mix_hash: Hash | None = None
     base_fee_per_gas: Word | None = None
     excess_blob_gas: Count | None = None
+    parent_beacon_block_root: Hash | None = None
 
 
 class Block(Header):
@@ -103,13 +108,18 @@ class World:
 
 
 class NodeSource:
-    """A node's accounts after one block. Reads name it by hash, so no new block or reorganisation
-    can mix two states."""
+    """A node's accounts after one block, as the `following` one finds them. Reads name the block
+    by hash, so no new block or reorganisation can mix two states."""
 
-    def __init__(self, node: Node, block: Block) -> None:
+    def __init__(self, node: Node, block: Block, following: Block) -> None:
         self._node, self.block, self._at = node, block, {"blockHash": in_hex(block.hash)}
         self._hashes = {block.number: block.hash, block.number - 1: block.parent_hash}
         self._nonces: dict[bytes, int] = {}  # the sender's is checked before the EVM reads it
+        self._written = {(_HISTORY, block.number % _RING): int.from_bytes(block.hash)}
+        if (root := following.parent_beacon_block_root) is not None:
+            slot = following.timestamp % _RING
+            self._written[_BEACON_ROOTS, slot] = following.timestamp
+            self._written[_BEACON_ROOTS, slot + _RING] = int.from_bytes(root)
 
     def balance(self, address: bytes) -> int:
         return self._node.read("eth_getBalance", in_hex(address), self._at, into=read_number)
@@ -124,6 +134,8 @@ class NodeSource:
         return self._node.read("eth_getCode", in_hex(address), self._at, into=read_bytes)
 
     def storage(self, address: bytes, slot: int) -> int:
+        if (address, slot) in self._written:
+            return self._written[address, slot]
         key = f"0x{slot:064x}"
         return self._node.read("eth_getStorageAt", in_hex(address), key, self._at, into=read_number)
 
@@ -156,13 +168,14 @@ def world_after(node: Node, name: str | bytes, chain_id: int) -> World:
     head = needed_block(node, name)
     gap = head.timestamp - needed_block(node, head.parent_hash).timestamp if head.number else _SLOT
     changes = {"number": head.number + 1, "timestamp": head.timestamp + min(max(gap, 1), _SLOT)}
-    return World(NodeSource(node, head), head.model_copy(update=changes), chain_id)
+    following = head.model_copy(update=changes)
+    return World(NodeSource(node, head, following), following, chain_id)
 
 
 def world_within(node: Node, block_hash: bytes, chain_id: int) -> World:
     """For a transaction that comes first in this block."""
     block = needed_block(node, block_hash)
-    return World(NodeSource(node, needed_block(node, block.parent_hash)), block, chain_id)
+    return World(NodeSource(node, needed_block(node, block.parent_hash), block), block, chain_id)
 
 
 def block_name(given: str | int) -> str | bytes:

@@ -10,6 +10,7 @@ cash: immutable(IERC20)
 pool: immutable(Pool)
 sound: immutable(bool)
 noted: uint256
+pledged: HashMap[address, uint256]
 
 
 @deploy
@@ -21,10 +22,27 @@ def __init__(gold_token: IERC20, cash_token: IERC20, market: Pool, is_sound: boo
     self.noted = staticcall market.price()
 
 
+@internal
+@view
+def credit(pledge: uint256) -> uint256:
+    return pledge * (self.noted if sound else staticcall pool.price()) // 10**18 // 2
+
+
 @external
 def borrow(pledge: uint256):
-    price: uint256 = self.noted
-    if not sound:
-        price = staticcall pool.price()
+    loan: uint256 = self.credit(pledge)
     extcall gold.transferFrom(msg.sender, self, pledge)
-    extcall cash.transfer(msg.sender, pledge * price // 10**18 // 2)
+    extcall cash.transfer(msg.sender, loan)
+
+
+@external
+def pledge(amount: uint256):
+    self.pledged[msg.sender] += amount
+    extcall gold.transferFrom(msg.sender, self, amount)
+
+
+@external
+def draw():
+    loan: uint256 = self.credit(self.pledged[msg.sender])
+    self.pledged[msg.sender] = 0
+    extcall cash.transfer(msg.sender, loan)

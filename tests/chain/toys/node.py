@@ -8,18 +8,18 @@ import json
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
-import vyper
 from eth.constants import BLANK_ROOT_HASH
 from eth.db.atomic import AtomicDB
 from eth.vm.execution_context import ExecutionContext
+from eth.vm.forks.prague.constants import HISTORY_STORAGE_ADDRESS, HISTORY_STORAGE_CONTRACT_CODE
 from eth.vm.forks.prague.state import PragueState
 from eth.vm.forks.prague.transactions import PragueTransactionBuilder as Builder
 from eth_hash.auto import keccak
 from eth_keys import keys
+from scenes import ETHER, deploy, words
 
-CHAIN_ID, ETHER, BASE_FEE, GAS_LIMIT = 1337, 10**18, 7, 30_000_000
+CHAIN_ID, BASE_FEE, GAS_LIMIT = 1337, 7, 30_000_000
 OWNER, USER = (keys.PrivateKey(bytes([n]) * 32) for n in (1, 2))
 
 
@@ -29,14 +29,6 @@ def text(data):
 
 def raw(written):
     return bytes.fromhex(written[2:])
-
-
-def words(*values):
-    return b"".join(v.rjust(32, b"\0") if isinstance(v, bytes) else v.to_bytes(32) for v in values)
-
-
-def calling(signature, *values):
-    return keccak(signature.encode())[:4] + words(*values)
 
 
 def signed(key, nonce, to, data, value=0):
@@ -50,17 +42,9 @@ class Chain:
     def __init__(self):
         self.db, self.known, self.blocks, self.made = AtomicDB(), {}, [], 0
         state = self.state_for(0, BLANK_ROOT_HASH)
+        state.set_code(HISTORY_STORAGE_ADDRESS, HISTORY_STORAGE_CONTRACT_CODE)
         for key in (OWNER, USER):
             state.set_balance(key.public_key.to_canonical_address(), 1000 * ETHER)
-        self.scenes = self.deploy(state)
-        self.seal(state, {})
-        self.toy_reset()
-
-    def deploy(self, state):
-        toys = {
-            path.stem: raw(vyper.compile_code(path.read_text())["bytecode"])
-            for path in Path(__file__).parent.glob("*.vy")
-        }
 
         def send(to, data, value=0):
             nonce = state.get_nonce(OWNER.public_key.to_canonical_address())
@@ -69,26 +53,9 @@ class Chain:
             computation.raise_if_error()
             return computation.msg.storage_address
 
-        def make(name, *values, value=0, holds=()):
-            address = send(b"", toys[name] + words(*values), value)
-            for token, amount in holds:
-                send(token, calling("transfer(address,uint256)", address, amount * ETHER))
-            return address
-
-        gold, cash, saver = make("token"), make("token"), make("saver")
-        pool = make("pool", gold, cash, holds=[(gold, 1000), (cash, 1000)])
-        dearer = make("pool", gold, cash, holds=[(gold, 1000), (cash, 1500)])
-        bank = make("bank", holds=[(cash, 50_000)])
-        trader = make("trader", gold, cash, holds=[(cash, 100)])
-        trade = "trade(address,uint256,address,address,address)"
-        calls = {"arbitrage": (trader, calling(trade, bank, 100 * ETHER, pool, dearer, 0))}
-        for version, sound in (("flawed", 0), ("sound", 1)):
-            vault = make("vault", sound, value=10 * ETHER)
-            lender = make("lender", gold, cash, pool, sound, holds=[(cash, 10_000)])
-            pledging = calling(trade, bank, 9000 * ETHER, pool, pool, lender)
-            calls[f"{version} vault"] = saver, calling("visit(address)", vault), ETHER
-            calls[f"{version} lender"] = trader, pledging
-        return {name: signed(USER, 0, *call) for name, call in calls.items()}
+        self.scenes = {name: signed(USER, 0, *call) for name, call in deploy(send).items()}
+        self.seal(state, {})
+        self.toy_reset()
 
     def state_for(self, number, root):
         context = ExecutionContext(

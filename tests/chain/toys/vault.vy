@@ -24,3 +24,13 @@ def withdraw():
         self.held[msg.sender] = 0
     raw_call(msg.sender, b"", value=amount)
     self.held[msg.sender] = 0
+
+
+@external
+def take(amount: uint256):
+    left: uint256 = self.held[msg.sender] - amount
+    if sound:
+        self.held[msg.sender] = left
+    raw_call(msg.sender, b"", value=amount)
+    if not sound:
+        self.held[msg.sender] = left

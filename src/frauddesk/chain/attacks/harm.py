@@ -48,7 +48,8 @@ def through_payment(scene: Scene, books: Books, reentry: Reentry) -> Movement | 
     if not books.loses(again.to):
         return None
     # Without amounts, one payout can't be told from a loan that the second call repays.
-    return books.paid_after(again) or (earlier if earlier and earlier.amount else None)
+    is_taken = earlier and earlier.amount and not _pays_back(moved, earlier)
+    return books.paid_after(again) or (earlier if is_taken else None)
 
 
 def through_callback(scene: Scene, books: Books, reentry: Reentry) -> Movement | None:
@@ -87,6 +88,12 @@ def through_stranger(scene: Scene, books: Books, reentry: Reentry) -> Movement |
     if as_token and reentry.repeats and not first_in(books.sent[handover.to], again):
         return books.paid_after(again) if scene.gain.is_clear else None
     return None
+
+
+def _pays_back(moved: Movement | None, payout: Movement) -> bool:
+    """Whether some of a payout is put straight back."""
+    back = payout.asset, payout.receiver, payout.sender
+    return moved is not None and (moved.asset, moved.sender, moved.receiver) == back
 
 
 def _hands_over(scene: Scene, reentry: Reentry) -> bool:

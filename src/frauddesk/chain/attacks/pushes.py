@@ -1,14 +1,16 @@
 """The ways in which a transaction moves a pool's price, and for how long."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from frauddesk.chain.attacks.pools import Trade
+from frauddesk.chain.attacks.pools import Trade, subject
 from frauddesk.chain.attacks.scene import Scene
-from frauddesk.chain.calls import Call
-from frauddesk.chain.interfaces import RESYNCS, TOKEN_FUNCTIONS
+from frauddesk.chain.calls import WORD, Call
+from frauddesk.chain.interfaces import BALANCE_OF, RESYNCS, TOKEN_FUNCTIONS
 from frauddesk.chain.movements import NATIVE
+
+_SLIGHT = 0.005  # of a pool's holdings, which moves a constant product's price by 1%
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,13 +24,37 @@ class Push:
 def find_pushes(scene: Scene) -> dict[str, list[Push]]:
     """By pool and in order: swaps, changes of liquidity that are later undone, loans and gifts."""
     pushes: defaultdict[str, list[Push]] = defaultdict(list)
+    holdings = _holdings(scene)
     for pool, trades in scene.trades_by_pool.items():
-        pushes[pool].extend(_by_trading(trades, len(scene.tx.calls)))
+        is_slight = _is_slight(trades, holdings[pool])
+        found = _by_trading(trades, len(scene.tx.calls))
+        pushes[pool].extend(push for push in found if push.undo or not is_slight)
     for loan in scene.loans:
         pushes[loan.lent.sender].append(Push(loan.request, False, None, loan.repaid[0].call))
     for pool, gift in _gifts(scene):
         pushes[pool].append(gift)
     return {pool: sorted(own, key=lambda push: push.call.index) for pool, own in pushes.items()}
+
+
+def _holdings(scene: Scene) -> defaultdict[str, dict[str, int]]:
+    """By account and token, the lowest balance that the token reported."""
+    holdings: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for call in scene.entries:
+        if call.selector == BALANCE_OF and call.output:
+            own, balance = holdings[subject(call)], int.from_bytes(call.output[:WORD])
+            asset = NATIVE if call.to in scene.wrappers else call.to
+            own[asset] = min(own.get(asset, balance), balance)
+    return holdings
+
+
+def _is_slight(trades: list[Trade], holdings: dict[str, int]) -> bool:
+    """Whether all the trades together are too small to move the pool's price by a windfall."""
+    moved: Counter[str] = Counter()
+    for trade in trades:
+        if trade.unknown or not holdings.keys() >= set(trade.paid):
+            return False
+        moved.update({asset: abs(change) for asset, change in trade.net.items()})
+    return all(moved[asset] < _SLIGHT * holdings[asset] for asset in moved.keys() & holdings)
 
 
 def _by_trading(trades: list[Trade], end: int) -> Iterable[Push]:

@@ -24,6 +24,8 @@ def find_reentrancy(scene: Scene) -> Iterator[Finding]:
     """One finding for each contract that is re-entered to its harm."""
     books, found = None, set()
     for reentry, judge in _reentries(scene):
+        if _was_finished(scene, reentry):
+            continue
         books = books or Books(scene)
         if reentry.first.to not in found and (payout := judge(scene, books, reentry)):
             found.add(reentry.first.to)
@@ -68,6 +70,18 @@ def _can_be_victim(scene: Scene, first: Call, again: Call) -> bool:
         and again.selector not in HOOKS
         and bool(again.selector or not first.selector)
     )
+
+
+def _was_finished(scene: Scene, reentry: Reentry) -> bool:
+    """Whether nothing was left to do, so that the second call might as well have come afterwards.
+
+    Every contract between the party that calls back and the payer could hold a stale record.
+    """
+    first, handover, again = reentry
+    done = scene.tx.calls[handover.finishes]
+    if handover.to != again.sender or done.index > first.index:
+        return False
+    return done.index == 0 or handover.to in (first.sender, done.sender, done.to)
 
 
 def _finding(scene: Scene, reentry: Reentry, payout: Movement) -> Finding:

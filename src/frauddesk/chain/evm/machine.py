@@ -9,6 +9,7 @@ from eth.vm.execution_context import ExecutionContext
 from eth.vm.forks.prague.transactions import Authorization
 
 from frauddesk.chain.evm.accounts import Accounts, Stopped
+from frauddesk.chain.evm.modexp import MODEXP, mended
 from frauddesk.chain.evm.osaka import OsakaState
 from frauddesk.chain.evm.tracer import Frame, Opcode, Tracer
 from frauddesk.chain.pending import Pending
@@ -32,6 +33,8 @@ _MOST_EXCESS_BLOB_GAS = 2**29  # beyond it the fee, which is slow to work out, p
 
 def execute(tx: Pending, gas: int, world: World, fork: Fork, most_depth: int) -> Frame:
     """The transaction runs whatever its nonce, as if those before it had changed nothing else."""
+    if gas < (least := _least_gas(tx, fork)):
+        raise InputError(f"The transaction's gas is below the {least:,} it needs to start.")
     tracer = Tracer(most_depth)
     try:
         state = _state(world, fork, tracer, tx.fee_cap)
@@ -50,10 +53,6 @@ def _run(state: Any, tx: Any, tracer: Tracer) -> Frame:
         raise InputError(
             f"The sender holds {held:,} wei and the transaction needs {cost:,}, so it can't run on "
             "this state and was not screened. Simulate it on a state in which the sender is funded."
-        )
-    if tx.gas < tx.intrinsic_gas:
-        raise InputError(
-            f"The transaction's gas is below the {tx.intrinsic_gas:,} it needs to start."
         )
     message = executor.build_evm_message(tx)
     if message.is_create:
@@ -79,9 +78,12 @@ def _state(world: World, fork: Fork, tracer: Tracer, fee_cap: int) -> Any:
     header, accounts = world.header, Accounts(world.source)
     known = rules.computation_class.opcodes
     refusals = {code: one for code, one in _refusals(world, fork).items() if code in known}
+    traced = tracer.traced(rules.computation_class, refusals)
+    if MODEXP in (precompiles := traced.get_precompiles()):
+        traced._precompiles = precompiles | {MODEXP: mended(precompiles[MODEXP])}
 
     class State(rules):  # type: ignore[misc]
-        computation_class = tracer.traced(rules.computation_class, refusals)
+        computation_class = traced
 
         @classmethod
         def get_account_db_class(cls) -> Any:
@@ -169,6 +171,14 @@ def _intrinsic_gas(tx: Pending, fork: Fork) -> int:
     gas += 32_000 if tx.to is None and _since(fork, "homestead") else 0
     gas += sum(2_400 + 1_900 * len(one.storage_keys) for one in tx.access_list)
     return gas + 25_000 * len(tx.authorization_list)
+
+
+def _least_gas(tx: Pending, fork: Fork) -> int:
+    """With the charges that py-evm makes later: for code (EIP-3860), and the floor (EIP-7623)."""
+    size, zeros = len(tx.data), tx.data.count(0)
+    for_code = 2 * -(-size // 32) if tx.to is None and _since(fork, "shanghai") else 0
+    floor = 21_000 + 10 * zeros + 40 * (size - zeros) if _since(fork, "prague") else 0
+    return max(_intrinsic_gas(tx, fork) + for_code, floor)
 
 
 def _since(fork: Fork, first: Fork) -> bool:

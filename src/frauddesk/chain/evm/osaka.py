@@ -10,6 +10,8 @@ from eth.vm.forks.prague.computation import PragueComputation
 from eth.vm.forks.prague.state import PragueState
 from eth.vm.opcode import as_opcode
 
+from frauddesk.chain.evm.modexp import MODEXP
+
 _P256_ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
 _P256_FIELD = 2**256 - 2**224 + 2**192 + 2**96 - 1
 _BLOB_FEE_FRACTION = 11_684_671  # since the second rise in blob capacity
@@ -58,7 +60,7 @@ def _is_signed(digest: int, r: int, s: int, x: int, y: int) -> bool:
 class OsakaComputation(PragueComputation):
     opcodes = PragueComputation.opcodes | {0x1E: as_opcode(_count_leading_zeros, "CLZ", 5)}
     _precompiles = PragueComputation.get_precompiles() | {
-        (0x05).to_bytes(20): modexp(gas_calculator=_modexp_gas),
+        MODEXP: modexp(gas_calculator=_modexp_gas),
         (0x100).to_bytes(20): _verify_p256,
     }
 

@@ -1,11 +1,13 @@
 """Records the calls that py-evm makes, in the form of geth's `callTracer`."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 from eth import exceptions
 from eth.constants import STACK_DEPTH_LIMIT
 
+from frauddesk.chain.frames import TAIL_CALL
 from frauddesk.chain.quantities import in_hex
 from frauddesk.errors import InputError
 
@@ -18,6 +20,8 @@ Opcode = Callable[..., None]
 _CALLS = {0xF1: "CALL", 0xF2: "CALLCODE", 0xF4: "DELEGATECALL", 0xFA: "STATICCALL"}
 _CREATES = {0xF0: "CREATE", 0xF5: "CREATE2"}
 _SELFDESTRUCT = 0xFF
+# Those that read or write storage, transient storage, a balance or another account's code.
+_USING_STATE = {0x54, 0x55, 0x5C, 0x5D, 0x31, 0x47, 0x3B, 0x3C, 0x3F}
 _ERRORS: dict[type[Exception], str] = {
     exceptions.Revert: "execution reverted",
     exceptions.OutOfGas: "out of gas",
@@ -38,7 +42,7 @@ class Tracer:
     def __init__(self, most_depth: int) -> None:
         self._most_depth = most_depth
         self._running: list[Frame] = []
-        self._calls = self._bytes = 0
+        self._calls = self._bytes = self._passed_on = 0
 
     def traced(self, computation_class: Any, opcodes: dict[int, Opcode]) -> Any:
         """A class like this one, with these opcodes in place of its own."""
@@ -47,6 +51,8 @@ class Tracer:
             opcodes[code] = self._calling(opcodes[code], _CALLS[code])
         for code in opcodes.keys() & _CREATES:
             opcodes[code] = self._creating(opcodes[code], _CREATES[code])
+        for code in opcodes.keys() & _USING_STATE:
+            opcodes[code] = self._using_state(opcodes[code])
         opcodes[_SELFDESTRUCT] = self._destructing(opcodes[_SELFDESTRUCT])
 
         class Traced(computation_class):  # type: ignore[misc]
@@ -84,6 +90,8 @@ class Tracer:
         frame: Frame = {"type": kind, "from": in_hex(sender)}
         frame |= {} if to is None else {"to": in_hex(to)}
         frame |= {} if value is None else {"value": hex(value)}
+        if self._running:
+            self._carry_on()
         self._running.append(frame)
         return frame
 
@@ -92,6 +100,7 @@ class Tracer:
         message, error = computation.msg, computation.error if computation.is_error else None
         frame = self._running[-1]
         if message.is_create and error is None:
+            self._carry_on()  # by storing the code
             frame["to"] = in_hex(message.storage_address)
         given = message.code if message.is_create else message.data_as_bytes
         output = computation.output if error else computation.first_output
@@ -112,7 +121,19 @@ class Tracer:
         frame |= {"output": in_hex(output)} if output else {}
         frame |= {"error": error} if error else {}
         if self._running:
-            self._running[-1].setdefault("calls", []).append(frame)
+            self._running[-1].setdefault("calls", []).append(frame | {TAIL_CALL: True})
+
+    def _carry_on(self) -> None:
+        """The innermost call does more, so the last call that it made did not end its work."""
+        if made := self._running[-1].get("calls"):
+            made[-1].pop(TAIL_CALL, None)
+
+    def _using_state(self, opcode: Opcode) -> Opcode:
+        def use(computation: Any) -> None:
+            self._carry_on()
+            opcode(computation=computation)
+
+        return use
 
     def _calling(self, opcode: Opcode, kind: str) -> Opcode:
         pays = kind in ("CALL", "CALLCODE")
@@ -128,14 +149,24 @@ class Tracer:
 
         return call
 
-    def _creating(self, opcode: Opcode, kind: str) -> Opcode:
+    def _creating(self, opcode: Any, kind: str) -> Opcode:
+        noting = copy(opcode)
+
+        def pass_on(gas: int) -> int:
+            self._passed_on = opcode.max_child_gas_modifier(gas)
+            return self._passed_on
+
         def create(computation: Any) -> None:
             value, *place = _peek(computation, 3)
             self.enter(kind, computation.msg.storage_address, None, value)
-            if not self._ran(opcode, computation):
-                given = computation.memory_read_bytes(*place)
-                self._end(0, 0, given, error=_obstacle(computation, value))
+            self._passed_on = 0
+            if not self._ran(noting, computation):
+                # Only a collision gets as far as passing gas on, and it burns all of that.
+                burnt, given = self._passed_on, computation.memory_read_bytes(*place)
+                gas = burnt or pass_on(computation.get_gas_remaining())
+                self._end(gas, burnt, given, error=_obstacle(computation, value))
 
+        noting.max_child_gas_modifier = pass_on
         return create
 
     def _destructing(self, opcode: Opcode) -> Opcode:
