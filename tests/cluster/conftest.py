@@ -7,7 +7,7 @@ from frauddesk.cluster.session import spark_session
 from frauddesk.data.simulator import simulate
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def spark():
     """Two executors in processes of their own, on the loopback address and without a UI."""
     pytest.importorskip("pyspark")
@@ -22,7 +22,8 @@ def spark():
 
 @pytest.fixture(scope="package")
 def business():
-    """About 6,000 payments, some sharing a time, and a third of them at one merchant."""
+    """About 6,000 payments, some sharing a time, and a third of them at one merchant.
+    Each fraud's id differs from that of another payment only in letter case."""
     simulation = simulate(cards=150, days=120, seed=1)
     payments = simulation.transactions.select(
         "transaction_id",
@@ -35,7 +36,10 @@ def business():
         .alias("merchant"),
         "channel",
     )
-    return payments, simulation.chargebacks
+    twins = simulation.chargebacks["transaction_id"].str.to_uppercase()
+    others = (~payments["transaction_id"].str.to_uppercase().is_in(twins.implode())).arg_true()
+    ids = payments["transaction_id"].scatter(others.gather_every(50).head(len(twins)), twins)
+    return payments.with_columns(ids), simulation.chargebacks
 
 
 @pytest.fixture(scope="package")

@@ -59,34 +59,40 @@ def executors_of(spark):
 @contextmanager
 def losing_an_executor(spark, step):
     """Kills one of this session's executors during a stage of the step that is logged."""
-    tracker, killed, over = spark.sparkContext.statusTracker(), [], threading.Event()
-    executors = executors_of(spark)
-    assert len(executors) == 2
+    tracker, killed = spark.sparkContext.statusTracker(), []
+    begun, over = threading.Event(), threading.Event()
+    deadline = time.monotonic() + 300
+    while len(executors := executors_of(spark)) < 2:  # a session is ready once one of them is
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
     def is_midway():
         stages = filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds()))
         return any(stage.numActiveTasks for stage in stages)
 
     def kill():
-        while not over.is_set() and not is_midway():
-            time.sleep(0.01)
-        if not over.is_set():
-            executors[0].kill()
-            killed.append(executors[0])
+        while not over.wait(0.01):
+            if begun.is_set() and is_midway():
+                executors[0].kill()
+                killed.append(executors[0])
+                return
 
     def watch(record):
         if record.getMessage().startswith(step):
-            threading.Thread(target=kill).start()
+            begun.set()
 
     logger, handler = logging.getLogger("frauddesk"), logging.Handler()
     handler.emit = watch
     logger.addHandler(handler)
+    (killer := threading.Thread(target=kill)).start()
     try:
         yield
     finally:
         over.set()
+        killer.join()
         logger.removeHandler(handler)
-    assert [one.is_running() for one in killed] == [False]
+    gone, _ = psutil.wait_procs(killed, timeout=300)
+    assert gone == executors[:1]
 
 
 def test_a_backtest_writes_the_same_files_although_an_executor_is_killed(
@@ -154,7 +160,14 @@ def test_a_sampled_backtest_counts_every_test_row_and_learns_nothing_from_them(s
 def test_score_gives_the_same_file(spark, business, alone, folder_of, tmp_path):
     payments, chargebacks = business
     new, history = folder_of(payments.tail(2000)), folder_of(payments.head(-1900))
-    chargebacks.write_csv(labels := tmp_path / "chargebacks.csv")
+    # Only the first date shows that the day comes first, and only one task gets that row.
+    days = (
+        pl.when(pl.int_range(pl.len()) == 0)
+        .then(13)
+        .otherwise(pl.col("reported_at").dt.day() % 12 + 1)
+    )
+    written = pl.format("{}/{}/2025", days, pl.col("reported_at").dt.month())
+    chargebacks.with_columns(reported_at=written).write_csv(labels := tmp_path / "chargebacks.csv")
     given = {"history": history, "labels": labels, "reasons": True}
     expected = frauddesk.score(alone.bundle, new, out=tmp_path / "one.csv", **given)
     arguments = [alone.out / "model", new, "--history", history, "--labels", labels, "--reasons"]

@@ -12,10 +12,11 @@ import polars as pl
 from frauddesk.arrays import Ints
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.cluster.files import LargeTable, Piece
-from frauddesk.cluster.matching import Identify, by_id, glimpse, id_columns, matched, time_cuts
+from frauddesk.cluster.matching import Identify, by_id, glimpse, matched, time_cuts
 from frauddesk.cluster.routes import SEEN_PER_TASK
 from frauddesk.cluster.slabs import Slab, Slabs, by_task, stacked
-from frauddesk.data.batch import Batch, NoTransactionsError, load_for_scoring
+from frauddesk.data.batch import Batch, LargerFiles, NoTransactionsError, load_for_scoring
+from frauddesk.data.joining.joined import Joining
 from frauddesk.data.rows.records import Records
 from frauddesk.data.rows.timing import adapted, time_cells
 from frauddesk.data.schema import Schema
@@ -43,7 +44,7 @@ class _Loader:
     delay: int | None
     needed: Collection[str]
     has_history: bool
-    calls_legitimate: Collection[int] = ()
+    larger: LargerFiles
 
     def load(self, pieces: Sequence[Piece]) -> Batch:
         """From pieces of the new rows, of any history and of each labels file."""
@@ -54,8 +55,7 @@ class _Loader:
             pieces[1 + self.has_history :],
             delay=self.delay,
             needed=self.needed,
-            calls_legitimate=self.calls_legitimate,
-            whole=False,
+            larger=self.larger,
         )
 
     def calling_legitimate(self, pieces: list[Piece]) -> set[int]:
@@ -83,28 +83,34 @@ def load_batch(
 ) -> LargeBatch:
     """`tables` are the new transactions, and their history if there is one."""
     schema, rows = bundle.reading, sum(table.rows for table in tables)
-    loader = _Loader(schema, bundle.label_delay, bundle.columns, has_history=len(tables) > 1)
+    loader = _Loader(schema, bundle.label_delay, bundle.columns, len(tables) > 1, LargerFiles())
+    identities = [_identity(table, schema) for table in tables]
     share = max(_GLIMPSED / max(rows, 1), SEEN_PER_TASK / size)
-    seen = loader.load([glimpse(table, share) for table in tables]).transactions
+    glimpses = [
+        glimpse(table, share, identify if schema.id else None)
+        for table, identify in zip(tables, identities, strict=True)
+    ]
+    seen = loader.load(glimpses).transactions
     nothing = NoTransactionsError(f"{tables[0].empty.name} has no transactions to score.")
     if not tables[0].rows or not len(seen):
         raise nothing
     cuts, counts = time_cuts(seen.time, rows, size), Counter[str]()
 
-    identities = [_identity(table, schema) for table in tables]
     if schema.labelling:
         files = [glimpse(file, _GLIMPSED / max(file.rows, 1)) for file in labels]
-        columns = id_columns(files, schema.id, schema.labelling.ids, seen.id)
-        identities += map(by_id, columns)
-        labelling = schema.labelling.model_copy(update={"ids": tuple(filter(None, columns))})
-        loader = replace(loader, schema=schema.model_copy(update={"labelling": labelling}))
+        _, joining = Joining.of(schema.labelling, len(files)).read(
+            tables[0].empty, files, schema.id, seen.id, schema.time_format, Counter()
+        )
+        identities += map(by_id, joining.id_columns)
+        loader = replace(loader, larger=LargerFiles(joining.files))
     else:
         counts.update(loader.load([table.empty for table in (*tables, *labels)]).counts)
         labels = []
     pieces = matched([*tables, *labels], identities, size)
     if schema.labelling and any(file.empty.find(schema.labelling.label or "") for file in labels):
         found = pieces.map(loader.calling_legitimate).collect()
-        loader = replace(loader, calls_legitimate=set[int]().union(*found))
+        larger = replace(loader.larger, call_legitimate=set[int]().union(*found))
+        loader = replace(loader, larger=larger)
 
     parcels = pieces.send(partial(loader.sent, cuts)).deliver(len(cuts) + 1)
     sizes, new, lasts, sources, counted = zip(*parcels.map(_outline).collect(), strict=True)

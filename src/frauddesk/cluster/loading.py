@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
@@ -12,23 +12,19 @@ import polars as pl
 
 from frauddesk.arrays import Ints
 from frauddesk.cluster.files import LargeTable, Piece
-from frauddesk.cluster.matching import by_id, glimpse, matched, time_cuts
-from frauddesk.cluster.reader import Reader, Timed, joined_sources
+from frauddesk.cluster.matching import Identify, by_cells, by_id, glimpse, matched, time_cuts
 from frauddesk.cluster.slabs import Slab, Slabs
 from frauddesk.cluster.spread import Spread
+from frauddesk.cluster.timed import cut, joined, joined_sources, keeping
 from frauddesk.config import Settings
-from frauddesk.data.joining.log import build_log, rearranged, says_legitimate, with_unknowns
+from frauddesk.data.joining.log import build_log, says_legitimate
 from frauddesk.data.joining.reports import Reports
 from frauddesk.data.masking import CARD_SHAPE
-from frauddesk.data.outcomes import FOREVER, FRAUD, LEGITIMATE, UNDATED, Outcomes
-from frauddesk.data.rows.kinds import read_column
-from frauddesk.data.rows.markers import marked
-from frauddesk.data.rows.records import Records
+from frauddesk.data.outcomes import FOREVER, FRAUD, LEGITIMATE, UNDATED
+from frauddesk.data.reader import Reader, Timed
 from frauddesk.data.schema import Schema
 from frauddesk.data.timeline import Timeline, timeline_of
-from frauddesk.data.values.keys import holds_cards
 from frauddesk.data.values.text import sample
-from frauddesk.errors import InputError
 
 
 class Times:
@@ -92,90 +88,85 @@ def load_export(
 ) -> Export:
     some = glimpse(table, settings.sample_rows / max(table.rows, 1), _picked_by(table, settings))
     files = [glimpse(file, settings.sample_rows / max(file.rows, 1)) for file in labels]
-    reader = Reader.of(some, files, settings)
-    seen = reader.read(some, files, Counter())
+    reader, seen = Reader.of(some, files, settings, Counter())
     cuts = time_cuts(seen.time, table.rows, settings.task_rows)
 
     pieces = table.pieces.map(lambda piece: [piece])
     if id_name := reader.schema.id:
-        identities = [by_id(column) for column in (id_name, *reader.label_ids)]
+        columns = reader.joining.id_columns if reader.joining else []
+        identities = [by_id(column) for column in (id_name, *columns)]
         pieces = matched([table, *labels], identities, settings.task_rows)
     parcels = pieces.send(partial(_to_slabs, reader, cuts)).deliver(len(cuts) + 1)
     timed, outlines = parcels.map(_timed), parcels.map(_outline).collect()
 
     counts = sum((one.counts for one in outlines), Counter[str]())
     counts = sum((Counter(one.counts) for one in (table, *labels)), counts)
-    if sum(file.rows for file in labels) == counts["outcomes with no matching transaction"] > 0:
-        raise InputError(
-            f"No row of {files[0].name} matches a transaction. Check that the files belong "
-            "together, or name the right column with --label-id."
-        )
+    if reader.joining:
+        reader.joining.require_a_match(files, sum(file.rows for file in labels), seen.id, counts)
     firsts = np.cumsum([0, *(one.rows for one in outlines)])
     times = Times(timed, cuts, firsts)
     time = np.concatenate([one.time for one in outlines])
     sources = joined_sources([one.reports for one in outlines], [len(o.time) for o in outlines])
-    log = build_log(sources, len(time)) if reader.schema.labelling else None
+    log = build_log(sources, len(time)) if reader.joining else None
     form, clock = reader.schema.time_format, reader.schema.clock
     timeline = timeline_of(
         cast(Ints, times), log, form, clock, settings, hold_out=hold_out, log_time=time
     )
 
-    cards = holds_cards(pl.concat(one.long_ids for one in outlines))
-    schema = reader.completed(seen, timeline.cutoff).model_copy(update={"id_holds_cards": cards})
+    ids = pl.concat(one.long_ids for one in outlines)
     blanks = [says_legitimate(one, time, timeline.delay, timeline.cutoff) for one in sources]
-    if schema.labelling:
-        own = len(sources) > len(labels)
-        labelling = schema.labelling.model_copy(update={"blank_is_unknown": own and blanks[0]})
-        schema = schema.model_copy(update={"labelling": labelling})
-    keys = reader.roles.key_columns
-    typed = timed.numbered(partial(_typed, schema, keys, timeline, blanks, firsts)).kept(until)
+    reader = reader.completed(seen, timeline.cutoff, ids, blanks)
+    typed = timed.numbered(partial(_typed, reader, timeline, firsts)).kept(until)
     counts = sum(typed.map(lambda made: made[1]).collect(), counts)
-    excluded = dict.fromkeys(schema.declined, "holds the old system's decision")
-    excluded |= dict.fromkeys(reader.roles.ignored, "left out with --ignore")
     slabs = Slabs(typed.map(lambda made: made[0]), cuts, firsts)
-    return Export(some.name, slabs, times, schema, timeline, excluded, counts, reader.assumptions)
+    return Export(
+        some.name,
+        slabs,
+        times,
+        reader.schema,
+        timeline,
+        reader.excluded,
+        counts,
+        reader.assumptions,
+    )
 
 
-def _picked_by(table: LargeTable, settings: Settings) -> list[str]:
+def _picked_by(table: LargeTable, settings: Settings) -> Identify:
     """No outcome may decide which rows are glimpsed, as some arrive in the test period."""
     columns = table.empty
     if settings.id:
-        return [columns.require(settings.id, "for --id")]
-    return list(columns.require_parts(settings.time or "", "for --time")) + [
-        column
-        for name in (settings.amount, *settings.entity)
-        for part in columns.parts(name or "")
-        if (column := columns.find(part))
+        return by_id(columns.require(settings.id, "for --id"))
+    named = [
+        part for name in (settings.amount, *settings.entity) for part in columns.parts(name or "")
     ]
+    time = columns.require_parts(settings.time or "", "for --time")
+    return by_cells([*time, *filter(None, map(columns.find, named))])
 
 
 def _to_slabs(
     reader: Reader, cuts: Ints, _: int, pieces: list[Piece]
 ) -> Iterator[tuple[int, Timed | Counter[str]]]:
     counts: Counter[str] = Counter()
-    yield from reader.read(pieces[0], pieces[1:], counts).cut(cuts)
+    needed = {*reader.spare, *reader.roles.key_columns, *reader.schema.declined}
+    yield from cut(reader.read(pieces[0], pieces[1:], counts), cuts, needed)
     yield 0, counts
 
 
 def _timed(parcels: list[Timed | Counter[str]]) -> Timed:
-    return Timed.joined([parcel for parcel in parcels if isinstance(parcel, Timed)])
+    return joined([parcel for parcel in parcels if isinstance(parcel, Timed)])
 
 
 def _outline(parcels: list[Timed | Counter[str]]) -> _Outline:
-    slab, times, sources = _timed(parcels), [np.arange(0)], []
-    for source in slab.reports:
-        kept = _telling(source, slab.time[source.position])
-        label, known_at = source.label[kept], source.known_at[kept]
-        sources.append(
-            replace(source, position=source.position[kept], label=label, known_at=known_at)
-        )
-        times.append(sources[-1].position)
-    rows = np.unique(np.concatenate(times))
-    sources = [replace(one, position=rows.searchsorted(one.position)) for one in sources]
+    slab = _timed(parcels)
+    telling = [(source, _telling(source, slab.time[source.position])) for source in slab.reports]
+    told = np.zeros(len(slab.time), bool)
+    for source, kept in telling:
+        told[source.position[kept]] = True
+    sources = [keeping(source, kept, told.cumsum() - 1) for source, kept in telling]
     counts = sum((parcel for parcel in parcels if isinstance(parcel, Counter)), Counter[str]())
     ids = pl.Series(dtype=pl.String) if slab.id is None else slab.id
     long_ids = sample(ids.filter(ids.str.contains(f"^(?:{CARD_SHAPE})$")))
-    return _Outline(len(slab.time), counts, long_ids, slab.time[rows], sources)
+    return _Outline(len(slab.time), counts, long_ids, slab.time[told], sources)
 
 
 def _telling(source: Reports, time: Ints) -> Ints:
@@ -191,26 +182,8 @@ def _telling(source: Reports, time: Ints) -> Ints:
 
 
 def _typed(
-    schema: Schema,
-    keys: set[str],
-    timeline: Timeline,
-    blanks: list[bool],
-    firsts: Ints,
-    task: int,
-    slab: Timed,
+    reader: Reader, timeline: Timeline, firsts: Ints, task: int, rows: Timed
 ) -> tuple[Slab, Counter[str]]:
-    table, counts = slab.table, Counter[str]()
-    columns = {
-        name: read_column(table.cells(name), kind, is_key=name in keys)
-        for name, kind in schema.columns.items()
-    }
-    log = known = None
-    if schema.labelling:
-        log = build_log(slab.reports, len(table))
-        log = with_unknowns(log, slab.reports, blanks, marked(table, schema.declined), counts)
-        if slab.id is None:  # identical rows may differ in a label that is learned from
-            known = Outcomes(log, slab.time, timeline.delay).known_before(timeline.cutoff)
-    records = Records(table.row, slab.id, slab.time, slab.amount, columns)
-    order, position = records.order(known), np.arange(firsts[task], firsts[task + 1])
-    transactions, log = records.arranged(order, schema.clock), log and rearranged(log, order)
-    return Slab(position, transactions, log, timeline.delay, np.ones(len(table), bool)), counts
+    counts, position = Counter[str](), np.arange(firsts[task], firsts[task + 1])
+    transactions, log = reader.typed(rows, timeline, counts)
+    return Slab(position, transactions, log, timeline.delay, np.ones(len(position), bool)), counts

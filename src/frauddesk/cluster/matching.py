@@ -10,38 +10,25 @@ from frauddesk.arrays import Ints
 from frauddesk.cluster.files import LargeTable, Piece
 from frauddesk.cluster.slabs import by_task, drawn
 from frauddesk.cluster.spread import Spread
-from frauddesk.data.files import Table
-from frauddesk.data.joining.matching import id_column
 from frauddesk.data.values.text import as_text
-from frauddesk.errors import InputError
 
 Identify = Callable[[Piece], pl.Series]  # gives equal values to the rows that must meet
 
 
-def glimpse(table: LargeTable, share: float, columns: Sequence[str] = ()) -> Piece:
-    """A share of the rows, picked by their cells in some columns or by default in all."""
+def glimpse(table: LargeTable, share: float, identify: Identify | None = None) -> Piece:
+    """A share of the rows, picked by what identifies them, or by default by all their cells."""
+    picked_by = identify or by_cells(table.empty.frame.columns)
 
     def some(piece: Piece) -> Piece:
         if share >= 1:
             return piece
-        cells = {name: piece.cells(name).values for name in columns or piece.frame.columns}
-        return piece.take(np.flatnonzero(drawn(pl.DataFrame(cells).hash_rows(), share, seed=0)))
+        return piece.take(np.flatnonzero(drawn(picked_by(piece), share, seed=0)))
 
     return table.empty.joined(list(table.pieces.map(some).each()))
 
 
-def id_columns(
-    files: Sequence[Table], id_name: str | None, named: Sequence[str], ids: pl.Series | None
-) -> list[str | None]:
-    """The column of the transaction id in each labels file; None in one that is empty."""
-    if not files:
-        return []
-    if id_name is None or ids is None:
-        raise InputError(
-            f"{files[0].name} is joined on the transaction id. Name that column with --id when "
-            "you backtest or train."
-        )
-    return [id_column(file, id_name, named, ids) if len(file) else None for file in files]
+def by_cells(columns: Sequence[str]) -> Identify:
+    return lambda piece: pl.DataFrame({c: piece.cells(c).values for c in columns}).hash_rows()
 
 
 def by_id(column: str | None) -> Identify:

@@ -42,6 +42,14 @@ class Batch:
 
 
 @dataclass(frozen=True)
+class LargerFiles:
+    """What is known of the whole labels files, and may not show in a piece of them."""
+
+    labellings: Sequence[Labelling] = ()  # how each is written
+    call_legitimate: Collection[int] = ()  # the numbers of those that call anything legitimate
+
+
+@dataclass(frozen=True)
 class _File:
     table: Table
     records: Records
@@ -57,18 +65,16 @@ def load_for_scoring(
     delay: int | None,
     needed: Collection[str],
     edges: Sequence[Source] = (),
-    calls_legitimate: Collection[int] = (),
-    whole: bool = True,
+    larger: LargerFiles | None = None,
 ) -> Batch:
     """Only the time, id, amount and `needed` columns are required; any other may be missing.
 
-    `calls_legitimate` numbers the labels files that call a transaction legitimate in a part that
-    is not given here. Unless the files are `whole`, there may be no new row.
+    Where the tables are pieces of `larger` files, there may be no new row.
     """
     counts: Counter[str] = Counter()
     settings = _settings(schema)
     new = _read(read_table(source, settings), schema, needed, counts)
-    if whole and not len(new.table):
+    if not larger and not len(new.table):
         raise NoTransactionsError(f"{new.table.name} has no transactions to score.")
     files = [(new.table, np.arange(len(new.table)))]
     records = new.records
@@ -91,7 +97,8 @@ def load_for_scoring(
     outcomes, has_labels = None, False
     if schema.labelling:
         label_files = read_labels_files(labels, settings)
-        log = _log(files, label_files, records, schema, schema.labelling, calls_legitimate, counts)
+        larger = larger or LargerFiles([schema.labelling] * len(label_files))
+        log = _log(files, label_files, records, schema, schema.labelling, larger, counts)
         outcomes, has_labels = (
             Outcomes(rearranged(log, order), transactions.time, delay),
             bool(log.sources),
@@ -195,7 +202,7 @@ def _log(
     records: Records,
     schema: Schema,
     labelling: Labelling,
-    calls_legitimate: Collection[int],
+    larger: LargerFiles,
     counts: Counter[str],
 ) -> OutcomeLog:
     form = schema.time_format
@@ -207,7 +214,8 @@ def _log(
             sources.append(own)
             blanks.append(labelling.blank_is_unknown)
     for number, file in enumerate(label_files):
-        reports, _ = joined_reports(file, schema.id, records.id, labelling, form, counts)
+        written = larger.labellings[number]
+        reports, _ = joined_reports(file, schema.id, records.id, written, form, counts)
         sources.append(reports)
-        blanks.append(number in calls_legitimate or bool((reports.label == LEGITIMATE).any()))
+        blanks.append(number in larger.call_legitimate or bool((reports.label == LEGITIMATE).any()))
     return with_unknowns(build_log(sources, len(declined)), sources, blanks, declined, counts)
