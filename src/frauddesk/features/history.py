@@ -164,7 +164,9 @@ class KnownOutcomes:
         wanted = self._beliefs.fraud[self._index] == fraud
         index, owner = self._index[wanted], self._owner[wanted]
         start, entity_end = self._beliefs.start[index], self._entity_end[owner]
-        order = np.lexsort((start, entity_end))
+        # Outcomes that come a fixed delay after their transactions are in order already.
+        mixed = ((start[1:] < start[:-1]) & (entity_end[1:] == entity_end[:-1])).any()
+        order = np.lexsort((start, entity_end)) if mixed else slice(None)
         start, entity_end = start[order], entity_end[order]
         low = loops.first_after(self._time, owner[order], entity_end, start)
         return start, self._beliefs.end[index[order]], low, entity_end

@@ -31,10 +31,6 @@ def sort_by_code(code: Ints) -> tuple[Ints, Bools]:
     return grouped, begins[:-1]
 
 
-def group_by_code(rows: Ints, code: Ints, _: int) -> Ints:
-    return rows[sort_by_code(code[rows])[0]]
-
-
 @compiled
 def gather(values: NDArray[Number], rows: Ints) -> NDArray[Number]:
     """`values[rows]` without its checks, so that many cache misses are waited for at once."""
