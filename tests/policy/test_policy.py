@@ -107,6 +107,20 @@ def test_one_wild_day_does_not_raise_the_unusualness_bar():
     assert (score[day == 0] > learn.unusualness_bar(score, day, 5, 100)).sum() == 5
 
 
+def test_a_small_team_has_work_although_unusual_rows_come_in_bursts():
+    random, day = np.random.default_rng(0), np.repeat(np.arange(400), 100)
+    score = random.normal(size=len(day)) + random.normal(scale=0.5, size=400)[day]
+    bar = learn.unusualness_bar(score[day < 200], day[day < 200], 3, 100)
+    asked = np.bincount(day, score > bar)[200:]
+    assert 0.85 < asked.clip(max=3).mean() / 3 < 0.95
+
+
+def test_days_with_hardly_any_traffic_do_not_lower_the_unusualness_bar():
+    day = np.repeat(np.arange(14), [100] * 10 + [3] * 4)
+    score = np.append(np.tile(np.arange(100.0), 10), np.zeros(12))
+    assert 94 < learn.unusualness_bar(score, day, 5, 100) < 95
+
+
 def test_a_weekday_has_its_own_capacity_and_reserves_the_same_share():
     policy = Policy(costs=Costs(), capacity=4, reserved=2, weekdays={"sat": 2, "sun": 0}, bar=0)
     friday = (date(2025, 1, 3) - date(1970, 1, 1)).days

@@ -13,6 +13,7 @@ from frauddesk.policy.prices import Prices
 CAPACITY_SHARE = 0.01
 _BARS_TRIED = 60
 _FEWEST_DAYS = 7
+_FILLED = 0.9  # of all the days' places; the last few would cost a much lower bar
 
 
 def median_day(day: Ints, stands_for: Floats | None = None) -> float:
@@ -40,7 +41,7 @@ def saving_bar(
     saving = unaided(prices, probability)[1]
     ruling = np.full(len(day), NO_RULE, np.int8) if ruling is None else ruling
     wanted = np.flatnonzero(wants_review(saving, 0, ruling))
-    wanted = _in_full(wanted, stands_for)
+    wanted = in_full(wanted, stands_for)
     day, saving, ruling = day[wanted], saving[wanted], ruling[wanted]
     free = np.sort(saving[ruling == NO_RULE])
     if not len(free):
@@ -61,22 +62,30 @@ def unusualness_bar(
     ruling: Labels | None = None,
     stands_for: Floats | None = None,
 ) -> float:
-    """The score at which a typical day has about `reviews`, those that rules ask for included."""
+    """The score at which a typical day has its `reviews`, those that rules ask for included.
+
+    Unusual rows come in bursts, and a burst can't use a quiet day's places. So a small team's bar
+    goes lower, until most places are taken.
+    """
     if ruling is not None:
         ruled = np.where(ruling == MUST_REVIEW, unusualness.max(), unusualness.min())
         unusualness = np.where(ruling == NO_RULE, unusualness, ruled)
     # Day by day where there are enough, or one wild day would idle the analysts on all others.
-    rows = _in_full(np.arange(len(day)), stands_for)
+    rows = in_full(np.arange(len(day)), stands_for)
     days = np.split(unusualness[rows], np.flatnonzero(np.diff(day[rows])) + 1)
     days = days if len(days) >= _FEWEST_DAYS else [unusualness[rows]]
-    return float(np.median([np.quantile(one, max(1 - reviews / rows_a_day, 0)) for one in days]))
+    share = min(reviews / rows_a_day, 1)
+    typical = np.median([np.quantile(one, 1 - share) for one in days])
+    best = np.concatenate([np.sort(one)[::-1][: round(share * len(one))] for one in days])
+    return float(min(typical, np.quantile(best, 1 - _FILLED)) if len(best) else typical)
 
 
-def _in_full(rows: Ints, stands_for: Floats | None) -> Ints:
+def in_full(rows: Ints, stands_for: Floats | None) -> Ints:
     """Each of the rows as often as it stands for, with the fractions carried forward."""
     if stands_for is None:
         return rows
-    return rows.repeat(np.diff(np.rint(stands_for[rows].cumsum()), prepend=0).astype(int))
+    # Rounding halves to even could leave a row out.
+    return rows.repeat(np.diff((stands_for[rows].cumsum() + 0.5).astype(int), prepend=0))
 
 
 def best_threshold(
