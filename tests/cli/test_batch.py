@@ -1,6 +1,7 @@
 """The commands as a user runs them."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -61,13 +62,34 @@ def test_plain_roles_need_no_config_and_are_printed():
         (["backtest"], "Which transactions"),
         (["backtest", "missing.csv", "--time", "t"], "missing.csv"),
         (["backtest", "payments.csv", "--time", "[bold]when"], "[bold]when"),
-        (["backtest", "payments.csv", "--review-capacity", "many"], "review_capacity is wrong"),
+        (["backtest", "payments.csv", "--review-capacity", "many"], "--review-capacity is wrong"),
         (["backtest", "payments.csv", "--out", "chargebacks.csv"], "not a writable folder"),
+        (["backtest", "payments.csv", "--sender", "card"], "Error: Give both --sender and"),
+        (["backtest", "payments.csv", "--test-from", "2001-01-01"], "leaves nothing to learn"),
         (["score", "nowhere", "payments.csv", "--out", "x.csv"], "not a bundle"),
     ],
 )
 def test_wrong_input_exits_with_2_and_a_message(arguments, message):
     assert message in run(*arguments, status=2)
+
+
+def test_a_config_that_was_not_asked_for_is_named(folder):
+    (folder / "frauddesk.toml").write_text('time = "created"')
+    output = run("backtest", "payments.csv", status=2)
+    assert "Using the settings in frauddesk.toml" in output
+    assert "no column 'created'" in output
+
+
+@pytest.mark.usefixtures("folder")
+def test_a_test_period_without_fraud_suggests_a_start_that_has_some():
+    payments, reports = pl.read_csv("payments.csv"), pl.read_csv("chargebacks.csv")
+    early = payments.head(len(payments) // 2)["transaction_id"].implode()
+    reports.filter(pl.col("transaction_id").is_in(early)).write_csv("early.csv")
+    command = ["backtest", "payments.csv", "--labels", "early.csv", "--time", "time"]
+    command += ["--id", "transaction_id", "--model", "linear", "--parameters", "l2=30"]
+    start, frauds = re.search(r"--test-from (\S+), which leaves (\d+)", run(*command)).groups()
+    tested = payments.filter(pl.col("time") >= start).join(reports, on="transaction_id")
+    assert tested["transaction_id"].is_in(early).sum() == int(frauds) > 0
 
 
 def test_the_demo_writes_an_example_and_spares_other_files(folder):

@@ -31,8 +31,11 @@ def test_list_files_start_at_the_folder_too_and_a_tilde_means_home(tmp_path):
     [
         ("review_capcity = 3", "did you mean review_capacity"),
         ("label_delay = '30'", "label_delay is wrong: '30' is not a duration"),
-        ("review_catch_rate = 90", "review_catch_rate is wrong"),
+        ("review_catch_rate = 90", "review_catch_rate is wrong: .* to 1, not 90"),
         ("chargeback_fee = nan", "chargeback_fee is wrong"),
+        ("review_capacity = 2.5", "must be a whole number, not 2.5"),
+        ("id = 4111111111111111", r"id is wrong: it must be text in quotes\.$"),
+        ("[costs]\nmargin = 0.2", r"remove the line \[costs\]"),
         ("time = ", "not valid TOML"),
         ("version = 99", "Upgrade frauddesk"),
     ],

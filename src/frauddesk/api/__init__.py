@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from frauddesk.api.managing import rollback as rollback
     from frauddesk.api.monitoring import MonitorResult as MonitorResult
     from frauddesk.api.monitoring import monitor as monitor
-    from frauddesk.api.scoring import ScoreResult as ScoreResult
+    from frauddesk.api.score_results import ScoreResult as ScoreResult
     from frauddesk.api.scoring import score as score
     from frauddesk.api.screening import ScreenResult as ScreenResult
     from frauddesk.api.screening import screen_traces as screen_traces
@@ -62,7 +62,8 @@ _NAMES_IN = {
     "api.investigating": ("rings", "trace", "RingsResult", "TraceResult", "Tracer"),
     "api.managing": ("add_key", "list_keys", "promote", "revoke_key", "rollback"),
     "api.monitoring": ("monitor", "MonitorResult"),
-    "api.scoring": ("score", "ScoreResult"),
+    "api.score_results": ("ScoreResult",),
+    "api.scoring": ("score",),
     "api.screening": ("screen_traces", "ScreenResult"),
     "api.serving": ("live", "serve"),
     "api.setup": ("init", "InitResult"),

@@ -43,6 +43,10 @@ class Request:
         return [*self.paths, *(given.file for given in lists if isinstance(given, ListFile))]
 
 
+def listed(given: Sources | None) -> list[Source]:
+    return [] if given is None else list(as_list(given))
+
+
 def paths_of(sources: list[Any]) -> list[Path]:
     return [Path(source) for source in sources if isinstance(source, str | Path)]
 
@@ -51,7 +55,7 @@ def make_request(
     file: Source | None, labels: Sources | None, config: str | Path | None, flags: dict[str, Any]
 ) -> Request:
     edges = flags.get("edges")
-    files = None if edges is None else paths_of(as_list(edges))  # a frame can't be a setting
+    files = None if edges is None else paths_of(listed(edges))  # a frame can't be a setting
     settings = load_settings(config, **flags | {"edges": files})
     check_syntax(settings.rules)
     source = settings.file if file is None else file
@@ -60,8 +64,8 @@ def make_request(
             "Which transactions? Name the file, or run frauddesk init FILE to write a config. "
             "To try it without data, run frauddesk demo."
         )
-    outcomes = list(settings.labels if labels is None else as_list(labels))
-    return Request(source, outcomes, settings, settings.edges if edges is None else as_list(edges))
+    outcomes = listed(settings.labels if labels is None else labels)
+    return Request(source, outcomes, settings, settings.edges if edges is None else listed(edges))
 
 
 def load(request: Request, *, hold_out: bool) -> tuple[Dataset, Settings]:

@@ -12,7 +12,7 @@ from frauddesk.bundle import explain
 from frauddesk.bundle.bundle import Assessment, Bundle
 from frauddesk.data.outcomes import LEGITIMATE, UNKNOWN
 from frauddesk.data.transactions import Transactions
-from frauddesk.features.words import counted
+from frauddesk.evaluation.wording import counted
 from frauddesk.models.inputs import Inputs
 from frauddesk.policy.prices import APPROVE, DECISIONS, DECLINE
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from frauddesk.api.loading import Sources, paths_of
+from frauddesk.api.bundles import find_bundle
+from frauddesk.api.loading import Sources, listed, paths_of
 from frauddesk.api.output import check_targets, staged
 from frauddesk.api.score_on_spark import Asked, score_on_spark
 from frauddesk.api.score_results import (
@@ -17,16 +18,12 @@ from frauddesk.api.score_results import (
     riskiest,
 )
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.storage import load_bundle
 from frauddesk.cluster.session import is_spark_frame
 from frauddesk.config import load_settings
-from frauddesk.config.section import as_list
 from frauddesk.data.export import check_table_path, write_table
 from frauddesk.data.files import Source
 from frauddesk.data.load import load_for_scoring
 from frauddesk.errors import InputError
-
-__all__ = ["ScoreResult", "score"]
 
 log = logging.getLogger(__name__)
 
@@ -51,16 +48,14 @@ def score(
     explains every review and decline. `out` is a Parquet or CSV file. `edges` holds the links
     between transactions. `spark` and `task_rows` are the settings of those names.
     """
-    outcomes = [] if labels is None else list(as_list(labels))
-    links = [] if edges is None else list(as_list(edges))
+    outcomes, links = listed(labels), listed(edges)
     cluster = load_settings(spark=spark, task_rows=task_rows)
     if top is not None and top < 1:
         raise InputError(f"--top is {top}. Give 1 or more.")
     if out is not None:
         check_table_path(Path(out))
         check_targets([Path(out)], paths_of([file, history, *outcomes, *links]))
-    if not isinstance(bundle, Bundle):
-        bundle = load_bundle(bundle)
+    bundle = find_bundle(bundle)
     bundle.rules.check()
 
     log.info("Reading the transactions")

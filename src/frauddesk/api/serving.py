@@ -3,16 +3,13 @@
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from frauddesk.api.bundles import find_bundle
-from frauddesk.api.loading import Sources
+from frauddesk.api.loading import Sources, listed
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.live.decider import Decider
-from frauddesk.config import onchain
-from frauddesk.config.desk import DEFAULT_DEADLINE, DEFAULT_LAPSE
 from frauddesk.config.durations import parse_duration
-from frauddesk.config.section import as_list
 from frauddesk.config.serving import DEFAULT_DATABASE, DEFAULT_LATENESS, Serving, serving_settings
 from frauddesk.data.events.backlog import read_backlog
 from frauddesk.data.files import Source
@@ -34,10 +31,10 @@ def live(
 ) -> Decider:
     """A scorer for one raw transaction at a time, which keeps its history in memory."""
     allowed = parse_duration(serving_settings(lateness=lateness).lateness)
-    found, files = find_bundle(bundle), [] if labels is None else as_list(labels)
+    found = find_bundle(bundle)
     check_live(found.features.values())
     backlog = read_backlog(
-        found.reading, history, files, delay=found.label_delay, needed=found.columns
+        found.reading, history, listed(labels), delay=found.label_delay, needed=found.columns
     )
     return Decider(found, backlog, allowed)
 
@@ -48,53 +45,15 @@ def serve(
     history: Source | None = None,
     labels: Sources | None = None,
     db: str | Path = DEFAULT_DATABASE,
-    host: str = "127.0.0.1",
-    port: int = 8000,
-    shadow: bool = False,
-    lateness: str = DEFAULT_LATENESS,
-    card_key_file: str | Path | None = None,
-    customer: str | None = None,
-    review_deadline: str = DEFAULT_DEADLINE,
-    claim_lapse: str = DEFAULT_LAPSE,
-    webhook: str | None = None,
-    retention: str | None = None,
-    node: str | None = None,
-    confirmations: int = onchain.DEFAULT_CONFIRMATIONS,
-    chain_only: bool = False,
-    fork: str | None = None,
-    max_gas: int = onchain.DEFAULT_MAX_GAS,
-    max_depth: int = onchain.DEFAULT_MAX_DEPTH,
-    max_reads: int = onchain.DEFAULT_MAX_READS,
-    max_seconds: float = onchain.DEFAULT_MAX_SECONDS,
     say: Callable[[str], None] = print,
+    **settings: Any,
 ) -> None:
     """Answer requests until the process is told to stop.
 
-    `say` is given the address, and on the first start the API key and the admin's password.
-    The log has neither.
+    Any other flag of `frauddesk serve`, such as `port`, is a keyword. `say` is given the address,
+    and on the first start the API key and the admin's password. The log has neither.
     """
-    settings = serving_settings(
-        db=str(db),
-        host=host,
-        port=port,
-        shadow=shadow,
-        lateness=lateness,
-        card_key_file=card_key_file,
-        customer=customer,
-        review_deadline=review_deadline,
-        claim_lapse=claim_lapse,
-        webhook=webhook,
-        retention=retention,
-        node=node,
-        confirmations=confirmations,
-        chain_only=chain_only,
-        fork=fork,
-        max_gas=max_gas,
-        max_depth=max_depth,
-        max_reads=max_reads,
-        max_seconds=max_seconds,
-    )
-    run_service(bundle, history, [] if labels is None else as_list(labels), settings, say)
+    run_service(bundle, history, listed(labels), serving_settings(db=str(db), **settings), say)
 
 
 def run_service(

@@ -13,7 +13,7 @@ from frauddesk.api.tracking import Tracked, track, wants_tracking
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.fit import Fitted, fit_bundle
 from frauddesk.bundle.refit import refit, refreshed, windowed
-from frauddesk.bundle.storage import CONTENT, save_bundle
+from frauddesk.bundle.storage import CONTENT, model_id, save_bundle
 from frauddesk.config import Settings
 from frauddesk.config.durations import describe_duration
 from frauddesk.data.audit import audit
@@ -40,6 +40,11 @@ class TrainResult:
             f"{record.model}. Fitted on {record.rows:,} transactions{frauds}, "
             f"for up to {counted(self.bundle.policy.capacity, 'review')} a day."
         )
+
+    @property
+    def model(self) -> str:
+        """The id by which the service, `monitor` and `promote` know this bundle."""
+        return model_id(self.bundle)
 
     def save(self, out: str | Path) -> None:
         with staged(Path(out)) as folder:
@@ -72,6 +77,8 @@ def train(
     bundle, findings = fitted.bundle, fitted.ruled.audit
     serious = [finding.text for finding in findings.findings if finding.serious]
     assumptions = (*dataset.assumptions, *_timing(dataset), *bundle.record.notes, *serious)
+    if chosen.test_from:
+        assumptions += ("The fit includes the rows after --test-from, which only backtests use.",)
     result = TrainResult(bundle, findings.excluded, assumptions, record)
     if out is not None:
         result.save(out)

@@ -8,6 +8,7 @@ from frauddesk.cli import (  # noqa: F401  (each adds its commands)
     comparing,
     desk,
     graph,
+    keys,
     monitoring,
     refitting,
     serving,

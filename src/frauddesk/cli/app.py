@@ -1,25 +1,36 @@
-"""The command line's root, and the arguments that commands share."""
+"""The command line's root."""
 
 from importlib.metadata import version
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from frauddesk.cli.terminal import say
-from frauddesk.config import CONFIG_NAME
+
+_PANELS = {
+    "Test a model": ("demo", "init", "backtest", "compare", "train", "score"),
+    "Run it live": ("serve", "keys", "users", "export", "erase"),
+    "Keep it fresh": ("monitor", "challenger", "promote", "rollback"),
+    "Investigate": ("graph", "chain"),
+}
+
+
+class _ByTask(TyperGroup):
+    """Lists the commands in the order in which a team comes to need them."""
+
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        for title, names in _PANELS.items():
+            for name in names:
+                self.commands[name] = command = self.commands.pop(name)
+                command.rich_help_panel = title  # type: ignore[attr-defined]
+
 
 # Typer's own tracebacks can print local variables, which here are payments.
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-File = Annotated[Path, typer.Argument(help="The transactions: a file, a folder or a glob.")]
-OptionalFile = Annotated[
-    Path | None, typer.Argument(help="The transactions, unless the config names them.")
-]
-Config = Annotated[
-    Path | None, typer.Option(help=f"Settings; by default {CONFIG_NAME}, if there is one.")
-]
-Folder = Annotated[Path, typer.Option(help="Folder for the results.")]
+app = typer.Typer(
+    cls=_ByTask, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 
 
 def _show_version(wanted: bool) -> None:
@@ -35,7 +46,3 @@ def frauddesk(
     ] = False,
 ) -> None:
     """Fraud detection with an honest backtest, priced in money and analyst time."""
-
-
-def config_or_default(named: Path | None) -> Path | None:
-    return named or (Path(CONFIG_NAME) if Path(CONFIG_NAME).is_file() else None)

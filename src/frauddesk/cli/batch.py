@@ -1,12 +1,24 @@
 """Commands that work on files. Each imports the API as it runs, so that `--help` is quick."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from frauddesk.cli.app import Config, File, Folder, OptionalFile, app, config_or_default
-from frauddesk.cli.flags import given, with_setting_flags
+from frauddesk.cli.app import app
+from frauddesk.cli.flags import BACKTEST_FLAGS, TEST_ONLY_FLAGS, given, setting_flags
+from frauddesk.cli.options import (
+    BundlePlace,
+    Config,
+    Edges,
+    File,
+    Folder,
+    History,
+    Labels,
+    OptionalFile,
+    config_or_default,
+)
 from frauddesk.cli.terminal import refusing, say, say_list, working
 from frauddesk.config import CONFIG_NAME
 from frauddesk.config.section import shown
@@ -39,7 +51,7 @@ def demo(
 
 
 @app.command()
-@with_setting_flags
+@setting_flags(BACKTEST_FLAGS)
 def init(
     file: File,
     out: Annotated[Path, typer.Option(help="The config to write.")] = Path(CONFIG_NAME),
@@ -57,12 +69,15 @@ def init(
         (f"{k} = {shown(found[k])}: {why}" for k, why in proposal.reasons.items() if k in found),
     )
     say_list("Settle these first", proposal.doubts)
-    config = "" if out == Path(CONFIG_NAME) else f" --config {out}"
-    say(f"\nWrote {out}. Fill in your costs and capacity, then run: frauddesk backtest{config}")
+    config = "" if out == Path(CONFIG_NAME) else f" --config {shlex.quote(str(out))}"
+    say(f"\nWrote {out}.")
+    if proposal.doubts:
+        say("Settle the doubts in it, or run init again with those flags and --force.")
+    say(f"Fill in your costs and capacity, then run: frauddesk backtest{config}")
 
 
 @app.command()
-@with_setting_flags
+@setting_flags(BACKTEST_FLAGS)
 def backtest(
     file: OptionalFile = None,
     out: Folder = Path("frauddesk-out"),
@@ -70,15 +85,16 @@ def backtest(
     **flags: Any,
 ) -> None:
     """Show what a model would have saved, with the analysts you have."""
+    config = config_or_default(config)
     with working():
         from frauddesk import api
 
-        result = api.backtest(file, config=config_or_default(config), out=out, **given(flags))
+        result = api.backtest(file, config=config, out=out, **given(flags))
     _show_backtest(result, out)
 
 
 @app.command()
-@with_setting_flags
+@setting_flags(BACKTEST_FLAGS, unlisted=TEST_ONLY_FLAGS)
 def train(
     out: Annotated[Path, typer.Option(help="Folder for the bundle.")],
     file: OptionalFile = None,
@@ -89,30 +105,28 @@ def train(
     **flags: Any,
 ) -> None:
     """Fit a bundle on everything known, for deployment."""
+    # A config that happens to lie here may be older than the model that serves.
+    config = config if db else config_or_default(config)
     with working():
         from frauddesk import api
 
-        # A config that happens to lie here may be older than the model that serves.
-        config = config if db else config_or_default(config)
         result = api.train(file, db=db, config=config, out=out, **given(flags))
     say(repr(result))
     say_list("Assumed", result.assumptions)
     _show_excluded(result.excluded)
     if result.tracking:
         say(f"\n{result.tracking}")
-    say(f"\nWrote the bundle {out}")
+    say(f"\nWrote the bundle {out}, with the model {result.model}")
 
 
 @app.command()
 def score(
-    bundle: Annotated[Path, typer.Argument(help="The folder that train or backtest wrote.")],
+    bundle: BundlePlace,
     file: File,
     out: Annotated[Path, typer.Option(help="Parquet or CSV file for the decisions.")],
-    history: Annotated[Path | None, typer.Option(help="Earlier transactions.")] = None,
-    labels: Annotated[list[Path] | None, typer.Option(help="File of outcomes. Repeatable.")] = None,
-    edges: Annotated[
-        list[Path] | None, typer.Option(help="File of links between transactions. Repeatable.")
-    ] = None,
+    history: History = None,
+    labels: Labels = None,
+    edges: Edges = None,
     top: Annotated[
         int | None, typer.Option(help="Keep only the N riskiest rows, ranked, with reasons.")
     ] = None,
@@ -155,7 +169,8 @@ def _show_backtest(result: "BacktestResult", out: Path) -> None:
     _show_excluded(result.summary["data"]["excluded"])
     if result.tracking:
         say(f"\n{result.tracking}")
-    say(f"\nOpen {out / 'report.html'}", "bold")
+    say(f"\nEach alert and its reasons are in {out / 'alerts.csv'}")
+    say(f"Open {out / 'report.html'}", "bold")
 
 
 def _show_excluded(excluded: dict[str, str]) -> None:

@@ -4,13 +4,14 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from frauddesk.cli.app import Config, Folder, OptionalFile, app, config_or_default
-from frauddesk.cli.flags import given, with_setting_flags
+from frauddesk.cli.app import app
+from frauddesk.cli.flags import ALL_FLAGS, given, setting_flags
+from frauddesk.cli.options import Config, Folder, OptionalFile, config_or_default
 from frauddesk.cli.terminal import say, say_list, working
 
 
 @app.command()
-@with_setting_flags
+@setting_flags(ALL_FLAGS)
 def compare(
     file: OptionalFile = None,
     out: Folder = Path("frauddesk-out/compare"),
@@ -18,11 +19,12 @@ def compare(
     **flags: Any,
 ) -> None:
     """Show whether a change to the model really helps."""
+    config = config_or_default(config)
     with working():
         from frauddesk.api import comparing
         from frauddesk.report.comparison import arm_lines, as_flags
 
-        result = comparing.compare(file, config=config_or_default(config), out=out, **given(flags))
+        result = comparing.compare(file, config=config, out=out, **given(flags))
     summary = result.summary
     say(repr(result))
     say(summary["looks"]["sentence"])

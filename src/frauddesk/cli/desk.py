@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 import typer
 
 from frauddesk.cli.app import app
-from frauddesk.cli.serving import Db
+from frauddesk.cli.options import CardKeyFile, Db
 from frauddesk.cli.terminal import say, working
-from frauddesk.config.serving import CARD_KEY_VARIABLE, DEFAULT_DATABASE
+from frauddesk.config.serving import DEFAULT_DATABASE
 
 users = typer.Typer(no_args_is_help=True, help="Manage who can sign in to the review desk.")
 app.add_typer(users, name="users")
@@ -87,9 +87,7 @@ def erase(
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Don't ask first.")] = False,
     db: Db = DEFAULT_DATABASE,
-    card_key_file: Annotated[
-        Path | None, typer.Option(help=f"The service's card key, if not in {CARD_KEY_VARIABLE}.")
-    ] = None,
+    card_key_file: CardKeyFile = None,
 ) -> None:
     """Delete one customer's transactions, cases and notes for good."""
     if not yes and (customer is None) != (id_ is None):
@@ -113,7 +111,7 @@ def export(
     with working():
         from frauddesk.api import desk
 
-        rows = len(desk.export(table, out=out, db=db))
+        rows = desk.export_to_file(table, out=out, db=db)
     say(f"Wrote {rows:,} rows to {out}")
 
 

@@ -1,7 +1,7 @@
 """A flag for each setting, made from the settings' schema so that the two can't drift apart."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -37,19 +37,33 @@ _SECTIONS: dict[type[Section], str] = {
 }
 _PANELS = {name: title for section, title in _SECTIONS.items() for name in section.model_fields}
 _ROLES = {"time", "id", "amount", "entity", "label", "labels", "label_time", "ignore", "keep"}
+_DURATIONS = ("_delay", "_every", "_window")
+_MOMENTS = {"train_from", "test_from", "as_of"}
 
 Command = Callable[..., None]
 
+ALL_FLAGS = Settings.model_fields.keys() - _NOT_FLAGS
+BACKTEST_FLAGS = ALL_FLAGS - Comparing.model_fields.keys()
+TEST_ONLY_FLAGS = {"test_from", "refit_every", "refit_promote", *Analysis.model_fields}
 
-def with_setting_flags(command: Command) -> Command:
-    """Show Typer a parameter for each setting in place of the command's `**flags`."""
-    signature = inspect.signature(command)
-    own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-    names = sorted(Settings.model_fields, key=lambda name: name not in _ROLES)
-    hidden = _NOT_FLAGS.union(() if command.__name__ == "compare" else Comparing.model_fields)
-    flags = [_flag(name, Settings.model_fields[name]) for name in names if name not in hidden]
-    command.__signature__ = signature.replace(parameters=own + flags)  # type: ignore[attr-defined]
-    return command
+
+def setting_flags(
+    names: Collection[str], unlisted: Collection[str] = ()
+) -> Callable[[Command], Command]:
+    """Show Typer a parameter for each named setting in place of the command's `**flags`.
+
+    `--help` leaves out the `unlisted` ones, which the command takes and has no use for.
+    """
+
+    def add(command: Command) -> Command:
+        signature = inspect.signature(command)
+        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        ordered = sorted(Settings.model_fields, key=lambda name: name not in _ROLES)
+        flags = [_flag(name, hidden=name in unlisted) for name in ordered if name in names]
+        command.__signature__ = signature.replace(parameters=own + flags)  # type: ignore[attr-defined]
+        return command
+
+    return add
 
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:
@@ -79,13 +93,24 @@ def _shape(field: FieldInfo) -> Any:
     return get_origin(_type(field)) or _type(field)
 
 
-def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
+def _placeholder(name: str, field: FieldInfo) -> str:
+    if name.endswith(_DURATIONS):
+        return "duration"
+    if name in _MOMENTS:
+        return "time"
+    shapes = {dict: "key=value", int: "int", float: "float", Literal: "choice"}
+    subjects = {"Column": "column", "COLUMN=VALUE": "column=value", "File": "path"}
+    subject = (field.description or "").partition(" ")[0]
+    return shapes.get(_shape(field)) or subjects.get(subject, "str")
+
+
+def _flag(name: str, *, hidden: bool) -> inspect.Parameter:
     """Values stay text, apart from switches: the schema checks them, as it does the config's."""
+    field = Settings.model_fields[name]
     shape, text = _shape(field), field.description or ""
     kind: Any = bool if shape is bool else list[str] if shape in (tuple, dict) else str
-    metavar = {dict: "KEY=VALUE", int: "N", float: "N"}.get(shape, "TEXT")
     if shape is Literal:
-        text += f" One of: {' '.join(map(str, get_args(_type(field))))}"
+        text += f" One of: {', '.join(get_args(_type(field)))}."
     if shape in (tuple, dict):
         text += " Repeatable."
     elif field.default and shape is not bool:
@@ -94,7 +119,8 @@ def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
     option = typer.Option(
         f"--{flag}/--no-{flag}" if shape is bool else f"--{flag}",
         help=text,
-        metavar=None if shape is bool else metavar,
+        metavar=None if shape is bool else f"<{_placeholder(name, field)}>",
+        hidden=hidden,
         show_default=False,
         rich_help_panel="Columns" if name in _ROLES else _PANELS.get(name, "Reading"),
     )

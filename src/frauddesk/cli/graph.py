@@ -1,15 +1,14 @@
 """Commands that investigate flows of money."""
 
-import inspect
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from frauddesk.cli.app import Config, OptionalFile, app, config_or_default
-from frauddesk.cli.flags import Command, given, with_setting_flags
-from frauddesk.cli.terminal import say, say_list, working
-from frauddesk.config import Settings
+from frauddesk.cli.app import app
+from frauddesk.cli.flags import ALL_FLAGS, given, setting_flags
+from frauddesk.cli.options import Config, OptionalFile, config_or_default
+from frauddesk.cli.terminal import say, say_list, say_table, working
 from frauddesk.config.reading import Reading
 
 graph = typer.Typer(no_args_is_help=True, help="Find rings, and follow money.")
@@ -17,8 +16,9 @@ app.add_typer(graph, name="graph")
 
 _SHOWN = 10
 _ABOUT_LABELS = ("label", "fraud_", "legitimate_", "unknown_", "reason", "other_reason")
-_USED = {"sender", "receiver", "hub"} | {
-    name for name in Reading.model_fields if not name.startswith(_ABOUT_LABELS)
+# Only the settings that say how to read a file matter here.
+_FLAGS = {"sender", "receiver", "hub"} | {
+    name for name in ALL_FLAGS & Reading.model_fields.keys() if not name.startswith(_ABOUT_LABELS)
 }
 
 Out = Annotated[Path, typer.Option(help="CSV or Parquet file. Another and a page go beside it.")]
@@ -30,17 +30,8 @@ Order = Annotated[
 ]
 
 
-def _with_reading_flags(command: Command) -> Command:
-    """Only the settings that say how to read a file matter here."""
-    signature = inspect.signature(with_setting_flags(command))
-    unused = Settings.model_fields.keys() - _USED
-    kept = [one for one in signature.parameters.values() if one.name not in unused]
-    command.__signature__ = signature.replace(parameters=kept)  # type: ignore[attr-defined]
-    return command
-
-
 @graph.command()
-@_with_reading_flags
+@setting_flags(_FLAGS)
 def rings(
     file: OptionalFile = None,
     out: Out = Path("rings.csv"),
@@ -50,6 +41,7 @@ def rings(
     **flags: Any,
 ) -> None:
     """Rank cycles, accounts that gather or scatter a sum, and clusters that share devices."""
+    config = config_or_default(config)
     with working():
         from frauddesk.api import investigating
         from frauddesk.report.network import rings_table
@@ -58,7 +50,7 @@ def rings(
             file,
             asset=asset,
             order=order,
-            config=config_or_default(config),
+            config=config,
             out=out,
             **given(flags),
         )
@@ -66,7 +58,7 @@ def rings(
 
 
 @graph.command()
-@_with_reading_flags
+@setting_flags(_FLAGS)
 def trace(
     file: OptionalFile = None,
     account: Annotated[str | None, typer.Option(help="Start from this account.")] = None,
@@ -90,6 +82,7 @@ def trace(
     **flags: Any,
 ) -> None:
     """Follow money forward or back from an account or a transaction."""
+    config = config_or_default(config)
     with working():
         from frauddesk.api import investigating
         from frauddesk.report.network import ends_table
@@ -107,7 +100,7 @@ def trace(
             out=out,
             asset=asset,
             order=order,
-            config=config_or_default(config),
+            config=config,
             **given(flags),
         )
     _show(repr(result), ends_table(result, _SHOWN), result.notes, result.written)
@@ -118,10 +111,7 @@ def _show(
 ) -> None:
     say(f"{headline}\n")
     if rows:
-        widths = {name: max(len(name), *(len(row[name]) for row in rows)) for name in rows[0]}
-        say("  ".join(name.ljust(width) for name, width in widths.items()).rstrip(), "bold")
-        for row in rows:
-            say("  ".join(row[name].ljust(width) for name, width in widths.items()).rstrip())
+        say_table([list(rows[0]), *(list(row.values()) for row in rows)])
     say_list("Note", notes)
     say(f"\nWrote {written[0]} and {written[1]}")
     say(f"Open {written[2]}", "bold")

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from frauddesk.cli.app import Folder, app
+from frauddesk.cli.app import app
+from frauddesk.cli.options import Edges, Folder, History, Labels
 from frauddesk.cli.terminal import say, say_list, working
 from frauddesk.config.serving import DATABASE_VARIABLE
 
@@ -25,9 +26,9 @@ def monitor(
     file: Annotated[
         Path | None, typer.Argument(help="New transactions; without it, the service's.")
     ] = None,
-    history: Annotated[Path | None, typer.Option(help="Earlier transactions.")] = None,
-    labels: Annotated[list[Path] | None, typer.Option(help="File of outcomes. Repeatable.")] = None,
-    edges: Annotated[list[Path] | None, typer.Option(help="Edge list. Repeatable.")] = None,
+    history: History = None,
+    labels: Labels = None,
+    edges: Edges = None,
     db: Annotated[
         str | None,
         typer.Option(

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from frauddesk.cli.app import app
-from frauddesk.cli.serving import BundlePlace, Db
-from frauddesk.cli.terminal import say, working
+from frauddesk.cli.options import BundlePlace, Db
+from frauddesk.cli.terminal import say, say_table, working
 from frauddesk.config.serving import DEFAULT_DATABASE
 from frauddesk.errors import InputError
 
@@ -117,12 +117,14 @@ def _show(result: "ChallengeResult") -> None:
             return "-"
         return f"{percent(figure['value'])} ({percent(figure['low'])} to {percent(figure['high'])})"
 
-    say(f"{result!r}\n")
+    say(repr(result))
+    if not result.summary["rows"]:
+        return
+    say()
     columns = [["", "Model", "Reviews a day", "Declines a day", "Recall", "Precision"]]
     for name in ("champion", "challenger"):
         side = result.summary[name]
         reviews = f"{number(side['reviews_per_day'])} of {side['capacity']:,}"
         cells = [side["model"], reviews, number(side["declines_per_day"])]
         columns.append([name.title(), *cells, share(side["recall"]), share(side["precision"])])
-    for title, old, new in zip(*columns, strict=True):
-        say(f"{title:16}{old:26}{new}")
+    say_table(list(zip(*columns, strict=True)))

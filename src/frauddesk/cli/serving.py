@@ -1,13 +1,13 @@
-"""Commands that run and manage the service."""
+"""`frauddesk serve`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from frauddesk.cli import chain_flags
 from frauddesk.cli.app import app
-from frauddesk.cli.terminal import refusing, say, working
+from frauddesk.cli.options import BUNDLE, CardKeyFile, Db, History, Labels
+from frauddesk.cli.terminal import refusing
 from frauddesk.config import onchain
 from frauddesk.config.desk import (
     DEFAULT_DEADLINE,
@@ -15,29 +15,14 @@ from frauddesk.config.desk import (
     NO_CUSTOMER,
     WEBHOOK_SECRET_VARIABLE,
 )
-from frauddesk.config.serving import (
-    CARD_KEY_VARIABLE,
-    DATABASE_VARIABLE,
-    DEFAULT_DATABASE,
-    DEFAULT_LATENESS,
-)
-
-keys = typer.Typer(no_args_is_help=True, help="Add, list and revoke the service's API keys.")
-app.add_typer(keys, name="keys")
-
-_BUNDLE = typer.Argument(help="The folder that train or backtest wrote, or an MLflow URI.")
-BundlePlace = Annotated[str, _BUNDLE]
-Db = Annotated[
-    str, typer.Option(envvar=DATABASE_VARIABLE, help="A SQLite file, or a PostgreSQL URL.")
-]
-KeyName = Annotated[str, typer.Argument(help="Who or what uses the key.")]
+from frauddesk.config.serving import DEFAULT_DATABASE, DEFAULT_LATENESS
 
 
 @app.command()
 def serve(
-    bundle: Annotated[str | None, _BUNDLE] = None,
-    history: Annotated[Path | None, typer.Option(help="Earlier transactions.")] = None,
-    labels: Annotated[list[Path] | None, typer.Option(help="File of outcomes. Repeatable.")] = None,
+    bundle: Annotated[str | None, BUNDLE] = None,
+    history: History = None,
+    labels: Labels = None,
     db: Db = DEFAULT_DATABASE,
     host: Annotated[str, typer.Option(help="Address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(help="Port to listen on; 0 takes a free one.")] = 8000,
@@ -47,10 +32,7 @@ def serve(
     lateness: Annotated[
         str, typer.Option(help="How late a transaction can be and find its past in memory.")
     ] = DEFAULT_LATENESS,
-    card_key_file: Annotated[
-        Path | None,
-        typer.Option(help=f"Secret for hashing card numbers, if not in {CARD_KEY_VARIABLE}."),
-    ] = None,
+    card_key_file: CardKeyFile = None,
     customer: Annotated[
         str | None,
         typer.Option(
@@ -107,37 +89,3 @@ def serve(
             max_seconds=max_seconds,
             say=typer.echo,
         )
-
-
-@keys.command("add")
-def add_key(name: KeyName, db: Db = DEFAULT_DATABASE) -> None:
-    """Make a key and print it. It can't be shown again."""
-    with working():
-        from frauddesk.api import managing
-
-        key = managing.add_key(name, db=db)
-    typer.echo(key)
-
-
-@keys.command("list")
-def list_keys(db: Db = DEFAULT_DATABASE) -> None:
-    """Show each key's name and dates."""
-    with working():
-        from frauddesk.api import managing
-
-        records = managing.list_keys(db=db)
-    for record in records:
-        revoked = f", revoked {record.revoked_at:%Y-%m-%d}" if record.revoked_at else ""
-        say(f"{record.name}: made {record.created_at:%Y-%m-%d}{revoked}")
-    if not records:
-        say("There are no keys. Make one with: frauddesk keys add NAME")
-
-
-@keys.command("revoke")
-def revoke_key(name: KeyName, db: Db = DEFAULT_DATABASE) -> None:
-    """Stop a key from working, within a second."""
-    with working():
-        from frauddesk.api import managing
-
-        managing.revoke_key(name, db=db)
-    say(f"Revoked the key {name}.")

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import typer
@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.status import Status
 from rich.text import Text
 
+from frauddesk.config.problems import SettingError
 from frauddesk.errors import InputError
 
 WRONG_INPUT = 2
@@ -23,6 +24,19 @@ def _plain(text: str) -> Text:
 def say(text: str = "", style: str | None = None) -> None:
     console = Console()
     console.print(_plain(text), style=style, soft_wrap=not console.is_terminal)
+
+
+def remark(text: str) -> None:
+    """Beside the progress, and so not among the results."""
+    Console(stderr=True).print(_plain(text), style="dim", soft_wrap=True)
+
+
+def say_table(rows: Sequence[Sequence[str]]) -> None:
+    """The first row is the heading."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for number, row in enumerate(rows):
+        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        say(line.rstrip(), None if number else "bold")
 
 
 def say_list(title: str, items: Iterable[str]) -> None:
@@ -54,7 +68,8 @@ def refusing() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        Console(stderr=True).print(Text("Error: ", "bold red") + _plain(str(error)), soft_wrap=True)
+        message = error.as_flag() if isinstance(error, SettingError) else str(error)
+        Console(stderr=True).print(Text("Error: ", "bold red") + _plain(message), soft_wrap=True)
         raise typer.Exit(WRONG_INPUT) from None
 
 

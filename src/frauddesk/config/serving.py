@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError
 from frauddesk.config.desk import NO_CUSTOMER, Reviewing
 from frauddesk.config.durations import Duration, describe_duration, parse_duration
 from frauddesk.config.onchain import OnChain
-from frauddesk.errors import InputError
+from frauddesk.config.problems import refusal
 
 DEFAULT_DATABASE = "frauddesk.db"
 DEFAULT_LATENESS = "7d"
@@ -42,6 +42,4 @@ def serving_settings(**given: Any) -> Serving:
     try:
         return Serving(**{name: value for name, value in given.items() if value is not None})
     except ValidationError as error:
-        problem = error.errors()[0]
-        reason = problem["msg"].removeprefix("Value error, ")
-        raise InputError(f"{problem['loc'][0]} is wrong: {reason}.") from None
+        raise refusal(error.errors()[0], Serving.model_fields) from None

@@ -1,6 +1,5 @@
 """One schema behind `frauddesk.toml`, the flags and the Python keywords."""
 
-import difflib
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from frauddesk.config.learning import Learning
 from frauddesk.config.money import Capacity, Costs
 from frauddesk.config.network import Network
 from frauddesk.config.periods import Periods
+from frauddesk.config.problems import refusal
 from frauddesk.config.reading import Reading
 from frauddesk.config.refitting import Refitting
 from frauddesk.config.rules import Rules
@@ -52,14 +52,8 @@ def load_settings(config: str | Path | None = None, **overrides: Any) -> Setting
         return Settings(**stored | given)
     except ValidationError as error:
         problem = error.errors()[0]
-        name = str(problem["loc"][0]) if problem["loc"] else "settings"
-        place = f"{config}: " if name in stored and name not in given else ""
-        if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
-            close = difflib.get_close_matches(name, Settings.model_fields, n=1)
-            hint = f"did you mean {close[0]}?" if close else "see frauddesk backtest --help."
-            raise InputError(f"{place}there is no setting called {name}; {hint}") from None
-        reason = problem["msg"].removeprefix("Value error, ")
-        raise InputError(f"{place}{name} is wrong: {reason}.") from None
+        from_file = problem["loc"] and problem["loc"][0] not in given
+        raise refusal(problem, Settings.model_fields, str(config) if from_file else "") from None
 
 
 def _read_config(path: Path) -> dict[str, Any]:

@@ -18,17 +18,12 @@ _FLAGS = (
 )
 _ROLES = ("file", "time", "id", "amount", "entity", "labels", "label_id", "label", "label_time")
 _SECTIONS = {
-    "The network: transfers, an edge list, or entities that share transactions": (
-        "sender",
-        "receiver",
-        "edges",
-        "graph",
-    ),
     "When outcomes are known, and what is tested": tuple(Periods.model_fields),
     "Costs, in the currency of the amount. Replace the defaults with yours": tuple(
         Costs.model_fields
     ),
     "Your team": tuple(Capacity.model_fields),
+    "Transfers, an edge list, or shared entities": ("sender", "receiver", "edges", "graph"),
 }
 # Shown, commented out, for the settings that have no default.
 _EXAMPLES: dict[str, Any] = {
@@ -46,6 +41,7 @@ _EXAMPLES: dict[str, Any] = {
     "label_delay": "30d",
     "test_from": "YYYY-MM-DD",
     "review_capacity": 50,
+    "weekday_capacity": {"sat": 10, "sun": 0},
 }
 
 

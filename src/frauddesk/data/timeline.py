@@ -83,6 +83,14 @@ def settle_timeline(
     fixed = test_from if hold_out else end
     estimated = log is not None and delay is None and bool((log.known_at != UNDATED).any())
 
+    if as_of < time[0]:
+        span = _span(time, clock)
+        raise InputError(f"--as-of is before the first transaction. {span}; give a later time.")
+    if fixed is not None and fixed <= time[0] < time[-1]:
+        raise InputError(
+            f"--test-from leaves nothing to learn from. {_span(time, clock)}; give a later time."
+        )
+
     if log is None:
         delay = None
     cutoff = _last_fifth(time, end - (delay or 0)) if fixed is None else fixed
@@ -113,16 +121,18 @@ def _estimate_delay(log: OutcomeLog, time: Ints, before: int) -> int:
     return curve.label_delay()
 
 
+def _span(time: Ints, clock: Clock) -> str:
+    return f"The transactions run from {clock.show(time[0])} to {clock.show(time[-1])}"
+
+
 def _check_rows(time: Ints, timeline: Timeline, clock: Clock, hold_out: bool) -> None:
-    span = f"The transactions run from {clock.show(time[0])} to {clock.show(time[-1])}"
+    span = _span(time, clock)
     if hold_out and time[0] == time[-1] and len(time) >= FEWEST_ROWS:
         raise InputError(
             f"Every transaction has the time {clock.show(time[0])}, so there is no past to learn "
             "from and no future to test on. Name the column of the event time with --time, or "
             "join a date and a time of day with --time DATE+TIME."
         )
-    if timeline.as_of < time[0]:
-        raise InputError(f"--as-of is before the first transaction. {span}; give a later time.")
     if hold_out and time.searchsorted(timeline.cutoff) >= time.searchsorted(timeline.end):
         raise InputError(
             f"The test period from {clock.show(timeline.cutoff)} to {clock.show(timeline.as_of)} "

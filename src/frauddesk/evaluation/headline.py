@@ -1,5 +1,10 @@
 """The few sentences that a reader sees first."""
 
+import shlex
+
+import numpy as np
+
+from frauddesk.data.timeline import TEST_SHARE
 from frauddesk.evaluation.evidence import Figures
 from frauddesk.evaluation.today_figures import today_sentences
 from frauddesk.evaluation.wording import counted, number, percent
@@ -20,7 +25,7 @@ def _sentences(summary: Figures) -> list[str]:
     if test["confusion"] is None:
         return _without_outcomes(summary)
     if not test["frauds"]:
-        return _without_fraud(test)
+        return _without_fraud(summary)
     if test["cost"]["policy"] is None:
         no_saving = "The score only ranks what is unusual, so no saving is claimed."
         return [_yield(test), _catches(test), _work(test), no_saving, _sure_of_yield(test)]
@@ -45,7 +50,8 @@ def _without_outcomes(summary: Figures) -> list[str]:
     ]
 
 
-def _without_fraud(test: Figures) -> list[str]:
+def _without_fraud(summary: Figures) -> list[str]:
+    test = summary["test"]
     cost = test["cost"]["policy"]
     spent = f"With nothing to save, the alerts would have lost {number(cost)}."
     return [
@@ -53,9 +59,24 @@ def _without_fraud(test: Figures) -> list[str]:
         f"Recall and alerts per fraud found are undefined on its "
         f"{counted(test['rows'], 'transaction')}.",
         *([spent] if cost else []),
-        "If the data has frauds before it, try an earlier --test-from.",
         _work(test),
+        _earlier_start(summary["timeline"]["traffic"], test["all_rows"]),
     ]
+
+
+def _earlier_start(traffic: Figures, test_rows: int) -> str:
+    """The latest start that leaves a fair share of the earlier frauds to test on."""
+    rows = np.cumsum(traffic["rows"])
+    frauds = np.array(traffic["frauds"])[rows <= rows[-1] - test_rows]
+    later = frauds[::-1].cumsum()[::-1]
+    starts = np.flatnonzero((later >= TEST_SHARE * frauds.sum()) & (later < frauds.sum()))
+    if not len(starts):
+        return "If the data has frauds before it, try an earlier --test-from."
+    start = starts[-1]
+    return (
+        f"Try --test-from {shlex.quote(traffic['edges'][start])}, which leaves {later[start]:,} "
+        f"of the {frauds.sum():,} earlier frauds to test on."
+    )
 
 
 def _saving(test: Figures) -> str:

@@ -13,7 +13,8 @@ def name_words(column: str) -> list[str]:
 
 def spoken(column: str) -> str:
     words = name_words(column)
-    return " ".join(words) if len(words) > 1 else column
+    is_word = column.isalpha() and column.istitle()  # and not a code, such as MCC or V14
+    return " ".join(words) if len(words) > 1 or is_word else column
 
 
 def noun(key: tuple[str, ...]) -> str:
