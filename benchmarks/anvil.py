@@ -10,6 +10,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import httpx2
@@ -70,8 +71,11 @@ def _comparable(frame: dict[str, Any]) -> list[Any]:
 @contextmanager
 def started() -> Iterator[Anvil]:
     flags = f"--host 127.0.0.1 --port 0 --hardfork osaka --chain-id {CHAIN_ID} --base-fee 7"
-    command = ["anvil", *flags.split(), "--no-mining", "--auto-impersonate"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    command = ["anvil", *flags.split(), "--no-mining", "--auto-impersonate", "--cache-path"]
+    with (
+        TemporaryDirectory() as cache,
+        subprocess.Popen([*command, cache], stdout=subprocess.PIPE, text=True) as process,
+    ):
         try:
             log = process.stdout or []
             address = next(line for line in log if line.startswith("Listening on")).split()[-1]

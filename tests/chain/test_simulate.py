@@ -43,14 +43,16 @@ def test_only_flawed_contracts_raise_alerts_and_the_chain_then_agrees(chain, nam
     assert (receipt["status"], int(receipt["gasUsed"], 16)) == ("0x1", result.gas_used)
 
 
-@pytest.mark.parametrize("number", [0, 1])
-def test_a_block_starts_by_noting_its_parents_hash(chain, number):
-    hashes = [chain.ask("eth_getBlockByNumber", "0x0", False)["hash"], chain.mine()["hash"]]
-    history = "0x0000f90827f1c53a10cb7a02335b175320002935"
-    call = chain.scene("sound vault")["call"] | {"to": history, "value": 0}
-    call["input"] = made_up_hash(number)
-    result = simulate_transaction(call, node=chain.url, block=number)
-    assert json.loads(result.trace)["output"] == hashes[number]
+def test_a_block_starts_by_noting_its_parents_hash_and_beacon_root(chain):
+    head = chain.mine()
+
+    def entry(contract, key):
+        call = {"from": head["miner"], "to": contract, "input": made_up_hash(key)}
+        return json.loads(simulate_transaction(call, node=chain.url).trace).get("output")
+
+    assert entry("0x0000f90827f1c53a10cb7a02335b175320002935", 1) == head["hash"]
+    root = entry("0x000f3df6d732807ef1319fb7b8bb8522d0beac02", int(head["timestamp"], 16) + 12)
+    assert root == head["parentBeaconBlockRoot"]
 
 
 def test_it_only_reads_each_thing_once_and_from_one_block(chain):

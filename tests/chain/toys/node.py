@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from eth.constants import BLANK_ROOT_HASH
 from eth.db.atomic import AtomicDB
 from eth.vm.execution_context import ExecutionContext
+from eth.vm.forks.cancun.constants import BEACON_ROOTS_ADDRESS, BEACON_ROOTS_CONTRACT_CODE
 from eth.vm.forks.prague.constants import HISTORY_STORAGE_ADDRESS, HISTORY_STORAGE_CONTRACT_CODE
 from eth.vm.forks.prague.state import PragueState
 from eth.vm.forks.prague.transactions import PragueTransactionBuilder as Builder
@@ -42,6 +43,7 @@ class Chain:
     def __init__(self):
         self.db, self.known, self.blocks, self.made = AtomicDB(), {}, [], 0
         state = self.state_for(0, BLANK_ROOT_HASH)
+        state.set_code(BEACON_ROOTS_ADDRESS, BEACON_ROOTS_CONTRACT_CODE)
         state.set_code(HISTORY_STORAGE_ADDRESS, HISTORY_STORAGE_CONTRACT_CODE)
         for key in (OWNER, USER):
             state.set_balance(key.public_key.to_canonical_address(), 1000 * ETHER)
@@ -71,6 +73,7 @@ class Chain:
             "number": hex(len(self.blocks)),
             "hash": text(keccak(self.made.to_bytes(8))),
             "parentHash": self.blocks[-1]["header"]["hash"] if self.blocks else text(bytes(32)),
+            "parentBeaconBlockRoot": text(keccak(b"beacon")),
             "timestamp": hex(state.timestamp),
             "miner": text(bytes(20)),
             "gasLimit": hex(GAS_LIMIT),

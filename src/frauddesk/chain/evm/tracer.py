@@ -153,7 +153,7 @@ class Tracer:
         noting = copy(opcode)
 
         def pass_on(gas: int) -> int:
-            self._passed_on = opcode.max_child_gas_modifier(gas)
+            self._passed_on = int(opcode.max_child_gas_modifier(gas))
             return self._passed_on
 
         def create(computation: Any) -> None:
