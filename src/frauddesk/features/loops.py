@@ -14,21 +14,31 @@ from frauddesk.arrays import Bools, Floats, Ints, Matrix, compiled
 Number = TypeVar("Number", np.int64, np.float64)
 
 
-@compiled
 def sort_by_code(code: Ints) -> tuple[Ints, Bools]:
     """A stable counting sort: the positions in order of their code, and where each code begins.
     Those whose code is missing (negative) are left out."""
-    place = np.zeros((code.max() if len(code) else 0) + 2, np.int64)
-    for value in code:
-        place[value + 1] += value >= 0
+    place = np.zeros(code.max(initial=0) + 2, np.int64)
+    _count(code, place[1:])
     place = place.cumsum()
-    grouped, begins = np.empty(place[-1], np.int64), np.zeros(place[-1] + 1, np.bool_)
+    order, begins = np.empty(place[-1], np.int64), np.zeros(place[-1] + 1, bool)
     begins[place] = True
+    _deal(code, place, order)
+    return order, begins[:-1]
+
+
+@compiled
+def _count(code: Ints, counts: Ints) -> None:
+    for value in code:
+        if value >= 0:
+            counts[value] += 1
+
+
+@compiled
+def _deal(code: Ints, place: Ints, order: Ints) -> None:
     for position, value in enumerate(code):
         if value >= 0:
-            grouped[place[value]] = position
+            order[place[value]] = position
             place[value] += 1
-    return grouped, begins[:-1]
 
 
 @compiled

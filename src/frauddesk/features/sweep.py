@@ -60,11 +60,10 @@ def _fill_keys(
     matrix: Matrix, source: Source, by_key: dict[Key, dict[int, HistoryFeature]]
 ) -> None:
     """Rows that lack a key are left as they are."""
+    groupings = in_parallel(source.grouped, by_key)
     blocks = [
         (members, *block)
-        for members, grouped in zip(
-            by_key.values(), in_parallel(source.grouped, by_key), strict=True
-        )
+        for members, grouped in zip(by_key.values(), groupings, strict=True)
         for block in _blocks(*grouped)
     ]
     blocks.sort(key=lambda block: -len(block[1]))  # so that a hot entity does not finish last
