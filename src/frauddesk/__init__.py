@@ -1,5 +1,6 @@
 """Fraud detection with an honest backtest, priced in money and analyst time."""
 
+from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 from frauddesk import api
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    return api.__getattr__(name)
+    return metadata.version("frauddesk") if name == "__version__" else api.__getattr__(name)
 
 
 def __dir__() -> list[str]:

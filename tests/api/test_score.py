@@ -23,7 +23,12 @@ def test_unseen_categories_and_gaps_are_scored(result, payments):
     )
     scored = frauddesk.score(result.bundle, odd)
     assert scored.scores["probability"].is_between(0, 1, "none").all()
-    assert "--history" in " ".join(scored.notes)
+    assert "--history" in repr(scored)
+
+
+def test_a_result_in_place_of_its_bundle_is_refused(result, payments):
+    with pytest.raises(InputError, match=r"a result's \.bundle"):
+        frauddesk.score(result, payments)
 
 
 def test_a_column_that_the_model_needs_is_named(result, payments):

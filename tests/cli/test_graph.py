@@ -56,6 +56,14 @@ def test_wrong_input_leaves_the_input_and_earlier_output(file, tmp_path):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_the_folders_config_counts_only_for_its_own_file(file, tmp_path):
+    config = tmp_path / "frauddesk.toml"
+    config.write_text('file = "payments.csv"\nentity = "card"')
+    run("rings", file, *ROLES)
+    config.write_text(f'file = "{file}"\nentity = "card"')
+    assert "no column 'card'" in run("rings", file, *ROLES, status=2)
+
+
 def test_the_pages_draw_and_filter(file, open_page):
     run("rings", file, *ROLES)
     page = open_page("rings.html")

@@ -1,5 +1,7 @@
+from datetime import timedelta
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from frauddesk.config import load_settings
@@ -26,11 +28,23 @@ def test_list_files_start_at_the_folder_too_and_a_tilde_means_home(tmp_path):
     assert settings.file == Path.home() / "a.csv"
 
 
+def test_keywords_take_what_a_notebook_has_at_hand():
+    settings = load_settings(
+        label_delay=timedelta(weeks=2),
+        graph_every=pd.Timedelta(hours=6),
+        entity=pd.Index(["card", "shop"]),
+        ignore={"b", "a"},
+    )
+    assert (settings.label_delay, settings.graph_every) == ("14d", "21600s")
+    assert (settings.entity, settings.ignore) == (("card", "shop"), ("a", "b"))
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("review_capcity = 3", "did you mean review_capacity"),
         ("label_delay = '30'", "label_delay is wrong: '30' is not a duration"),
+        ("label_delay = 30", "label_delay is wrong: '30' is not a duration"),
         ("review_catch_rate = 90", "review_catch_rate is wrong: .* to 1, not 90"),
         ("chargeback_fee = nan", "chargeback_fee is wrong"),
         ("review_capacity = 2.5", "must be a whole number, not 2.5"),

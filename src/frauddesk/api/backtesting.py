@@ -13,6 +13,7 @@ from frauddesk.api.history import HISTORY_NAME, Viewing, read_history
 from frauddesk.api.loading import Sources, load, make_request
 from frauddesk.api.output import as_json, check_targets, staged
 from frauddesk.api.records import RECORD_NAME, RunRecord, record_run
+from frauddesk.api.score_results import alerts
 from frauddesk.api.tables import scores_table, with_reasons
 from frauddesk.api.tracking import Tracked, track, wants_tracking
 from frauddesk.bundle.bundle import Bundle
@@ -24,7 +25,6 @@ from frauddesk.data.files import Source
 from frauddesk.evaluation.backtest import run_backtest
 from frauddesk.evaluation.health.expected import tested_performance
 from frauddesk.evaluation.summary import summarise
-from frauddesk.policy.prices import APPROVE
 from frauddesk.report import render_report
 
 log = logging.getLogger(__name__)
@@ -97,13 +97,13 @@ def backtest(
     known = dataset.outcomes.known_before(dataset.timeline.end) if dataset.outcomes else None
     rows = np.arange(run.trial.test.start, run.trial.test.stop)
     scores = scores_table(dataset.transactions, dataset.schema, rows, known, run.assessment)
-    alerted = np.flatnonzero(run.assessment.decision != APPROVE)
+    alerted = alerts(run.assessment)
     log.info("Explaining %s alerts", f"{len(alerted):,}")
-    alerts = with_reasons(scores, alerted, run.trial.reasons(alerted))[alerted]
+    explained = with_reasons(scores, alerted, run.trial.reasons(alerted))[alerted]
     viewing = Viewing.of(dataset, record.recorded.fingerprint, "backtest", run.bundle.record.model)
     tested = tested_performance(run.trial, run.bundle, summary["test"])
     scores = scores.sort("row")
-    result = BacktestResult(summary, scores, alerts, run.bundle, record, viewing, tested=tested)
+    result = BacktestResult(summary, scores, explained, run.bundle, record, viewing, tested=tested)
     if out is not None:
         log.info("Writing the report")
         result.save(out)

@@ -14,6 +14,11 @@ _MLFLOW = re.compile(r"(models|runs|mlflow-artifacts):/")
 def find_bundle(bundle: Bundle | str | Path) -> Bundle:
     if isinstance(bundle, Bundle):
         return bundle
+    if not isinstance(bundle, str | Path):
+        kind = type(bundle).__name__
+        raise InputError(
+            f"A {kind} is not a bundle. Give its folder, or a result's .bundle."
+        )
     return _download(str(bundle)) if _MLFLOW.match(str(bundle)) else load_bundle(bundle)
 
 

@@ -30,7 +30,8 @@ class ScoreResult:
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{count:,} {name}" for name, count in self.decisions.items())
-        return f"Decided {counted(sum(self.decisions.values()), 'transaction')}: {counts}."
+        decided = f"Decided {counted(sum(self.decisions.values()), 'transaction')}: {counts}."
+        return "\n".join([decided, *(f"- {note}" for note in self.notes)])
 
 
 def decided_table(

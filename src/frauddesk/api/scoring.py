@@ -7,7 +7,7 @@ import numpy as np
 
 from frauddesk.api.bundles import find_bundle
 from frauddesk.api.loading import Sources, listed, paths_of
-from frauddesk.api.output import check_targets, staged
+from frauddesk.api.output import check_targets
 from frauddesk.api.score_on_spark import Asked, score_on_spark
 from frauddesk.api.score_results import (
     ScoreResult,
@@ -85,7 +85,6 @@ def score(
     else:
         table = table.sort("row")
     if out is not None:
-        with staged(Path(out).parent) as folder:
-            write_table(table, folder / Path(out).name)
+        write_table(table, out)
     notes = notes_on(bundle, batch.counts, history=not batch.new.all(), labels=batch.has_labels)
     return ScoreResult(table, count_decisions(assessed.decision), notes)

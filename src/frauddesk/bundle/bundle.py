@@ -54,6 +54,10 @@ class Bundle(BaseModel, frozen=True):
     lineage: Lineage | None = Field(None, exclude_if=lambda lineage: lineage is None)
     reference: Reference | None = Field(None, exclude_if=lambda usual: usual is None)  # to monitor
 
+    def __repr__(self) -> str:
+        """Pydantic's would fill a notebook with the trees."""
+        return f"<Bundle: {self.record.model}>"
+
     @property
     def columns(self) -> set[str]:
         """The user's columns that the features and the rules read."""

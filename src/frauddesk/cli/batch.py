@@ -155,7 +155,6 @@ def score(
             task_rows=task_rows,
         )
     say(repr(result))
-    say_list("Note", result.notes)
     say(f"\nWrote {out}")
 
 

@@ -8,7 +8,8 @@ import typer
 from frauddesk.cli.app import app
 from frauddesk.cli.flags import ALL_FLAGS, given, setting_flags
 from frauddesk.cli.options import Config, OptionalFile, config_or_default
-from frauddesk.cli.terminal import say, say_list, say_table, working
+from frauddesk.cli.terminal import refusing, say, say_list, say_table, working
+from frauddesk.config import CONFIG_NAME, load_settings
 from frauddesk.config.reading import Reading
 
 graph = typer.Typer(no_args_is_help=True, help="Find rings, and follow money.")
@@ -41,7 +42,7 @@ def rings(
     **flags: Any,
 ) -> None:
     """Rank cycles, accounts that gather or scatter a sum, and clusters that share devices."""
-    config = config_or_default(config)
+    config = config or _config_for(file)
     with working():
         from frauddesk.api import investigating
         from frauddesk.report.network import rings_table
@@ -82,7 +83,7 @@ def trace(
     **flags: Any,
 ) -> None:
     """Follow money forward or back from an account or a transaction."""
-    config = config_or_default(config)
+    config = config or _config_for(file)
     with working():
         from frauddesk.api import investigating
         from frauddesk.report.network import ends_table
@@ -104,6 +105,16 @@ def trace(
             **given(flags),
         )
     _show(repr(result), ends_table(result, _SHOWN), result.notes, result.written)
+
+
+def _config_for(file: Path | None) -> Path | None:
+    """The folder's config, unless that is about another file, such as the payments."""
+    if file and Path(CONFIG_NAME).is_file():
+        with refusing():
+            described = load_settings(CONFIG_NAME).file
+        if described and described.resolve() != file.resolve():
+            return None
+    return config_or_default(None)
 
 
 def _show(

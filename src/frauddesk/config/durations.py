@@ -1,9 +1,10 @@
 """Durations such as `30d`. Inside frauddesk every time and duration is in whole microseconds."""
 
 import re
-from typing import Annotated
+from datetime import timedelta
+from typing import Annotated, Any
 
-from pydantic import AfterValidator
+from pydantic import BeforeValidator
 
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
@@ -38,9 +39,12 @@ def describe_duration(length: float) -> str:
     return f"{count:,g} {word}{'' if count == 1 else 's'}"
 
 
-def _checked(text: str) -> str:
-    parse_duration(text)
+def _checked(given: Any) -> str:
+    if isinstance(given, timedelta):
+        seconds = given.total_seconds()
+        given = f"{seconds:.15g}s" if seconds % (DAY // SECOND) else f"{given.days}d"
+    parse_duration(text := str(given))
     return text.strip().replace(" ", "")
 
 
-Duration = Annotated[str, AfterValidator(_checked)]
+Duration = Annotated[str, BeforeValidator(_checked)]

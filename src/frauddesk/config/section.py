@@ -1,5 +1,6 @@
 """What every group of settings has in common."""
 
+from collections.abc import Set
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
@@ -16,7 +17,14 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
+def _as_names(value: Any) -> Any:
+    """Python callers also hold names in a set, or in a frame's `columns`."""
+    if isinstance(value, Set):
+        return sorted(value, key=str)
+    return as_list(value.tolist() if hasattr(value, "tolist") else value)
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
 
 
 def shown(value: Any) -> str:

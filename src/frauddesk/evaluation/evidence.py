@@ -15,6 +15,8 @@ from frauddesk.policy.week import weekday_of
 
 Figures = dict[str, Any]
 
+FEW_FRAUDS = 30  # with fewer in the test period, every figure is rough
+
 
 @dataclass(frozen=True)
 class Evidence:

@@ -5,12 +5,12 @@ import shlex
 import numpy as np
 
 from frauddesk.data.timeline import TEST_SHARE
-from frauddesk.evaluation.evidence import Figures
+from frauddesk.evaluation.evidence import FEW_FRAUDS, Figures
 from frauddesk.evaluation.today_figures import today_sentences
 from frauddesk.evaluation.wording import counted, number, percent
 from frauddesk.policy.week import describe_exceptions
 
-_FEW_FRAUDS, _FEW_BUNCHES = 30, 15
+_FEW_BUNCHES = 15
 
 
 def headline(summary: Figures) -> list[str]:
@@ -156,7 +156,7 @@ def _sure_of_yield(test: Figures) -> str:
 
 def _caution(test: Figures) -> str:
     frauds, bunching = test["frauds"], test["intervals"]["bunching"]
-    if frauds < _FEW_FRAUDS:
+    if frauds < FEW_FRAUDS:
         return f" With only {counted(frauds, 'fraud')} to judge by, every figure is rough."
     if frauds < _FEW_BUNCHES * bunching:
         return f" Frauds come in bunches of about {bunching:,.0f}, so every figure is rough."

@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 
 from frauddesk.config.durations import describe_duration
-from frauddesk.evaluation.evidence import Evidence, Figures
+from frauddesk.evaluation.evidence import FEW_FRAUDS, Evidence, Figures
 from frauddesk.evaluation.wording import counted, decimal, number, percent, small, with_interval
 from frauddesk.policy.week import describe_exceptions
 
 _MOST_WEAK_SLICES = 3
 _LONGEST_QUOTE = 70
-_FEW_FRAUDS = 30
 
 
 def release_argument(summary: Figures, evidence: Evidence) -> Figures:
@@ -41,7 +40,7 @@ def _verdict(summary: Figures) -> str:
         return f"The test speaks against a release: the model costs more than {other}."
     if saving["low"] <= 0:
         return f"The test can't tell whether the model costs less than {other}."
-    few = test["frauds"] < _FEW_FRAUDS or summary["model"]["regime"] == "few labels"
+    few = test["frauds"] < FEW_FRAUDS or summary["model"]["regime"] == "few labels"
     support = "supports a cautious trial, on few frauds" if few else "supports a release"
     serious = any(finding["serious"] for finding in summary["audit"]["findings"])
     proviso = " First explain the audit's serious findings." if serious else ""
@@ -111,7 +110,7 @@ def _negative_results(summary: Figures) -> Iterator[str]:
     test, weak = summary["test"], summary["slices"]["weak"]
     if not test["frauds"]:
         yield "Without known frauds, this test can't show where the model fails."
-    elif test["frauds"] < _FEW_FRAUDS:
+    elif test["frauds"] < FEW_FRAUDS:
         yield f"With only {counted(test['frauds'], 'fraud')} to judge by, weaknesses can hide."
     against = {"approving everything": test, "today's policy": summary["today"]}
     if dearer := [
@@ -166,7 +165,7 @@ def _rethink(summary: Figures) -> Iterator[str]:
     test = summary["test"]
     if alerts := test["workload"]["alerts_per_day"]:
         yield f"Alerts a day halve or double from {number(alerts)}, which shows before any label."
-    if (test["frauds"] or 0) >= _FEW_FRAUDS:
+    if (test["frauds"] or 0) >= FEW_FRAUDS:
         floors = [
             f"{name} falls under {percent(test[name]['low'])}"
             for name in ("precision", "recall")
@@ -176,7 +175,7 @@ def _rethink(summary: Figures) -> Iterator[str]:
         floors.append(f"the fraud rate leaves {percent(rate['low'])} to {percent(rate['high'])}")
         yield f"Over {test['length']} of matured rows, {', or '.join(floors)}."
     else:
-        yield f"A test period with {_FEW_FRAUDS} known frauds becomes possible: backtest again."
+        yield f"A test period with {FEW_FRAUDS} known frauds becomes possible: backtest again."
     if summary["ageing"]:
         stages, falls = summary["ageing"]["stages"], summary["ageing"]["trend"] == "falls"
         yield (

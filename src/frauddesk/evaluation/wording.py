@@ -23,7 +23,7 @@ def exact(value: float | None) -> str:
 
 
 def decimal(value: float | None) -> str:
-    return UNDEFINED if value is None else f"{value:.3f}".replace("-", "−")
+    return UNDEFINED if value is None else f"{value:z.3f}".replace("-", "−")
 
 
 def small(value: float | None) -> str:
