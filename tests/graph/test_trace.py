@@ -32,6 +32,20 @@ def test_money_is_shared_out_in_proportion_and_only_forward_in_time():
     assert ends(books.trace("A", smallest=0.3))["B", "too small"] == 25
 
 
+@pytest.mark.parametrize("power", [-9, 0, 18])
+def test_amounts_have_no_noise_from_floating_point(power):
+    def sums(*texts):
+        return [float(f"{text}e{power}") for text in texts]
+
+    moves = zip(
+        (1, 2, 3, 4), "AAXB", "BBBC", sums("0.1", "1000.2", "1000.3", "2000.58"), strict=True
+    )
+    found = tracer([(*move[:3], f"{move[3]:.12f}") for move in moves]).trace("A")
+    assert list(found.started.values()) == sums("1000.3")
+    assert found.transfers["traced"].to_list() == sums("0.1", "1000.2", "1000.29")
+    assert found.ends["amount"].to_list() == sums("1000.29", "0.01")
+
+
 def test_money_that_comes_round_again_is_counted_once():
     found = tracer([(1, "A", "B", 10), (2, "B", "A", 10), (3, "A", "C", 10)]).trace("A")
     assert (found.started, ends(found)) == ({None: 10}, {("C", "held"): 10})

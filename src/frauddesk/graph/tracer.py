@@ -6,22 +6,24 @@ from datetime import date
 import numpy as np
 import polars as pl
 
-from frauddesk.arrays import Ints
+from frauddesk.arrays import Floats, Ints
 from frauddesk.data.files import Table
 from frauddesk.data.masking import quoted
 from frauddesk.data.rows.kinds import read_column
 from frauddesk.data.rows.timing import read_moment
 from frauddesk.data.values.text import as_text
 from frauddesk.errors import InputError
-from frauddesk.graph.labels import shown
+from frauddesk.graph.labels import NOBODY, picked, shown
 from frauddesk.graph.ledger import make_ledger
 from frauddesk.graph.names import TRAIL_ENDS
 from frauddesk.graph.trail import STAYS, TOO_SMALL, Trail, follow
 from frauddesk.graph.transfers import Transfers
+from frauddesk.parallel import in_parallel
 
 SMALLEST = 1e-4
 OUTSIDE = "(outside the file)"
 _ROUNDING = 1e-12  # of the start: what floating point leaves behind in an emptied holding
+_DIGITS = 13  # of the largest amount: those after them are floating point's noise
 
 Moment = str | float | date
 
@@ -78,10 +80,11 @@ class Trails:
             raise InputError(f"Nothing to trace: {start} {did} no money. {advice}")
         last = first if back else end - 1
         trail = follow(ledger, starts, last, back=back, hops=hops, smallest=smallest)
-        started = {
-            self._assets[int(n)]: float(trail.started[n]) for n in trail.started.nonzero()[0]
-        }
-        return Trace(start, back, started, self._followed(trail), self._ends(trail, back))
+        assets = trail.started.nonzero()[0]
+        sums = _rounded(trail.started[assets], assets).tolist()
+        started = dict(zip(self._assets.gather(assets), sums, strict=True))
+        tables = [lambda: self._followed(trail), lambda: self._ends(trail, back)]
+        return Trace(start, back, started, *in_parallel(lambda make: make(), tables))
 
     def _party(self, written: str) -> int:
         transfers = self._transfers
@@ -123,31 +126,41 @@ class Trails:
 
     def _followed(self, trail: Trail) -> pl.DataFrame:
         ledger, own = self._ledger, trail.transfer
-        arrives = ledger.party[ledger.target[own]]
-        crosses = (arrives != ledger.receiver[own]) | (
-            ledger.asset[ledger.target[own]] != ledger.asset[ledger.source[own]]
-        )
+        target, receiver, amount = ledger.target[own], ledger.receiver[own], ledger.amount[own]
+        arrives, asset = ledger.party[target], ledger.asset[ledger.source[own]]
+        crosses = (arrives != receiver) | (ledger.asset[target] != asset)
+        # A whole transfer keeps every digit that the file gave it.
+        is_whole = trail.traced > amount * (1 - _ROUNDING)
+        traced = np.where(is_whole, amount, np.minimum(_rounded(trail.traced, asset), amount))
         return self._rows.described(ledger.position[own]).select(
             pl.Series("hop", trail.hop),
             "row",
             "id",
             "time",
             self._labels.gather(ledger.sender[own]).alias("sender"),
-            self._labels.gather(ledger.receiver[own]).alias("receiver"),
+            self._labels.gather(receiver).alias("receiver"),
             "amount",
-            pl.Series("traced", trail.traced),
+            pl.Series("traced", traced),
             "asset",
-            bridged_to=pl.when(pl.Series(crosses)).then(self._labels.gather(arrives)),
+            bridged_to=picked(self._labels, np.where(crosses, arrives, NOBODY)),
         )
 
     def _ends(self, trail: Trail, back: bool) -> pl.DataFrame:
         ledger = self._ledger
-        reason, holding = trail.ends.nonzero()
-        amount, asset = trail.ends[reason, holding], ledger.asset[holding]
-        is_real = amount > _ROUNDING * np.bincount(asset, amount)[asset]
-        ends = pl.DataFrame(
-            {"party": ledger.party[holding], "reason": reason, "amount": amount, "asset": asset}
-        ).filter(pl.Series(is_real))
+        holding, reason = trail.ends.nonzero()
+        amount, asset = trail.ends[holding, reason], ledger.asset[holding]
+        real = np.flatnonzero(amount > _ROUNDING * np.bincount(asset, amount)[asset])
+        amount = _rounded(amount, asset)
+        # Holdings are in the order of their parties, which two stable sorts keep among equals.
+        order = real[np.argsort(-amount[real], kind="stable")]
+        order = order[np.argsort(asset[order], kind="stable")]
+        columns = {
+            "party": ledger.party[holding],
+            "reason": reason,
+            "amount": amount,
+            "asset": asset,
+        }
+        ends = pl.DataFrame({name: values[order] for name, values in columns.items()})
         end = (
             pl.when(pl.col("reason") == TOO_SMALL)
             .then(pl.lit("too small"))
@@ -161,8 +174,7 @@ class Trails:
             .then(pl.lit("minted" if back else "fee"))
             .otherwise(pl.lit("own funds" if back else "held"))
         )
-        ends = ends.join(self._names, on="party", how="left")
-        ends = ends.sort("asset", -pl.col("amount"), "party", "reason")
+        ends = ends.join(self._names, on="party", how="left", maintain_order="left")
         account, assets = self._labels.gather(ends["party"]), self._assets.gather(ends["asset"])
         return ends.select(
             account.alias("account"), "name", end.alias("end"), "amount", asset=assets
@@ -171,3 +183,13 @@ class Trails:
     def named(self) -> pl.DataFrame:
         """The `name` and `kind` of each listed `account`."""
         return self._names.select("name", "kind", account=self._labels.gather(self._names["party"]))
+
+
+def _rounded(amounts: Floats, asset: Ints) -> Floats:
+    largest = np.full(asset.max(initial=0) + 1, 1e-200)
+    np.maximum.at(largest, asset, amounts)
+    decimals = _DIGITS - 1 - np.floor(np.log10(largest))
+    # Only whole powers of ten are exact.
+    up, down = ((10 ** np.maximum(power, 0))[asset] for power in (decimals, -decimals))
+    rounded: Floats = np.round(amounts * up / down) * down / up
+    return rounded

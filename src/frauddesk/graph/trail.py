@@ -18,7 +18,7 @@ class Trail:
     traced: Floats
     hop: Ints
     started: Floats  # for each asset
-    ends: Floats  # for each reason above and each holding
+    ends: Floats  # for each holding and each reason above
 
 
 def follow(
@@ -66,7 +66,7 @@ def _walk(
     """One pass over the transfers, in which traced money moves from `near` holdings to `far`."""
     first, last, step = steps
     holdings, back = len(is_transaction), step < 0
-    held, floor, ends = np.zeros(holdings), np.zeros(holdings), np.zeros((3, holdings))
+    held, floor, ends = np.zeros(holdings), np.zeros(holdings), np.zeros((holdings, 3))
     hops = np.full(holdings, _UNREACHED)
     most = abs(last - first) + 1
     transfers, amounts, depths = np.empty(most, np.int64), np.empty(most), np.empty(most, np.int64)
@@ -88,14 +88,14 @@ def _walk(
         else:
             hop, least = hops[here] + (not is_transaction[here]), floor[here] / worth
             if hop > most_hops or traced < least:
-                ends[TOO_FAR if hop > most_hops else TOO_SMALL, here] += traced * worth
+                ends[here, TOO_FAR if hop > most_hops else TOO_SMALL] += traced * worth
                 continue
         transfers[found], amounts[found], depths[found], found = transfer, traced, hop, found + 1
         there = far[transfer]
         onward = covered[transfer] if back else rate[transfer]
-        ends[STAYS, there] += traced * (1 - onward) if back else traced * (onward == 0)
+        ends[there, STAYS] += traced * (1 - onward) if back else traced * (onward == 0)
         held[there] += traced * onward
         floor[there] = least if back else least * onward or floor[there]
         hops[there] = min(hops[there], hop)
-    ends[STAYS] += held
+    ends[:, STAYS] += held
     return transfers[:found].copy(), amounts[:found].copy(), depths[:found].copy(), fresh, ends
