@@ -1,7 +1,7 @@
 """The network's features, the slow and obvious way. Whole-graph measures come from igraph."""
 
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from fractions import Fraction
 from functools import cache
 from itertools import combinations
@@ -164,6 +164,13 @@ def of_the_graph(feature, row, rows, delay):
             return graph.hops(node, frauds)
         case "fraud_share":
             return len(graph.component(node) & frauds) / len(graph.component(node))
+        case "circle_size":
+            uses = Counter(map(frozenset, links))
+            again = {
+                (a, b) for a, b in links if uses[frozenset((a, b))] > 1 and b in graph.joined[a]
+            }
+            circle = next(group for group in graph.groups(graph.of(again)) if node in group)
+            return sum(other[0] == node[0] for other in circle)
         case "neighbour_mean":
             theirs = [one for one in past for n in entities(one) if n in graph.joined[node]]
             values = [one[feature.column or "amount"] for one in theirs]
@@ -222,13 +229,9 @@ def of_edges(feature, row, rows, delay):
 
     def value(node, along):
         if not along:
-            limit = getattr(feature, "at_least", None)
-            return own_value(node) if limit is None else own_value(node) >= limit
-        theirs = [value(other, along[1:]) for other in step(node)[1][along[0]][node]]
-        if feature.statistic != "blend":
-            return summary(feature.statistic, theirs)
-        own, mean = value(node, along[1:]), summary("mean", theirs)
-        return own if None in (own, mean) else (own + mean) / 2
+            return own_value(node)
+        near = step(node)[1][along[0]][node]
+        return summary(feature.statistic, [value(other, along[1:]) for other in near])
 
     node = next(index for index, one in enumerate(rows) if one is row)
     if feature.kind != "edge_fraud_hops":

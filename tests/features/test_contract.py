@@ -55,10 +55,6 @@ VARIANTS = {
             (["out", "in"], "max"),
             (["any", "any"], "mean"),
         )
-    ]
-    + [
-        {"window": "2d", "measure": "degree_out", "at_least": 2, "column": "lat"}
-        | {"along": ["any", "in"], "statistic": "blend"}
     ],
 }
 

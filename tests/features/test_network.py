@@ -87,6 +87,15 @@ def test_two_dense_groups_with_a_bridge_are_two_communities():
     assert last([*rows, transfer(5, 0, 30)], *measures) == [12, 7, 6]
 
 
+def test_a_circle_counts_its_own_kind_and_only_by_links_that_were_made_again():
+    pairs = [("a", "phone"), ("b", "phone"), ("b", "tablet"), ("c", "tablet")] * 2
+    rows = [transfer(*pair, 1) for pair in [*pairs, ("c", "thief"), ("d", "thief")]]
+    graph = {"per": "payer", "among": ["payer", "payee"]}
+    measures = kinds.CircleSize(**graph), kinds.CircleSize(**ACCOUNTS), kinds.ComponentSize(**graph)
+    assert last([*rows, transfer("a", "phone", 30)], *measures) == [3, 5, 7]
+    assert last([*rows, transfer("d", "phone", 30)], *measures) == [1, 1, 7]
+
+
 def traffic(size=1500):
     random = np.random.default_rng(0)
     ends, hours = random.zipf(1.2, (2, size)) % 300, np.sort(random.integers(0, 120, size))

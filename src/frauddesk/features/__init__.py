@@ -43,6 +43,7 @@ from frauddesk.features.network.flows import (
     SinceTransfer,
 )
 from frauddesk.features.network.measures import (
+    CircleSize,
     CommunitySize,
     ComponentSize,
     Coreness,
@@ -67,12 +68,12 @@ from frauddesk.features.rows import (
 from frauddesk.features.sweep import compute
 
 __all__ = [
-    "Age", "Amount", "AmountRatio", "Category", "CommunitySize", "ComponentSize", "Coreness",
-    "Count", "CountShare", "Cycle", "Degree", "Distance", "DistanceFromLast", "Distinct",
-    "Dormancy", "EdgeColumn", "EdgeFraudHops", "EdgeMeasure", "EmailDomain", "Fan", "Feature",
-    "FirstUse", "Flow", "FlowFrauds", "FraudHops", "FraudRate", "FraudShare", "Frequency", "Hour",
-    "HourDistance", "IsNew", "KnownFrauds", "LastOutcome", "Maximum", "Mean", "MeanRatio",
-    "Mismatch", "NeighbourMean", "Neighbours", "Number", "PageRank", "PassThrough",
+    "Age", "Amount", "AmountRatio", "Category", "CircleSize", "CommunitySize", "ComponentSize",
+    "Coreness", "Count", "CountShare", "Cycle", "Degree", "Distance", "DistanceFromLast",
+    "Distinct", "Dormancy", "EdgeColumn", "EdgeFraudHops", "EdgeMeasure", "EmailDomain", "Fan",
+    "Feature", "FirstUse", "Flow", "FlowFrauds", "FraudHops", "FraudRate", "FraudShare",
+    "Frequency", "Hour", "HourDistance", "IsNew", "KnownFrauds", "LastOutcome", "Maximum", "Mean",
+    "MeanRatio", "Mismatch", "NeighbourMean", "Neighbours", "Number", "PageRank", "PassThrough",
     "SinceFirstFraud", "SinceFraud", "SinceLast", "SinceTransfer", "SmallRun", "Speed", "Spread",
     "Sum", "Weekday", "ZScore", "compute", "plan_features",
 ]  # fmt: skip

@@ -56,6 +56,7 @@ AnyFeature = Annotated[
     | measures.Coreness
     | measures.ComponentSize
     | measures.CommunitySize
+    | measures.CircleSize
     | measures.FraudShare
     | measures.FraudHops
     | measures.NeighbourMean

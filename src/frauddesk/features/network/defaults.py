@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
@@ -24,12 +24,11 @@ _MOST_EDGE_COLUMNS = 20
 _FEW_CUSTOMERS = 5
 _DIRECTIONS: tuple[Way, ...] = ("in", "out")
 _DEGREES: tuple[Measure, ...] = ("degree_in", "degree_out")
-_LIMITS: dict[Measure, tuple[int, ...]] = {
-    "degree_in": (1, 2, 3),
-    "degree_out": (1, 2, 3),
-    "chain_in": (2, 5),
-    "chain_out": (2, 5),
-}
+# The length of a long chain singles out one actor, and misleads in later steps.
+_PLACES: tuple[Measure, ...] = (
+    "page_rank", "page_rank_in", "page_rank_out", "coreness", "community_size",
+)  # fmt: skip
+_LONGEST_PATH = 4
 
 
 def network_features(dataset: Dataset, survey: Survey, settings: Settings) -> Iterator[Feature]:
@@ -95,6 +94,8 @@ def _of_the_graph(
             yield measures.FraudHops(per=per, **graph)
         yield measures.Neighbours(per=customer, **graph)
         yield measures.FraudShare(per=customer, **graph)
+        if among == (customer, *close) and not accounts:
+            yield measures.CircleSize(per=customer, **graph)
         for column in columns:
             yield measures.NeighbourMean(per=customer, column=column, **graph)
 
@@ -114,26 +115,19 @@ def _of_edges(dataset: Dataset, survey: Survey, hub: int) -> Iterator[Feature]:
     def linked(measure: Measure, *along: Way, statistic: Statistic = "mean") -> Feature:
         return EdgeMeasure(measure=measure, along=along, statistic=statistic, hub=hub)
 
-    for measure in get_args(Measure):
-        if measure != "component_size":
-            yield from (linked(measure, *along) for along in ((), ("in",), ("out",)))
-        elif not _is_the_step(linked(measure), dataset, hub):
-            yield linked(measure)
+    for measure in (*_DEGREES, *_PLACES):
+        yield from (linked(measure, *along) for along in ((), ("in",), ("out",)))
+    if not _is_the_step(size := linked("component_size"), dataset, hub):
+        yield size
     for measure in (*_DEGREES, "page_rank", "coreness"):
         yield from (linked(measure, "any"), linked(measure, "any", "any"))
     for measure, way in product(_DEGREES, _DIRECTIONS):
         yield linked(measure, way, statistic="min")
         yield linked(measure, way, statistic="max")
-        for then in _DIRECTIONS:
-            yield linked(measure, way, then)
-            yield linked(measure, way, then, statistic="max")
-    # The make-up of the surroundings: how much of them is chains, forks, joins and loose ends.
-    for measure, limits in _LIMITS.items():
-        ways: tuple[Way, ...] = ("any", *_DIRECTIONS) if measure in _DEGREES else ("any",)
-        for limit, around in product(limits, ways):
-            yield EdgeMeasure(
-                measure=measure, at_least=limit, along=(around,) * 4, statistic="blend", hub=hub
-            )
+        yield from (linked(measure, way, then, statistic="max") for then in _DIRECTIONS)
+    # With every turn of direction kept apart, these spell out the shape around a transaction.
+    for measure, links in product(_DEGREES, range(2, _LONGEST_PATH + 1)):
+        yield from (linked(measure, *along) for along in product(_DIRECTIONS, repeat=links))
     for column, way in product([None, *survey.inputs("number")[:_MOST_EDGE_COLUMNS]], _DIRECTIONS):
         yield EdgeColumn(column=column, along=(way,), hub=hub)
     yield EdgeFraudHops(hub=hub)

@@ -52,9 +52,6 @@ class _Along(EdgeFeature):
         return "_".join(("edges", subject, *path, self.window))
 
     def _labelled(self, subject: str) -> str:
-        if self.along and self.statistic == "blend":
-            way = f" {self.along[0]}" if set(self.along) in ({"in"}, {"out"}) else ""
-            return f"{subject} within {words.counted(len(self.along), 'link')}{way}"
         whose = "' ".join(_WAYS[way] for way in self.along)
         return f"{_STATISTICS[self.statistic]} {subject} of its {whose}" if whose else subject
 
@@ -67,25 +64,17 @@ class EdgeMeasure(_Along):
 
     kind: Literal["edge_measure"] = "edge_measure"
     measure: Measure
-    at_least: int | None = None  # makes the measure 1 where it reaches this, and 0 elsewhere
 
     def compute(self, steps: Steps) -> Values:
-        values = steps.measure(self.measure)
-        if self.at_least is not None:
-            values = (values >= self.at_least).astype(float)
-        return steps.summary(values, self.along, self.statistic)
+        return steps.summary(steps.measure(self.measure), self.along, self.statistic)
 
     @property
     def name(self) -> str:
-        limit = "" if self.at_least is None else f"_from_{self.at_least}"
-        return self._named(self.measure + limit)
+        return self._named(self.measure)
 
     @property
     def label(self) -> str:
-        subject = _MEASURES[self.measure]
-        if self.at_least is not None:
-            subject = f"share with a {subject} of {self.at_least} or more"
-        return self._labelled(subject)
+        return self._labelled(_MEASURES[self.measure])
 
 
 class EdgeColumn(_Along):

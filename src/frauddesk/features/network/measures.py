@@ -141,6 +141,18 @@ class CommunitySize(GraphFeature):
         return graph.members(graph.community)
 
 
+class CircleSize(GraphFeature):
+    """A ring comes back to what it shares. A thief's device joins its victims only once."""
+
+    kind: Literal["circle_size"] = "circle_size"
+    statistic, wording = "circle_size", "size of {}'s circle of repeated links"
+
+    def compute(self, graph: Snapshot) -> Values:
+        sets = list(map(self.series.namespace, self.among))
+        own = self.series.namespace(self.per)
+        return graph.circle_sizes([line for line, one in enumerate(sets) if one == own])
+
+
 class FraudShare(GraphFeature):
     """The share of the component's entities that took part in a known fraud."""
 

@@ -51,11 +51,20 @@ class Snapshot(Topology):
     def __init__(
         self, size: int, nodes: Ints, values: Mapping[str | None, Floats], frauds: Ints, hub: int
     ) -> None:
-        first, second = map(list, zip(*combinations(range(len(nodes)), 2), strict=True))
-        super().__init__(size, nodes[first].ravel(), nodes[second].ravel(), hub)
-        self._nodes, self._values = nodes, values
+        super().__init__(size, *_links(nodes), hub)
+        self._nodes, self._values, self._hub = nodes, values, hub
         self.had_fraud = np.zeros(size, bool)
         self.had_fraud[frauds] = True
+
+    def circle_sizes(self, lines: list[int]) -> Ints:
+        """How many entities of these lines are connected by links that were made again."""
+        low, high = np.sort(_links(self._nodes), axis=0)
+        links, uses = np.unique((low * self.size + high)[low >= 0], return_counts=True)
+        repeated = loops.adjacency(self.size, *np.divmod(links[uses > 1], self.size), True)
+        circle = loops.components(*loops.without(*repeated, self.degree > self._hub))
+        counted = np.zeros(self.size + 1, bool)  # the last stands for a missing entity
+        counted[self._nodes[lines]] = True
+        return self.members(circle, counted[:-1])
 
     def neighbours_mean(self, column: str | None) -> Floats:
         """Of a column, or else the amount, over the transactions of an entity's neighbours."""
@@ -73,3 +82,8 @@ class Snapshot(Topology):
         for line in self._nodes:
             own += loops.sums_by(line, values, self.size)
         return loops.sums(*self.joined, own)
+
+
+def _links(nodes: Ints) -> tuple[Ints, Ints]:
+    first, second = map(list, zip(*combinations(range(len(nodes)), 2), strict=True))
+    return nodes[first].ravel(), nodes[second].ravel()

@@ -17,7 +17,7 @@ from frauddesk.features.network.topology import Topology
 from frauddesk.features.source import Source, remembered
 
 Way = Literal["in", "out", "any"]
-Statistic = Literal["mean", "min", "max", "sum", "blend"]
+Statistic = Literal["mean", "min", "max", "sum"]
 Measure = Literal[
     "degree_in", "degree_out", "page_rank", "page_rank_in", "page_rank_out", "coreness",
     "component_size", "community_size", "chain_in", "chain_out",
@@ -79,11 +79,7 @@ class Steps:
         An earlier transaction has the value that it had in its own step."""
         for way in reversed(along):
             lines = loops.summaries(*self._ways[way], values[self._origin])
-            lines = lines[:, : self._rows]
-            if statistic == "blend":
-                values = np.where(np.isnan(lines[0]), values, (values + lines[0]) / 2)
-            else:
-                values = lines[get_args(Statistic).index(statistic)]
+            values = lines[get_args(Statistic).index(statistic), : self._rows]
         return values
 
     def hops_to_fraud(self) -> Floats:
