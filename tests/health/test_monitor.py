@@ -25,7 +25,7 @@ def check(result, kind):
 def copies(payments, times, **changes):
     """The payments several times over, each time by other customers."""
     return pl.concat(
-        payments.with_columns(pl.col("transaction_id", "card") + "c" * copy, **changes)
+        payments.with_columns(pl.col("transaction_id", "card") + f"{copy:02}", **changes)
         for copy in range(1, times + 1)
     )
 
@@ -98,6 +98,33 @@ def test_a_launch_floods_the_queue(issuer, bundle):
     assert "refit" in found["action"]
 
 
+def test_a_small_flood_is_known_by_the_payments_that_feed_it(issuer, bundle):
+    usual = bundle.reference
+    erratic = tuple(one.model_copy(update={"spread": 10 * one.spread}) for one in usual.demand)
+    unsure = bundle.model_copy(update={"reference": usual.model_copy(update={"demand": erratic})})
+
+    more = copies(issuer.between(6, 9).gather_every(8), 1, amount=480.0)
+    (found,) = alarms(issuer.check(unsure, pl.concat([issuer.between(0, 9), more])), "queue")
+    assert (found["since"], "payments of" in found["moved"]) == (f"{issuer.date(6):%F}", True)
+
+
+def test_a_rush_that_fits_the_queue_is_no_flood(issuer, bundle):
+    roomy = bundle.model_copy(update={"policy": bundle.policy.model_copy(update={"capacity": 400})})
+    more = copies(issuer.between(6, 9).gather_every(8), 1, amount=480.0)
+    assert alarms(issuer.check(roomy, pl.concat([issuer.between(0, 9), more])), "queue") == []
+
+
+@pytest.mark.parametrize(
+    "renamed", [pl.col("card") + "X", pl.col("card").str.strip_prefix("card_")]
+)
+def test_ids_of_a_new_form_need_no_history(issuer, bundle, renamed):
+    (found,) = alarms(frauddesk.monitor(bundle, issuer.changed(2, 3, card=renamed)), "inputs")
+    assert (found["title"], found["since"]) == (
+        "'card' has ids of a new form",
+        f"{issuer.date(2):%F}",
+    )
+
+
 @pytest.mark.parametrize("model", ["bundle", "unlabelled"])
 @pytest.mark.parametrize("first", [0, 20])
 def test_cold_windows_are_not_drift(issuer, request, model, first):
@@ -150,6 +177,26 @@ def test_new_fraud_shows_before_its_labels_mature(issuer, bundle):
     result = issuer.check(bundle, issuer.between(0, 18), labels=with_new_fraud(issuer, 18))
     assert "category is fuel" in alarms(result, "reports")[0]["moved"]
     assert check(result, "matured")["status"] == "unchecked"
+
+
+@pytest.mark.parametrize(("cards", "expected"), [(8, ["category"]), (1, [])])
+def test_a_few_frauds_are_a_pattern_where_there_were_none(issuer, bundle, cards, expected):
+    """Unless they are all one card's."""
+    new = issuer.between(0, 14)
+    victims = new.filter(category="groceries").unique("merchant", keep="first", maintain_order=True)
+    scams = pl.concat(
+        victims.head(8).with_columns(
+            pl.col("transaction_id") + "s" * copy,
+            card=victims["card"].gather([n % cards for n in range(8)]),
+            amount=200.0,
+        )
+        for copy in (1, 2)
+    )
+    reports = scams.select("transaction_id", reported_at=pl.col("time") + timedelta(5))
+    labels = pl.concat([issuer.reported(14), reports])
+    found = alarms(issuer.check(bundle, pl.concat([new, scams]), labels=labels), "reports")
+    assert [one["subject"] for one in found] == expected
+    assert all("category is groceries and the amount" in one["moved"] for one in found)
 
 
 def test_new_fraud_lowers_recall_once_matured(issuer, bundle):

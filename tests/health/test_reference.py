@@ -4,10 +4,11 @@ import json
 import re
 
 import numpy as np
+import polars as pl
 import pytest
 
 import frauddesk
-from frauddesk.bundle.reference.signals import coverage
+from frauddesk.bundle.reference.signals import coverage, forms
 from frauddesk.bundle.reference.usual import CHANCES, Calendar, Daily, Usual
 from frauddesk.config.durations import DAY
 from frauddesk.evaluation.health.shifts import UP, find_shift
@@ -28,7 +29,8 @@ def shares(levels, rows, random, wobble=0.0):
 
 def test_it_holds_no_id_and_no_card_number(world):
     text = world.bundle().reference.model_dump_json()
-    assert not re.search(r"txn_|shop_|dev_|400000\d{10}", text)
+    assert '"shop_9"' in text  # the form of its ids, all of which have several digits
+    assert not re.search(r"txn_|shop_\d\d|dev_\w\w|400000\d{10}", text)
     assert len(text) < 60_000
 
 
@@ -81,6 +83,12 @@ def test_a_change_that_the_refit_saw_is_not_found_again():
     usual = Usual.of(shares(np.where(DAYS < 51, 0.1, 0.4), 500, random))
     assert find_shift(shares(np.full(30, 0.4), 500, random), usual, UP, 0.01, any_rise) is None
     assert find_shift(shares(np.full(30, 0.7), 500, random), usual, UP, 0.01, any_rise)
+
+
+def test_ids_keep_their_form_as_numbers_grow_and_hashes_vary():
+    numbered, _ = forms(pl.Series(["C999", "C1000"]))
+    _, hashed = forms(pl.Series(["3fa8-0c", "b71e-94"]))
+    assert (set(numbered), set(hashed)) == ({"C9"}, {"xxxx-xx"})
 
 
 def test_a_gap_in_the_data_does_not_count_as_history():

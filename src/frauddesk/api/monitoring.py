@@ -80,6 +80,10 @@ def monitor(
         )
     is_serving = bundle == SERVING and not Path(SERVING).exists()
     place = db or DEFAULT_DATABASE
+    if file is None and db is None and not Path(place).exists():
+        raise InputError(
+            "Name a file of new transactions after the bundle, or the service's database with --db."
+        )
     if out is not None:
         inputs = paths_of([file, history, *outcomes, *links])
         check_targets([Path(out) / REPORT, Path(out) / SUMMARY], inputs)

@@ -14,7 +14,7 @@ from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.refit import inherited
 from frauddesk.bundle.storage import model_id
 from frauddesk.config import Settings, load_settings
-from frauddesk.config.durations import parse_duration
+from frauddesk.config.durations import describe_duration, parse_duration
 from frauddesk.data.dataset import Dataset
 from frauddesk.data.files import Table
 from frauddesk.data.hidden import after_declines
@@ -60,10 +60,11 @@ def load_stored(db: str | Path, config: str | Path | None, flags: dict[str, Any]
         if settings.label_delay:
             delay = parse_duration(settings.label_delay)
         now = present(book) if as_of is None else min(present(book), as_of)
+        window = parse_duration(settings.train_window or "")
         traffic = read_traffic(
             book,
             champion.model_copy(update={"label_delay": delay}),
-            since=now - parse_duration(settings.train_window or ""),
+            since=now - window,
             look_back=_look_back(champion, settings),
             as_of=as_of,
         )
@@ -88,7 +89,7 @@ def load_stored(db: str | Path, config: str | Path | None, flags: dict[str, Any]
     frauds = outcomes and int((outcomes.known_before(timeline.end) == FRAUD).sum())
     amount = None if transactions.amount is None else float(np.nansum(transactions.amount))
     source = (
-        f"A refit of the model {model_id(champion)}, on the {settings.train_window} up to "
+        f"A refit of the model {model_id(champion)}, on the {describe_duration(window)} up to "
         f"{schema.clock.show(int(transactions.time[-1]))}."
     )
     dataset = Dataset(

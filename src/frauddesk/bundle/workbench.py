@@ -11,7 +11,7 @@ from frauddesk.bundle.past import Past
 from frauddesk.bundle.recipe import Recipe
 from frauddesk.bundle.sampling import Sampler
 from frauddesk.bundle.unusual import RollingDetectors
-from frauddesk.data.delays import DelayCurve, delay_curve
+from frauddesk.data.delays import DelayCurve, paid_fraud_curve
 from frauddesk.data.outcomes import FRAUD, UNKNOWN
 from frauddesk.models import balance
 from frauddesk.models.calibration import shift_to_real_rate
@@ -52,12 +52,14 @@ class Workbench:
         age = moment - past.time[rows]
         if recipe.young and past.outcomes and (curve := self._delay_curve(moment)):
             delay = np.array(past.outcomes.delay)
-            young = (age > 0) & (age <= delay) & ~past.outcomes.log.unknowable[past.order[rows]]
-            labels = np.where(young, past.known(moment)[rows], labels)
+            known, paid = past.known(moment)[rows], ~past.outcomes.log.unknowable[past.order[rows]]
+            young = (age > 0) & (age <= delay) & (paid | (known != UNKNOWN))
+            labels = np.where(young, known, labels)
             # Only this share of a young period's frauds is in, so only this share of its silence
-            # counts. The odds of fraud then stay right.
+            # counts, and of the frauds that analysts stopped. The odds of fraud then stay right.
             reported = curve.share_within(age) / (curve.share_within(delay) + 1e-9)
-            weight = np.where(young, stands_for * np.where(labels == FRAUD, 1, reported), weight)
+            share = np.where((labels == FRAUD) & paid, 1, reported)
+            weight = np.where(young, stands_for * share, weight)
         used = np.flatnonzero(weight)
         weight, fraud = (
             weight[used] * past.restraint[rows[used]],
@@ -140,7 +142,7 @@ class Workbench:
 
     def _delay_curve(self, moment: int) -> DelayCurve | None:
         outcomes = self.past.outcomes
-        return delay_curve(outcomes.log, outcomes.time, moment) if outcomes else None
+        return paid_fraud_curve(outcomes, moment) if outcomes else None
 
     def _inputs(self, names: Sequence[str], used: Ints) -> Inputs:
         inputs = self.past.inputs.rows(self._rows[used])

@@ -6,7 +6,7 @@ import numpy as np
 
 from frauddesk.arrays import Floats, Ints
 from frauddesk.config.durations import DAY, HOUR
-from frauddesk.data.outcomes import FOREVER, UNDATED, OutcomeLog
+from frauddesk.data.outcomes import FOREVER, UNDATED, OutcomeLog, Outcomes
 
 COVERED_SHARE = 0.95
 _FEWEST_AT_RISK = 10
@@ -28,6 +28,13 @@ class DelayCurve:
         delay = int(self.delays[self.shares.searchsorted(COVERED_SHARE)])
         step = DAY if delay > DAY else HOUR
         return max(-(-delay // step), 1) * step
+
+
+def paid_fraud_curve(outcomes: Outcomes, before: int) -> DelayCurve | None:
+    """Of payments that went through. Analysts report those that they stop at once, which says
+    nothing of how long a chargeback takes."""
+    log = outcomes.log
+    return delay_curve(log.keeping(~log.unknowable[log.position]), outcomes.time, before)
 
 
 def delay_curve(log: OutcomeLog, time: Ints, before: int) -> DelayCurve | None:

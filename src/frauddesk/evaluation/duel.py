@@ -141,11 +141,14 @@ def _say(figures: Figures, delay: int | None) -> list[str]:
         )
     if figures["verdict"] == TOO_EARLY:
         return ["It is too early: no fraud is known among matured transactions.", f"{seen}."]
+    verb, value, low, high = "saves", saving["value"], saving["low"], saving["high"]
+    if value < 0:
+        verb, value, low, high = "loses", -value, -high, -low
     opening = {BETTER: "The challenger is better", WORSE: "The challenger is worse"}
     sentences = [
         f"{opening.get(figures['verdict'], 'Neither is clearly better')}: against the champion it "
-        f"saves {number(saving['value'])} (95% interval: {number(saving['low'])} to "
-        f"{number(saving['high'])}), with {counted(figures['frauds'], 'known fraud')}.",
+        f"{verb} {number(value)} (95% interval: {number(low)} to {number(high)}), with "
+        f"{counted(figures['frauds'], 'known fraud')}.",
         f"{seen}.",
     ]
     if (unknown := figures["unknown"])["disputed"]:

@@ -1,12 +1,12 @@
 """The reference, as the bundle stores it."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from frauddesk.bundle.reference.usual import Usual
 
-Fault = Literal["empty", "stuck", "unseen", "large", "small"]
+Fault = Literal["empty", "stuck", "unseen", "renamed", "large", "small"]
 
 
 class Symptom(BaseModel, frozen=True):
@@ -16,6 +16,7 @@ class Symptom(BaseModel, frozen=True):
     fault: Fault
     median: float | None = None  # of its positive numbers, for `large` and `small`
     # For `unseen`, the feature that lists the known values, or those values. Else history does.
+    # For `renamed`, the forms that its ids have.
     feature: str | None = None
     known: tuple[str, ...] = ()
 
@@ -45,6 +46,29 @@ class Performance(BaseModel, frozen=True):
     undeclined: dict[str, Figure]  # what can still be measured once declines hide their outcomes
 
 
+class LargePayments(BaseModel, frozen=True):
+    least: float  # amount
+    count: Usual
+
+
+class Segment(NamedTuple):
+    """The frauds that have one value of a category."""
+
+    place: int
+    large: bool  # whether only large payments count
+    frauds: float
+    cases: int  # the fewest cards, shops or other entities of one kind that account for them all
+
+
+class Haunts(BaseModel, frozen=True):
+    """Where fraud has been."""
+
+    over: float  # transactions, each counted by the share of its fraud that had been reported
+    frauds: float
+    segments: dict[str, tuple[Segment, ...]]  # by feature
+    ids: tuple[str, ...]  # columns that are no entities, but tell cases apart as entities do
+
+
 class Reference(BaseModel, frozen=True):
     start: int
     end: int  # exclusive
@@ -56,6 +80,7 @@ class Reference(BaseModel, frozen=True):
     ageing: tuple[str, ...]  # features that move with the age of the data alone
     scores: Distribution
     volume: Usual  # a count
+    large_payments: LargePayments | None = Field(None, exclude_if=lambda found: found is None)
     # As the final model decides the period and, where there are any, as out-of-time scores do.
     demand: tuple[Usual, ...]  # a count of the reviews asked for, whatever the capacity
     alerts: tuple[Usual, ...]
@@ -64,4 +89,5 @@ class Reference(BaseModel, frozen=True):
     # The delays within which evenly rising shares of frauds were reported; empty if undated.
     delays: tuple[int, ...]
     large_fraud: float | None  # an amount that few frauds exceed
+    haunts: Haunts | None = Field(None, exclude_if=lambda found: found is None)
     performance: Performance | None

@@ -1,5 +1,6 @@
 """What decisions caught and cost, measured in one way for the reference and for later periods."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -96,10 +97,13 @@ def _share(share: float, evidence: float) -> Figure:
     return _figure(share, low, high, evidence)
 
 
-def entity_codes(transactions: Transactions, schema: Schema, position: Ints) -> list[Ints]:
-    """For each entity, a number for each row's key. A row without one stands alone."""
+def entity_codes(
+    transactions: Transactions, schema: Schema, position: Ints, ids: Iterable[str] = ()
+) -> list[Ints]:
+    """For each entity, and each other column of `ids`, a number for each row's key. A row without
+    one stands alone."""
     found = []
-    for column in dict.fromkeys(key_columns(parts)[0] for parts in schema.entities):
+    for column in dict.fromkeys([*(key_columns(parts)[0] for parts in schema.entities), *ids]):
         codes = transactions.columns.get_column(column).alias("key").gather(position).rank("dense")
         known = codes.cast(float).to_numpy()
         alone = len(position) + 1 + np.arange(len(position))

@@ -50,6 +50,9 @@ class Rows:
         if symptom.median is not None:
             size = values.to_numpy() / symptom.median
             return (size > FAR if symptom.fault == "large" else size < 1 / FAR), filled
+        if symptom.fault == "renamed":
+            fine, coarse = (form.is_in(symptom.known) for form in forms(values))
+            return ~(fine | coarse).fill_null(True).to_numpy(), filled
         if symptom.feature:
             return self.feature(symptom.feature) == features[symptom.feature].levels, filled
         if symptom.known:
@@ -81,6 +84,12 @@ class Rows:
         frame = pl.DataFrame({"value": values, "time": self.transactions.time[recent]})
         since = frame.select(pl.col("time").diff().over("value")).to_series()
         return (since > MEMORY).fill_null(True).to_numpy()[self.position - first]
+
+
+def forms(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """How ids are written: as `card_9`, for any number, and as `xxxx_xxxxx`, which suits hashes."""
+    texts = ids.cast(pl.String)
+    return texts.str.replace_all(r"\d+", "9"), texts.str.replace_all(r"[\p{L}\d]", "x")
 
 
 def in_parts(values: Floats, cuts: Sequence[float], is_category: bool) -> list[Bools]:

@@ -25,6 +25,10 @@ CHECKS: dict[Kind, str] = {
 # That one check raises a false alarm in a month. It shares this among all that it tests.
 CHANCE = 0.005
 REFIT = "refit on recent data (frauddesk train --db URL, or --train-window with a file)"
+NEW_FRAUD = (
+    "Look for what the reported frauds share, and stop it with a rule now. "
+    f"Then {REFIT}, which learns from reports before their period matures."
+)
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,17 @@ from frauddesk.evaluation.health.shifts import DOWN, UP, Shift, find_shift
 from frauddesk.evaluation.health.watch import Watch
 from frauddesk.evaluation.wording import number, percent
 
-_LEAST_RISE = {"empty": 0.1, "stuck": 0.3, "unseen": 0.25, "large": 0.15, "small": 0.2}
+_LEAST_RISE = {
+    "empty": 0.1,
+    "stuck": 0.3,
+    "unseen": 0.25,
+    "renamed": 0.25,
+    "large": 0.15,
+    "small": 0.2,
+}
 _LEAST_ANGLE = 0.6
 _FIX = "Fix the feed that supplies it. Do not refit on these rows until it is fixed."
+_MAP_BACK = f"If its codes or ids were renamed, map them back. If they are real, {REFIT}."
 
 
 def check_inputs(watch: Watch) -> Result:
@@ -73,9 +81,13 @@ def _finding(watch: Watch, symptom: Symptom, shift: Shift) -> Finding:
     elif symptom.fault == "stuck":
         title = f"{name} is stuck on one value"
         moved = f"It equals that of another transaction on the same day in {shares}"
+    elif symptom.fault == "renamed":
+        title = f"{name} has ids of a new form"
+        moved = f"They are not written like {' or '.join(map(quoted, symptom.known))} in {shares}"
+        action = _MAP_BACK
     elif symptom.median is None:
         title, moved = f"{name} is full of unseen values", f"Its value is rare or new in {shares}"
-        action = f"If its codes or ids were renamed, map them back. If they are real, {REFIT}."
+        action = _MAP_BACK
     else:
         day = watch.calendar.days[watch.calendar.place]
         during = values.to_numpy()[(shift.first <= day) & (day <= shift.last)]

@@ -34,6 +34,7 @@ _LOOKS = 3  # the windows, and successive days, hold nearly the same rows and so
 _SHARE_FALL, _RATE_CHANGE = 0.8, 1.5
 _MOSTLY = 0.8
 _WEEKS_SHOWN = 13
+_STUB = 3  # days, which are too few to show as a week
 _SOURCES = {"backtest": "the backtest", "calibration": "the out-of-time calibration scores"}
 
 
@@ -57,7 +58,8 @@ def check_matured(watch: Watch) -> Result:
     first, last = int(day[counted].min()), int(day[counted].max())
     starts = sorted({first, *(max(last - length + 1, first) for length in _WINDOWS)})
     periods = {start: _measure(watch, counted & (day >= start)) for start in starts}
-    weeks = [(max(end - 6, first), end) for end in range(last, first - 1, -7)][:_WEEKS_SHOWN]
+    ends = range(last, min(first + _STUB, last) - 1, -7)
+    weeks = [(max(end - 6, first), end) for end in ends][:_WEEKS_SHOWN]
     figures = {
         "source": expected and expected.source,
         "includes_declines": overall,

@@ -13,6 +13,7 @@ from frauddesk.data.outcomes import FRAUD
 from frauddesk.evaluation.evidence import Figures
 from frauddesk.evaluation.health.findings import (
     CHANCE,
+    NEW_FRAUD,
     NO_REFERENCE,
     REFIT,
     Finding,
@@ -20,6 +21,7 @@ from frauddesk.evaluation.health.findings import (
     Result,
     unchecked,
 )
+from frauddesk.evaluation.health.patterns import new_pattern
 from frauddesk.evaluation.health.shifts import DOWN, UP, chance_of, find_shift
 from frauddesk.evaluation.health.watch import Watch
 from frauddesk.evaluation.wording import counted, number, percent
@@ -102,6 +104,8 @@ def check_reports(watch: Watch) -> Result:
     gaps = [gap for gap in gaps if gap.rows.sum() >= _FEWEST_FRAUDS]
     if found := [g for g in gaps if g.chance < bar and g.seen >= _MORE * g.expected]:
         result.findings.append(_surge(watch, min(found, key=lambda gap: gap.chance)))
+    if pattern := new_pattern(watch):
+        result.findings.append(pattern)
     gaps = _gaps(watch, shown, usual[shown], *tests[shown], DOWN)
     if found := [g for g in gaps if g.chance < bar and g.seen * _FEWER <= g.expected]:
         gap = min(found, key=lambda gap: gap.chance)
@@ -147,12 +151,8 @@ def _compared(gap: _Gap) -> str:
 def _surge(watch: Watch, gap: _Gap) -> Finding:
     missed = not gap.name.startswith("fraud")
     title = "More fraud is getting past the model" if missed else "More fraud is being reported"
-    action = (
-        "Look for what the reported frauds share, and stop it with a rule now. "
-        f"Then {REFIT}, which learns from reports before their period matures."
-    )
     moved = _compared(gap) + _common_to(watch, gap.rows)
-    return Finding(title, moved, action, gap.first, subject=gap.name)
+    return Finding(title, moved, NEW_FRAUD, gap.first, subject=gap.name)
 
 
 def _common_to(watch: Watch, frauds: Bools) -> str:

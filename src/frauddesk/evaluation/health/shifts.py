@@ -82,5 +82,10 @@ def chance_of(total: float, over: float, usual: Figure, way: int, bunch: float =
     events, before = total / bunch, usual.value * usual.over / bunch
     share = over / (over + usual.over)
     if way == UP:
-        return float(betainc(events + 0.5, before + 0.5, share))
-    return float(betainc(before + 0.5, events + 0.5, 1 - share))
+        return chance_of_more(events, before, share)
+    return chance_of_more(before, events, 1 - share)
+
+
+def chance_of_more(events: float, others: float, share: float) -> float:
+    """That a period with this share of the traffic gets so many of two periods' events."""
+    return float(betainc(events + 0.5, others + 0.5, share))

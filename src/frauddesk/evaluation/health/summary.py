@@ -53,7 +53,7 @@ def summarise_health(
     findings.sort(key=lambda finding: _LEVELS.index(finding["level"]))
     urgent = sum(finding["level"] == "attention" for finding in findings)
     ran = sum(result.checked for result in results.values())
-    headline = f"Nothing needs attention in the {ran} of {len(CHECKS)} checks that could run."
+    headline = f"Nothing needs attention. {ran} of the {len(CHECKS)} checks could run."
     if urgent:
         headline = f"{counted(urgent, 'finding')} need{'s' * (urgent == 1)} attention."
     for week in results["matured"].figures.get("weeks", ()):

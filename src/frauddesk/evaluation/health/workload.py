@@ -1,6 +1,7 @@
 """The reviews that the model asks for, against capacity, and its rates of alerts and declines."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from frauddesk.policy.prices import DECLINE
 from frauddesk.policy.week import weekday_of
 
 _FLOOD = 1.3  # times both the capacity and the usual demand
+_DEVIATIONS = 1.5  # of a count, by which demand must also pass them in a rush
 _RISE, _FALL = 2, 3  # times the usual rate
 _BASELINE_DAYS = 5
 _COLD = (
@@ -52,11 +54,24 @@ def check_queue(watch: Watch) -> Result:
         return seen >= _FLOOD * np.maximum(expected, working / CHANCES)
 
     result = Result(figures=figures, note="" if watch.warm_days.all() else _COLD)
-    if working and (shift := _rise(watch, daily, usual, 2 * CHANCE, floods)):
+    if not working:
+        return result
+    shift, cause = _rise(watch, daily, usual, 2 * CHANCE, floods), ""
+    for rush, words in _rushes(watch):
+        during = (rush.first <= days) & (days <= rush.last) & watch.warm_days
+        asked, due = daily.part[during].sum(), figures["usual"][during].sum()
+        most = max(due, working * during.sum())
+        if asked > max(_FLOOD * most, most + _DEVIATIONS * np.sqrt(most)):
+            chances = CHANCES * during.sum()
+            if not shift or rush.last > shift.last:
+                shift = replace(rush, seen=asked / chances, expected=due / chances)
+            if rush.last >= shift.first:
+                cause = words
+    if shift:
         moved = (
             f"The model asks for {number(shift.seen * CHANCES)} reviews a day, against "
             f"{number(shift.expected * CHANCES)} usually and a capacity of {number(working)}. "
-            "Once a day is full, the rest are approved or declined unseen."
+            f"{cause}Once a day is full, the rest are approved or declined unseen."
         )
         action = (
             "For a passing peak such as a payday, add reviewers for those days. If it lasts, "
@@ -66,6 +81,22 @@ def check_queue(watch: Watch) -> Result:
             Finding("The review queue is flooded", moved, action, shift.first, shift.last)
         ]
     return result
+
+
+def _rushes(watch: Watch) -> Iterator[tuple[Shift, str]]:
+    """A small queue has too few reviews to tell a flood from chance. The payments that feed it
+    are many, so their rise can be sure."""
+    if (reference := watch.reference) is None:
+        return
+    feeds = {"transactions": (np.ones(len(watch.time), bool), reference.volume)}
+    if (large := reference.large_payments) and watch.amount is not None:
+        name = f"payments of {number(large.least)} or more"
+        feeds[name] = watch.amount >= large.least, large.count
+    for name, (rows, usual) in feeds.items():
+        daily = watch.calendar.count(rows)
+        if rush := find_shift(daily, usual, UP, 2 * CHANCE, lambda seen, due: seen >= _FLOOD * due):
+            now, before = number(rush.seen * CHANCES), number(rush.expected * CHANCES)
+            yield rush, f"There were {now} {name} a day, against {before} usually. "
 
 
 def check_alerts(watch: Watch) -> Result:

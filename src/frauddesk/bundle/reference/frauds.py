@@ -1,0 +1,116 @@
+"""The fraud that is to be expected: how much, where, how soon reported, and how well caught."""
+
+import numpy as np
+
+from frauddesk.arrays import Floats, Ints, Labels
+from frauddesk.bundle.past import Past
+from frauddesk.bundle.reference.model import Figure, Haunts, Performance
+from frauddesk.bundle.reference.performance import Judged, measure, performance
+from frauddesk.bundle.reference.recent import LONGEST, Recent
+from frauddesk.bundle.reference.segments import segments
+from frauddesk.bundle.reference.signals import Rows
+from frauddesk.bundle.reference.usual import rounded
+from frauddesk.bundle.reference.workload import wishes_of
+from frauddesk.bundle.supervised import Supervised
+from frauddesk.config.durations import HOUR
+from frauddesk.data.delays import paid_fraud_curve
+from frauddesk.data.outcomes import FRAUD, UNKNOWN
+from frauddesk.features import Category
+from frauddesk.policy.learn import in_full
+from frauddesk.policy.prices import APPROVE, REVIEW
+
+_FEWEST_REPORTS = 10
+_AMPLE_EVIDENCE = 100  # independent frauds
+_RARE_IN_IDS = 0.25  # share of the rows whose value is rare or new
+_STEPS = 40  # of the label-delay curve
+
+
+def report_delays(past: Past) -> tuple[int, ...]:
+    curve = past.outcomes and paid_fraud_curve(past.outcomes, past.cutoff)
+    if not curve or curve.reports < _FEWEST_REPORTS:
+        return ()
+    delays = curve.delays[curve.shares.searchsorted((np.arange(_STEPS) + 0.5) / _STEPS)]
+    return tuple((-(-delays // HOUR) * HOUR).tolist())
+
+
+def large_fraud(past: Past) -> float | None:
+    if past.amount is None or not (paid := (past.labels == FRAUD) & (past.amount > 0)).any():
+        return None
+    return rounded(float(np.quantile(past.amount[paid], 0.95)), 2)
+
+
+def haunts_of(recent: Recent, delays: tuple[int, ...], large: float | None) -> Haunts | None:
+    """Young rows count too, by the share of their fraud that has been reported."""
+    bundle, past = recent.bundle, recent.past
+    if past.outcomes is None or not past.frauds:
+        return None
+    labels = past.known(past.cutoff) if delays else past.labels
+    reported = (labels != UNKNOWN).astype(float)
+    if delays:
+        share = np.searchsorted(delays, past.cutoff - past.time, side="right") / len(delays)
+        reported = share * ((labels != UNKNOWN) | ~past.outcomes.log.unknowable[past.order])
+    if not reported.any():
+        return None
+    first = past.count_before(int(past.time[reported > 0][-1]) - LONGEST)
+    frauds = first + np.flatnonzero(labels[first:] == FRAUD)
+    position = frauds + past.rows.start
+    rows = Rows(recent.transactions, bundle.reading, position, recent.ruled.inputs.rows(position))
+    names, ids = [], []
+    for name, feature in bundle.features.items():
+        if isinstance(feature, Category) and feature.column not in recent.keys:
+            # Shops and devices are hit by turns as a matter of course.
+            if np.mean(recent.rows.feature(name) == feature.levels) > _RARE_IN_IDS:
+                ids.append(feature.column)
+            else:
+                names.append(name)
+    return Haunts(
+        over=rounded(float(reported[first:] @ past.weight[first:]), 4),
+        frauds=rounded(float(past.weight[frauds].sum()), 4),
+        segments=segments(rows, names, ids, past.weight[frauds], large),
+        ids=tuple(ids),
+    )
+
+
+def expected(recent: Recent, fit: Supervised | None, large: float | None) -> Performance | None:
+    bundle = recent.bundle
+    if not (fit and bundle.calibrator and len(rows := fit.scored_rows)):
+        return None
+    probability = bundle.calibrator.probability(fit.scores)
+    judged = _judged(recent, rows, _granted(recent, rows, fit.scores), probability)
+    found = performance("calibration", judged, bundle, large)
+    if (rate := found.overall.get("fraud_rate")) and rate.evidence < _AMPLE_EVIDENCE:
+        return found.model_copy(update={"overall": found.overall | _all_fraud(recent, large)})
+    return found
+
+
+def _all_fraud(recent: Recent, large: float | None) -> dict[str, Figure]:
+    """These figures need no scores, so they can rest on a longer past."""
+    past = recent.past
+    rows = np.flatnonzero(past.labels != UNKNOWN)
+    rows = rows[past.time[rows] > past.time[rows[-1]] - LONGEST]
+    judged = _judged(recent, rows, np.full(len(rows), APPROVE, np.int8), None)
+    figures = measure(judged, recent.bundle, large)
+    return {name: figure for name, figure in figures.items() if name.startswith("fraud_")}
+
+
+def _judged(recent: Recent, rows: Ints, decision: Labels, probability: Floats | None) -> Judged:
+    past, labels = recent.past, recent.past.labels[rows]
+    return Judged(
+        recent.transactions,
+        recent.bundle.reading,
+        rows + past.rows.start,
+        labels == FRAUD,
+        past.weight[rows],
+        decision,
+        probability,
+    ).where(labels != UNKNOWN)
+
+
+def _granted(recent: Recent, rows: Ints, score: Floats) -> Labels:
+    """The decisions, with each sampled row taking as many places as it stands for."""
+    past, wishes = recent.past, wishes_of(recent, rows, score)
+    copies = in_full(np.flatnonzero(wishes.review), past.stands_for[rows])
+    granted = recent.bundle.policy.grant(wishes.rows(copies), past.day[rows[copies]])[0] == REVIEW
+    decision = wishes.fallback.copy()
+    decision[copies[granted]] = REVIEW
+    return decision

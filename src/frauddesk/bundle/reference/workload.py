@@ -1,0 +1,54 @@
+"""The usual traffic, and the reviews and declines that the model makes of it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from frauddesk.arrays import Floats, Ints
+from frauddesk.bundle.reference.model import LargePayments
+from frauddesk.bundle.reference.recent import Recent, usual_of
+from frauddesk.bundle.reference.usual import Calendar, Usual, rounded
+from frauddesk.bundle.supervised import Supervised
+from frauddesk.policy.decide import Wishes
+from frauddesk.policy.prices import DECLINE
+
+_LARGE = 0.9  # the quantile of amounts
+
+
+def traffic(recent: Recent) -> tuple[Usual, LargePayments | None]:
+    """The daily counts of all transactions and of large ones."""
+    past, rows = recent.past, recent.every
+    calendar = Calendar(past.day[rows], past.stands_for[rows])
+    volume = usual_of(calendar.count(np.ones(len(rows), bool)))
+    if past.amount is None:
+        return volume, None
+    amount = np.fmax(past.amount[rows], 0)
+    found = np.quantile(amount, _LARGE, weights=past.stands_for[rows], method="inverted_cdf")
+    least = rounded(float(found), 2)
+    return volume, LargePayments(least=least, count=usual_of(calendar.count(amount >= least)))
+
+
+def workloads(recent: Recent, fit: Supervised | None) -> Iterator[tuple[Usual, Usual, Usual]]:
+    """Reviews asked for, alerts and declines: by the final model, and then out of time."""
+    past = recent.past
+    scored = [(recent.calendar, wishes_of(recent, recent.sample, recent.score))]
+    if fit and len(rows := fit.scored_rows):
+        calendar = Calendar(past.day[rows], past.stands_for[rows])
+        scored.append((calendar, wishes_of(recent, rows, fit.scores)))
+    for calendar, wishes in scored:
+        declined = ~wishes.review & (wishes.fallback == DECLINE)
+        yield (
+            usual_of(calendar.count(wishes.review)),
+            usual_of(calendar.share(wishes.review | declined)),
+            usual_of(calendar.share(declined)),
+        )
+
+
+def wishes_of(recent: Recent, rows: Ints, score: Floats) -> Wishes:
+    """Without the reviews that are kept for unusual rows."""
+    bundle, past = recent.bundle, recent.past
+    amount = None if past.amount is None else past.amount[rows]
+    if bundle.calibrator is None:
+        return bundle.policy.wishes(None, amount, score, past.ruling[rows])
+    probability = bundle.calibrator.probability(score)
+    return bundle.policy.wishes(probability, amount, None, past.ruling[rows])
