@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+_MEMORY = Path("/dev/shm")
+
 
 class Postgres:
     """It refuses to run as root, so then it runs as nobody."""
@@ -51,7 +53,9 @@ def server_programs() -> Path | None:
 
 @contextmanager
 def temporary_server(programs: Path, *, fsync: bool) -> Iterator[Postgres]:
-    with TemporaryDirectory() as folder:
+    # Each database is hundreds of files, and deleting them from a disk can take a second.
+    roomy = _MEMORY.is_dir() and shutil.disk_usage(_MEMORY).free > 4 * 2**30
+    with TemporaryDirectory(dir=_MEMORY if roomy and not fsync else None) as folder:
         server = Postgres(programs, Path(folder), fsync=fsync)
         try:
             yield server

@@ -21,15 +21,18 @@ _LOCK_IS_HELD = (
     "SELECT count(*) > 0 FROM pg_locks WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' "
     "AND granted"
 )
+_TURNS = "SELECT count(DISTINCT recorded_at) FROM log"
 
 
 def measure(servers: Sequence[Server], requests: list[bytes], db: str) -> list[float]:
-    """Requests a second, the median and 99th percentile in milliseconds, and the share of the
-    time for which some replica had its turn to write. The servers share the connections."""
+    """Requests a second, the median and 99th percentile in milliseconds, the share of the time for
+    which some replica had its turn to write, and the requests in a turn. The servers share the
+    connections."""
     count, held = len(servers), []
     for number, server in enumerate(servers):
         server.send(requests[number:WARM_UP:count], CONNECTIONS // count)
     with ThreadPoolExecutor(count) as pool, psycopg.connect(db, autocommit=True) as watcher:
+        (earlier,) = watcher.execute(_TURNS).fetchone()
         sending = [
             pool.submit(server.send, requests[WARM_UP + number :: count], CONNECTIONS // count)
             for number, server in enumerate(servers)
@@ -37,9 +40,11 @@ def measure(servers: Sequence[Server], requests: list[bytes], db: str) -> list[f
         while not all(one.done() for one in sending):
             held.append(watcher.execute(_LOCK_IS_HELD).fetchone()[0])
             time.sleep(0.02)
+        turns = watcher.execute(_TURNS).fetchone()[0] - earlier
     seconds, waits, _ = zip(*(one.result() for one in sending), strict=True)
     waits = np.concatenate(waits)
-    return [len(waits) / max(seconds), *(1000 * np.quantile(waits, [0.5, 0.99])), np.mean(held)]
+    p50, p99 = 1000 * np.quantile(waits, [0.5, 0.99])
+    return [len(waits) / max(seconds), p50, p99, np.mean(held), len(waits) / turns]
 
 
 def main() -> None:
@@ -76,12 +81,18 @@ def main() -> None:
     alone = figures["one replica"][0]
     print_table(
         f"Replicas: {options.data}, {CONNECTIONS} connections in all",
-        ["", "Requests a second", "To one replica", "p50, ms", "p99, ms", "Write lock held"],
+        [
+            "", "Requests a second", "To one replica", "p50, ms", "p99, ms", "Write lock held",
+            "Requests a turn",
+        ],
         (
-            [name, f"{rate:,.0f}", f"{rate / alone:.2f}", f"{p50:.1f}", f"{p99:.1f}", f"{held:.0%}"]
-            for name, (rate, p50, p99, held) in figures.items()
+            [
+                name, f"{rate:,.0f}", f"{rate / alone:.2f}", f"{p50:.1f}", f"{p99:.1f}",
+                f"{held:.0%}", f"{batch:.1f}",
+            ]
+            for name, (rate, p50, p99, held, batch) in figures.items()
         ),
-    )
+    )  # fmt: skip
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import uuid
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import httpx2
@@ -157,7 +157,8 @@ def decide(client, payment, **parameters):
 
 @pytest.fixture
 def receiver(monkeypatch):
-    """Takes webhooks. It answers with its `status`, and keeps what it has `received`."""
+    """Takes webhooks. It answers with its `status`, and keeps what it has `received`.
+    Its `on_message` sees each body before the answer."""
     monkeypatch.setenv("FRAUDDESK_WEBHOOK_SECRET", WEBHOOK_SECRET)
 
     class Handler(BaseHTTPRequestHandler):
@@ -165,12 +166,14 @@ def receiver(monkeypatch):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             status = server.status
             server.received.append((self.path, self.headers, body))
+            server.on_message(body)
             self.send_response(status)
             self.send_header("Location", "/elsewhere")
             self.end_headers()
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.received, server.status = [], 204
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket.listen(64)  # the usual 5 would turn messages away that come together
+        server.received, server.status, server.on_message = [], 204, lambda _: None
         server.url = f"http://127.0.0.1:{server.server_port}/hook?shop=1"
         threading.Thread(target=server.serve_forever, args=[0.05]).start()
         yield server

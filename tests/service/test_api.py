@@ -172,6 +172,8 @@ def test_wrong_requests_name_the_field(plain_client, world):
     for outcome, field in [({}, "fraud"), ({"fraud": 1, "known_at": "soon"}, "known_at")]:
         response = plain_client.post("/v1/outcomes", json={"id": "a"} | outcome)
         assert (response.status_code, response.json()["field"]) == (422, field)
+    unsure = plain_client.post("/v1/outcomes", json={"id": "a", "fraud": "maybe"})
+    assert unsure.json()["detail"] == "fraud: must be true or false."
 
 
 def test_unseen_and_missing_optional_values_are_scored(plain_client, world):

@@ -161,7 +161,7 @@ def test_a_simulation_holds_up_no_payment(world, sqlite_db):
     sender, spinner = (f"0x{digit * 40}" for digit in "ab")
     endless = {"transaction": {"from": sender, "to": spinner}}
     endless["prestate"] = {spinner: {"code": "0x5b600056"}}
-    with chain_desk(sqlite_db, world, max_seconds=1) as desk, ThreadPoolExecutor(1) as pool:
+    with chain_desk(sqlite_db, world, max_seconds=4) as desk, ThreadPoolExecutor(1) as pool:
         running = pool.submit(desk.client.post, "/v1/chain/transactions", json=endless)
         decided = 0
         while not running.done():

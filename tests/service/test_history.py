@@ -52,7 +52,6 @@ def test_a_card_number_among_numbers_is_stored_rounded(world, sqlite_db, tmp_pat
     assert event.values["points"] == hidden[0] != CardKey("other").hide_column(accounts, keyed)[0]
     (entity,) = keyed.entities
     assert [naming.typed(entity, f"m + {cards[1]}")] == naming.texts(entity, [event])
-    assert CardKey("secret", hides_keys=False).hide_column(accounts, keyed).equals(accounts)
 
 
 def test_a_card_number_sent_as_the_amount_is_stored_rounded(world, sqlite_db, tmp_path):

@@ -282,6 +282,7 @@ def test_wrong_starts_are_refused_clearly(world, tmp_path, sqlite_db):
         assert result.exit_code == 2
         assert words in result.output
         assert "secret" not in result.output
+        assert not Path(sqlite_db).exists()
 
 
 def test_a_bundle_loads_from_mlflow(world, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Replicas in processes of their own, which are killed or frozen while their database crashes."""
 
 import itertools
+import math
 import re
 import signal
 import threading
@@ -16,6 +17,8 @@ import sqlalchemy as sa
 from serving_kit import decide, eventually, serving
 
 from frauddesk.api import managing
+from frauddesk.config.serving import Serving
+from frauddesk.service import startup
 from frauddesk.store import replicas
 from frauddesk.store.database import WRITE_LOCK, Database
 
@@ -31,13 +34,20 @@ def sql(db, statement):
         return result.fetchall() if result.description else None
 
 
+class Answers(dict):
+    """Callers pause at `allowed`, so the payments can't run out while the test is held up."""
+
+
 @contextmanager
-def traffic(servers, payments, callers=4):
+def traffic(servers, payments, callers=4, allowed=math.inf):
     """Sends each payment to the servers in turn until one answers. Gives the answers so far."""
-    answers, waiting, stopping = {}, enumerate(payments), threading.Event()
+    answers, waiting, stopping = Answers(), enumerate(payments), threading.Event()
+    answers.allowed = allowed
 
     def call():
         for number, payment in waiting:
+            while len(answers) > answers.allowed and not stopping.wait(0.02):
+                pass
             for turn in itertools.count(number):
                 if stopping.is_set():
                     return
@@ -62,6 +72,7 @@ def traffic(servers, payments, callers=4):
 
 def more(answers, count=60):
     wanted = len(answers) + count
+    answers.allowed = max(answers.allowed, wanted + 200)
     eventually(lambda: len(answers) >= wanted)
 
 
@@ -85,7 +96,7 @@ def test_a_start_together_a_kill_and_a_crash_of_the_database(
     for server in servers:
         server.client.headers["Authorization"] = f"Bearer {key}"
 
-    with traffic(servers, world.new) as answers:
+    with traffic(servers, world.new, allowed=0) as answers:
         more(answers)
         servers[0].process.kill()
         more(answers)
@@ -132,10 +143,10 @@ def test_a_frozen_replica_loses_its_turn_its_chores_and_its_say(world, postgres,
         more(answers, 10)
         eventually(frozen_while_writing)
         payment = world.payment("a")
-        eventually(lambda: other.post("/v1/decisions", json=payment).status_code == 200, 30)
+        eventually(lambda: other.post("/v1/decisions", json=payment).status_code == 200)
         managing.revoke_key("shop", db=db)
         new = managing.promote(world.bundle("unlabelled"), db=db)
-        eventually(lambda: other.get("/health").json()["model"] == new, 40)
+        eventually(lambda: other.get("/health").json()["model"] == new)
         assert decide(other, world.payment("b"))["model"] == new
         eventually(lambda: other.runtime.pulse.leading)
 
@@ -148,12 +159,30 @@ def test_a_frozen_replica_loses_its_turn_its_chores_and_its_say(world, postgres,
     assert answers.keys() <= {id_ for (id_,) in stored}
 
 
-def test_a_slow_replica_keeps_its_turn(world, postgres, monkeypatch):
-    monkeypatch.setattr(replicas, "_FROZEN", timedelta(seconds=2))
+def test_a_replica_beats_during_its_turn(world, postgres):
     db = postgres.new_database()
-    with serving(world.bundle(), db) as slow, serving(world.bundle(), db):
-        slow.runtime.listeners.append(lambda *_: time.sleep(3))
-        decide(slow, world.new[0])
+    with (
+        closing(startup.start(world.bundle(), None, (), Serving(db=db))) as runtime,
+        runtime.desk(),
+    ):
+        ((writer, since),) = sql(db, WRITER)
+        beats = f"SELECT id FROM replicas WHERE writer = {writer} AND seen_at > '{since}'"
+        eventually(lambda: sql(db, beats))
+
+
+def test_a_slow_replica_keeps_its_turn_for_as_long_as_it_beats(postgres, monkeypatch):
+    monkeypatch.setattr(replicas, "_FROZEN", timedelta(0))
+    db = postgres.new_database()
+    with closing(Database(db)) as database, closing(psycopg.connect(db)) as slow:
+        database.migrate()
+        slow.execute(f"SELECT pg_advisory_xact_lock({WRITE_LOCK})")
+        eventually(lambda: sql(db, f"{WRITER} AND wait_event_type = 'Client'"))
+        with database.reading().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            replicas.beat(connection, "slow", slow.info.backend_pid, None)
+            sql(db, "UPDATE replicas SET seen_at = seen_at + interval '1 hour'")
+            assert not replicas.end_stuck_writer(connection)
+            sql(db, "UPDATE replicas SET seen_at = seen_at - interval '1 hour'")
+            assert replicas.end_stuck_writer(connection)
 
 
 def test_a_writer_that_stalls_within_a_statement_is_ended(postgres, monkeypatch):

@@ -16,9 +16,7 @@ def find_bundle(bundle: Bundle | str | Path) -> Bundle:
         return bundle
     if not isinstance(bundle, str | Path):
         kind = type(bundle).__name__
-        raise InputError(
-            f"A {kind} is not a bundle. Give its folder, or a result's .bundle."
-        )
+        raise InputError(f"A {kind} is not a bundle. Give its folder, or a result's .bundle.")
     return _download(str(bundle)) if _MLFLOW.match(str(bundle)) else load_bundle(bundle)
 
 

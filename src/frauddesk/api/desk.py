@@ -1,9 +1,11 @@
 """Accounts, erasure and export. They go through the database, so the service may be running."""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import polars as pl
+import sqlalchemy as sa
 
 from frauddesk.api.managing import writing_to
 from frauddesk.api.output import check_targets
@@ -11,8 +13,8 @@ from frauddesk.config.serving import DEFAULT_DATABASE
 from frauddesk.data.export import check_table_path, write_table
 from frauddesk.errors import InputError
 from frauddesk.service.casework import stored_customer
-from frauddesk.service.chain.exporting import TABLES
-from frauddesk.store import audit, erasure, models, users
+from frauddesk.service.exporting import TABLES, write_export
+from frauddesk.store import audit, erasure, models, rekeying, users
 from frauddesk.store.audit import COMMAND_LINE
 from frauddesk.store.cards import CardKey
 from frauddesk.store.database import Database
@@ -68,6 +70,7 @@ def erase(
         if (entity := stored_customer(connection)) is None:
             raise InputError("No service has used this database yet. Check --db.")
         cards = CardKey.of_database(connection, Path(card_key_file) if card_key_file else None)
+        rekeying.hide_whole_numbers(Log(connection), cards, entity)
         model = models.succession(Log(connection))[-1]
     with closing(Database(db)) as database, database.blamed():
         with database.reading() as connection:
@@ -81,6 +84,21 @@ def export(
 ) -> pl.DataFrame:
     """The `cases`, a row for each alert, the `audit` log, or the `transfers` that on-chain alerts
     made. `out` is a CSV or Parquet file."""
+    with _exporting(table, out, db) as connection:
+        frame = pl.concat(TABLES[table](connection))
+    if out is not None:
+        write_table(frame, out)
+    return frame
+
+
+def export_to_file(table: str, *, out: str | Path, db: str | Path = DEFAULT_DATABASE) -> int:
+    """Like `export`, for a table of any size. Returns the number of rows."""
+    with _exporting(table, out, db) as connection:
+        return write_export(connection, table, Path(out))
+
+
+@contextmanager
+def _exporting(table: str, out: str | Path | None, db: str | Path) -> Iterator[sa.Connection]:
     if table not in TABLES:
         raise InputError(f"Export {' or '.join(TABLES)}.")
     if out is not None:
@@ -89,7 +107,4 @@ def export(
     with writing_to(db) as connection:
         audit.record(connection, COMMAND_LINE, "export", table)
     with closing(Database(db)) as database, database.blamed(), database.reading() as connection:
-        frame = TABLES[table](connection)
-    if out is not None:
-        write_table(frame, out)
-    return frame
+        yield connection

@@ -41,9 +41,9 @@ def write_table(frame: pl.DataFrame | pl.LazyFrame, path: str | Path) -> None:
 
 
 def _write_csv(frame: pl.DataFrame | pl.LazyFrame, stream: BinaryIO) -> None:
-    parts = frame.collect_batches() if isinstance(frame, pl.LazyFrame) else [frame]
-    for number, part in enumerate(parts):
-        _for_spreadsheets(part).write_csv(stream, include_header=not number)
+    _for_spreadsheets(pl.DataFrame(schema=frame.collect_schema())).write_csv(stream)
+    for part in frame.collect_batches() if isinstance(frame, pl.LazyFrame) else [frame]:
+        _for_spreadsheets(part).write_csv(stream, include_header=False)
 
 
 def _for_spreadsheets(frame: pl.DataFrame) -> pl.DataFrame:

@@ -37,6 +37,7 @@ from frauddesk.store.sql import fact, set_fact
 log = logging.getLogger(__name__)
 
 _CUSTOMER, _LINKED = "customer", "linked entities"
+_UNEXPLAINED = "open the case for its reasons"  # until slow ones are stored
 _EXPIRED_AT_ONCE = 10  # so that scoring never waits long
 
 
@@ -161,7 +162,7 @@ class Casework:
             amount=event.amount,
             probability=answer.probability,
             at_risk=at_risk,
-            reason=mask_card_numbers(answer.reasons[0].text) if answer.reasons else "",
+            reason=mask_card_numbers(answer.reasons[0].text) if answer.reasons else _UNEXPLAINED,
             fallback=fallback,
         )
 

@@ -58,9 +58,8 @@ def _follow(database: Database, book: Log, challenge: challengers.Challenge, hea
             listed = {
                 row: why for row, s in enumerate(seqs) if (why := _ruled(served[s], borrowed))
             }
-            made = zip(
-                observed.arrivals.days, mirror.scorer.decide(observed, places, listed), strict=True
-            )
+            decided = mirror.scorer.decide(observed, places, listed, patience=0)  # needs no reasons
+            made = zip(observed.arrivals.days, decided, strict=True)
             answers = dict(zip(seqs, made, strict=True))
         reached = entries[-1].seq if entries else head
         with database.writing() as connection:

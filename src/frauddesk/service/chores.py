@@ -9,12 +9,13 @@ import sqlalchemy as sa
 
 from frauddesk.config.durations import parse_duration
 from frauddesk.service.chain import watching
+from frauddesk.service.courier import Courier
 from frauddesk.service.desk import Desk
 from frauddesk.service.handover import Handover
 from frauddesk.service.runtime import Runtime
 from frauddesk.service.webhook import Webhook
 from frauddesk.service.writer import UnavailableError
-from frauddesk.store import audit, cases, deliveries, retention, sessions, uploads
+from frauddesk.store import audit, cases, retention, sessions, uploads
 from frauddesk.store.database import wall_clock
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,8 @@ class Chores:
             (partial(watching.clear_out, runtime, write), _SELDOM),
         ]
         if runtime.settings.webhook:
-            chores.append((partial(self.deliver, Webhook(runtime.settings.webhook)), _OFTEN))
+            courier = Courier(runtime.database, write, Webhook(runtime.settings.webhook))
+            chores.append((partial(courier.deliver, self._on_duty), _OFTEN))
         self._threads = [
             threading.Thread(target=self._repeat, args=chore, name="chore", daemon=True)
             for chore in chores
@@ -59,17 +61,6 @@ class Chores:
             overdue = cases.overdue(connection, 1)
         if overdue:
             self._in_parts(self._runtime.casework.expire)
-
-    def deliver(self, webhook: Webhook) -> None:
-        while self._runtime.pulse.leading and not self._stopping.is_set():
-            with self._runtime.database.reading() as connection:
-                due = deliveries.due(connection, 1)
-            if not due:
-                return
-            if problem := webhook.post(due[0].body.encode()):
-                facts = {"cause": problem, "attempts": due[0].attempts + 1}
-                log.warning("A webhook message was not accepted", extra={"facts": facts})
-            self._write(partial(_settle, delivery=due[0], problem=problem))
 
     def clear_out(self) -> None:
         self._write(_drop_expired)
@@ -105,6 +96,9 @@ class Chores:
                 break
         return total
 
+    def _on_duty(self) -> bool:
+        return self._runtime.pulse.leading and not self._stopping.is_set()
+
     def _repeat(self, chore: Callable[[], None], seconds: float) -> None:
         while not self._stopping.is_set():
             if not self._runtime.pulse.leading:
@@ -117,10 +111,6 @@ class Chores:
             except Exception:
                 log.exception("A chore failed")
             self._stopping.wait(seconds)
-
-
-def _settle(desk: Desk, delivery: object, problem: str | None) -> None:
-    deliveries.settle(desk.log.connection, delivery, problem)
 
 
 def _drop_expired(desk: Desk) -> None:

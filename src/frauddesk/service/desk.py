@@ -1,5 +1,6 @@
 """What can be done within one write to the database: decide, and hear what happened."""
 
+import math
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -64,7 +65,8 @@ class Desk:
     shadow: bool
     listeners: Sequence[Callable[["Desk", list[Decided]], None]]
 
-    def decide(self, asks: Sequence[Ask]) -> list[Answer | FieldError]:
+    def decide(self, asks: Sequence[Ask], patience: float = math.inf) -> list[Answer | FieldError]:
+        """For `patience`, see `LiveScorer.decide`."""
         self.mirror.follow(self.log)
         schema = self.mirror.bundle.reading
         read = [self._read(ask) for ask in asks]
@@ -92,7 +94,7 @@ class Desk:
             elif id_ not in answers and id_ not in turns:
                 turns[id_] = _Turn(known[id_][0].seq, event, hidden, None)
         if turns:
-            answers.update(zip(turns, self._answer(list(turns.values())), strict=True))
+            answers.update(zip(turns, self._answer(list(turns.values()), patience), strict=True))
         return [
             pair
             if isinstance(pair, FieldError)
@@ -155,7 +157,7 @@ class Desk:
             self.log.add_outcome(id_, report)
         return seq
 
-    def _answer(self, turns: list[_Turn]) -> list[Answer]:
+    def _answer(self, turns: list[_Turn], patience: float) -> list[Answer]:
         self.log.flush()
         self.mirror.seq = self.log.head
         scorer, hidden = self.mirror.scorer, [turn.hidden for turn in turns]
@@ -163,12 +165,12 @@ class Desk:
         if not all(observed.complete):
             self.mirror.recall(self.log, observed, hidden)
         listed = self.mirror.lists.matching(Naming(self.cards, scorer.bundle.reading), hidden)
-        answers = scorer.decide(observed, StoredPlaces(self.log.connection), listed)
+        answers = scorer.decide(observed, StoredPlaces(self.log.connection), listed, patience)
         decided = []
         for turn, answer in zip(turns, answers, strict=True):
-            answer.id, answer.shadow = turn.hidden.id or "", self.shadow
+            answer.id, answer.seq, answer.shadow = turn.hidden.id or "", turn.seq, self.shadow
             decided.append(Decided(turn.seq, turn.hidden, answer))
-        save_answers(self.log.connection, {one.seq: one.answer for one in decided})
+        save_answers(self.log.connection, answers)
         for listener in self.listeners:
             listener(self, decided)
         return answers

@@ -16,6 +16,7 @@ from frauddesk.data.events.event import ConflictError
 from frauddesk.service.desk import Ask, NotFoundError
 from frauddesk.service.messages import decision_fields, flag, json_object
 from frauddesk.service.no_model import NO_MODEL, has_model
+from frauddesk.service.reasons import Reasoner
 from frauddesk.service.runtime import Runtime
 from frauddesk.service.writer import UnavailableError, Writer
 
@@ -49,6 +50,7 @@ class Gate:
 
     def __init__(self, app: ASGIApp, runtime: Runtime, writer: Writer) -> None:
         self.app, self._runtime, self._writer = app, runtime, writer
+        self._reasoner = Reasoner(runtime, writer)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"] if scope["type"] == "http" else ""
@@ -92,6 +94,8 @@ class Gate:
         explain = bool(asked and flag("explain", asked[-1]))
         key = headers.get(b"idempotency-key", b"").decode("latin-1")
         answer = await self._writer.decide(Ask(json_object(body), key))
+        if answer.lacks_reasons:
+            answer = await self._reasoner.complete(answer)
         if explain:
             answer = await run_in_threadpool(
                 lambda: explained(runtime.bundle_of(answer.model), answer)

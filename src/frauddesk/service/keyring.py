@@ -20,7 +20,7 @@ class Keyring:
         given = os.environ.get(API_KEY_VARIABLE, "").strip()
         self._given = [keys.digest(os.fsencode(given))] if given else []
         self._stored: list[str] = []
-        self._trusted_until = 0.0
+        self._read_at = self._trusted_until = 0.0
         self._refreshing = threading.Lock()
 
     @property
@@ -33,8 +33,9 @@ class Keyring:
 
     def read(self, connection: sa.Connection) -> None:
         began = time.monotonic()
-        self._stored = keys.active_digests(connection)
-        self._trusted_until = began + _TRUSTED_FOR
+        stored = keys.active_digests(connection)
+        if began > self._read_at:  # a slower reading from before a revocation must not win
+            self._stored, self._read_at, self._trusted_until = stored, began, began + _TRUSTED_FOR
 
     def refresh(self) -> None:
         """While the database is down the keys stay as they were, so that metrics can be read."""

@@ -20,6 +20,12 @@ from frauddesk.data.events.reader import LONGEST_ID
 from frauddesk.data.masking import mask_card_numbers
 
 _MEMBER = re.compile(r'"([^"\\]{1,100})"\s*:\s*(-?(?:NaN|Infinity))?')
+_PROBLEMS = {
+    "missing": "is missing",
+    "extra_forbidden": "is not a field of this request. See /docs",
+    "bool_parsing": "must be true or false",
+    "bool_type": "must be true or false",
+}
 
 
 def _whole(value: Any) -> Any:
@@ -138,7 +144,9 @@ def parse(kind: type[Body], body: bytes) -> Body:
     except ValidationError as error:
         problem = error.errors()[0]
         field = mask_card_numbers(str(problem["loc"][0]))[:100]
-        raise FieldError(field, f"{problem['msg']}.") from None
+        said = problem["msg"].removeprefix("Value error, ")
+        said = _PROBLEMS.get(problem["type"], re.sub(r"^\w+ should", "must", said))
+        raise FieldError(field, f"{said}.") from None
 
 
 def decision_fields(answer: Answer) -> dict[str, Any]:

@@ -49,7 +49,8 @@ class Mirror:
                 if kind == TRANSACTION:
                     dossiers = [dossier_of([entry]) for entry in run]
                     beliefs = [dossier.beliefs(self.bundle.label_delay) for dossier in dossiers]
-                    self.scorer.observe([dossier.event for dossier in dossiers], beliefs)
+                    state = self.scorer.state
+                    state.add(Arrivals([one.event for one in dossiers], state.clock), beliefs)
                 elif kind == MODEL:
                     self.called_for = list(run)[-1].id
                 elif kind == LISTS:

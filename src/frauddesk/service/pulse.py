@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from frauddesk.store import replicas
 from frauddesk.store.database import Database
+from frauddesk.store.kept import KeptConnection
 from frauddesk.store.lock import ServeLock
 
 log = logging.getLogger(__name__)
@@ -24,10 +25,13 @@ class Pulse:
 
     def __init__(self, database: Database, lock: ServeLock) -> None:
         self.id = secrets.token_hex(4)
-        self._database, self._lock, self._alone = database, lock, database.path is not None
+        self._lock, self._alone = lock, database.path is not None
         self._ready_for: str | None = None
         self._fit_until = self._leads_until = 0.0
-        self._connection: sa.Connection | None = None
+        # Outside any transaction, a replica that freezes holds no lock on the lease.
+        self._connection = KeptConnection(
+            database.engine, lambda new: new.execution_options(isolation_level="AUTOCOMMIT")
+        )
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._keep_beating, name="pulse", daemon=True)
 
@@ -47,7 +51,7 @@ class Pulse:
 
     def start(self) -> None:
         if not self._alone:
-            replicas.forget_the_dead(self._connected())
+            replicas.forget_the_dead(self._connection())
             self._beat()
             self._thread.start()
 
@@ -56,20 +60,20 @@ class Pulse:
         if self._thread.is_alive():
             self._thread.join(_SILENCE)
         else:
-            self._disconnect()
+            self._connection.drop()
 
     def _keep_beating(self) -> None:
         while not self._stopping.wait(_BEAT):
             try:
                 self._beat()
             except sa.exc.SQLAlchemyError:
-                self._disconnect()  # the writer reports a database that is down
+                self._connection.drop()  # the writer reports a database that is down
         with suppress(sa.exc.SQLAlchemyError):
-            replicas.leave(self._connected(), self.id)
-        self._disconnect()
+            replicas.leave(self._connection(), self.id)
+        self._connection.drop()
 
     def _beat(self) -> None:
-        connection, began = self._connected(), time.monotonic()
+        connection, began = self._connection(), time.monotonic()
         replicas.beat(connection, self.id, self._lock.backend, self._ready_for)
         if began < self._fit_until and replicas.lead(connection, self.id):
             if not self.leading:
@@ -78,16 +82,3 @@ class Pulse:
             self._leads_until = began + _SILENCE / 2
         if replicas.end_stuck_writer(connection):
             log.warning("Ended the connection of a process that stalled while writing")
-
-    def _connected(self) -> sa.Connection:
-        if self._connection is None:
-            # Outside any transaction, a replica that freezes holds no lock on the lease.
-            self._connection = self._database.engine.connect()
-            self._connection.execution_options(isolation_level="AUTOCOMMIT")
-        return self._connection
-
-    def _disconnect(self) -> None:
-        if self._connection is not None:
-            self._connection.invalidate()
-            self._connection.close()
-            self._connection = None

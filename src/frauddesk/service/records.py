@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from frauddesk.bundle.live.answer import explained
+from frauddesk.bundle.live.answer import explained, with_reasons
 from frauddesk.data.masking import mask_card_numbers
 from frauddesk.data.outcomes import UNDATED
 from frauddesk.service.desk import NotFoundError
@@ -32,6 +32,8 @@ def record_of(runtime: Runtime, either_id: str, *, explain: bool = False) -> dic
         answer.id = mask_card_numbers(answer.id)
     if explain:
         answer = explained(runtime.bundle_of(answer.model), answer)
+    elif answer.lacks_reasons:
+        answer = with_reasons(runtime.bundle_of(answer.model), answer)
 
     dossier, status = dossier_of(entries), status_of(entries)
     # Unlike features, a label does follow our own decline: such a payment has no chargeback.

@@ -35,8 +35,7 @@ def bind(host: str, port: int) -> socket.socket:
     return listener
 
 
-def run(app: ASGIApp, listener: socket.socket, ready: Callable[[str], None]) -> None:
-    """Serve until SIGINT or SIGTERM, and then finish the requests under way."""
+def web_server(app: ASGIApp) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
         log_config=None,
@@ -48,7 +47,12 @@ def run(app: ASGIApp, listener: socket.socket, ready: Callable[[str], None]) -> 
         timeout_keep_alive=75,  # longer than a load balancer's, which would else hit a closed door
         timeout_graceful_shutdown=_GRACE,
     )
-    server = uvicorn.Server(config)
+    return uvicorn.Server(config)
+
+
+def run(app: ASGIApp, listener: socket.socket, ready: Callable[[str], None]) -> None:
+    """Serve until SIGINT or SIGTERM, and then finish the requests under way."""
+    server = web_server(app)
     if threading.current_thread() is threading.main_thread():
         # Uvicorn passes the signal on once it has stopped, which would make a clean stop a crash.
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -57,7 +61,7 @@ def run(app: ASGIApp, listener: socket.socket, ready: Callable[[str], None]) -> 
     gc.collect()
     gc.freeze()
     sys.setswitchinterval(0.001)
-    listener.listen(config.backlog)
+    listener.listen(server.config.backlog)
     host, port = listener.getsockname()[:2]
     ready(f"http://{f'[{host}]' if ':' in host else host}:{port}")
     server.run([listener])

@@ -12,14 +12,15 @@ from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.storage import model_id
 from frauddesk.config.serving import API_KEY_VARIABLE, Serving
 from frauddesk.data.events.backlog import read_backlog
-from frauddesk.data.files import Source
+from frauddesk.data.files.read import Source, files_in
 from frauddesk.service.casework import Casework, chosen_customer, stored_customer
 from frauddesk.service.pulse import Pulse
 from frauddesk.service.runtime import Runtime
-from frauddesk.store import accord, audit, keys, models, retention, users
+from frauddesk.store import accord, audit, keys, models, rekeying, retention, users
 from frauddesk.store.accord import Accord
 from frauddesk.store.cards import CardKey
 from frauddesk.store.database import Database
+from frauddesk.store.entities import Naming
 from frauddesk.store.importing import import_backlog
 from frauddesk.store.lock import ServeLock
 from frauddesk.store.log import Log
@@ -49,6 +50,9 @@ def start(
     """Replicas that start together take turns at the one write here, so the first sets the
     database up and the rest find it so."""
     bundle.rules.check()
+    for source in (history, *labels):
+        if isinstance(source, str | Path):
+            files_in(Path(source).expanduser())  # a wrong name must leave no new database behind
     database, files = Database(settings.db), _fingerprint([history, *labels])
     with ExitStack() as on_failure, database.blamed():
         on_failure.callback(database.close)
@@ -59,6 +63,7 @@ def start(
         with database.writing(connection):
             cards = CardKey.of_database(connection, settings.card_key_file)
             book = Log(connection)
+            rekeyed = rekeying.hide_whole_numbers(book, cards, stored_customer(connection))
             bundle = (_join if pulse.others(connection) else _open)(book, bundle, settings)
             loaded_after = book.head
             if files and fact(connection, files):
@@ -72,6 +77,8 @@ def start(
             accord.set_settings(connection, settings.shared(casework.customer))
             deleted_before = retention.deleted_before(connection)
             pulse.start()  # within the turn, so that the next to start finds it
+        if rekeyed:
+            database.empty_journal()
         log.info("Building the live state")
         runtime = Runtime(database, lock, pulse, casework, bundle)
         runtime.look_round()
@@ -138,6 +145,9 @@ def _load(
     log.info("Loading the history")
     schema = bundle.reading
     backlog = read_backlog(schema, history, labels, delay=bundle.label_delay, needed=bundle.columns)
+    if backlog.transactions is not None:
+        naming = Naming(cards, schema, stored_customer(book.connection) or ())
+        rekeying.move_tombstones(book.connection, naming, backlog.transactions)
     added = import_backlog(book, backlog, schema, cards)
     log.info("Added %(transactions)d transactions and %(outcomes)d outcomes", added)
 

@@ -26,7 +26,8 @@ Result = TypeVar("Result")
 
 _MOST_AT_ONCE = 128
 _MOST_WAITING = 4_096
-_PATIENCE = 10.0  # seconds for which a request waits
+PATIENCE = 10.0  # seconds for which a request waits
+_FOR_REASONS = 0.002  # seconds of a turn; see `service.reasons` for those that take longer
 _TICK = 0.25  # seconds between looks at the keys, the model and a database that has failed
 
 
@@ -44,14 +45,14 @@ class _Job:
 class Writer:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._failing = False
+        self._failing = self._stopping = False
         self._looked = time.monotonic()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
 
     @property
     def available(self) -> bool:
-        return not self._failing and time.monotonic() - self._looked < _PATIENCE
+        return not self._failing and time.monotonic() - self._looked < PATIENCE
 
     def start(self) -> None:
         self._looked = time.monotonic()
@@ -59,9 +60,10 @@ class Writer:
 
     def stop(self) -> None:
         self._jobs.put(None)
-        self._thread.join(_PATIENCE)
+        self._thread.join(PATIENCE)
 
     async def decide(self, ask: Ask) -> Answer:
+        """The answer may lack its reasons."""
         answer: Answer = await self._submit(ask)
         return answer
 
@@ -76,7 +78,7 @@ class Writer:
             raise UnavailableError
         loop = asyncio.get_running_loop()
         job = _Job(work, loop.create_future())
-        deadline = loop.call_later(_PATIENCE, _give_up, job.future)
+        deadline = loop.call_later(PATIENCE, _give_up, job.future)
         self._jobs.put(job)
         try:
             return await job.future
@@ -84,21 +86,24 @@ class Writer:
             deadline.cancel()
 
     def _work(self) -> None:
-        while True:
-            taken: list[_Job | None] = []
-            with suppress(queue.Empty):
-                taken.append(self._jobs.get(timeout=_TICK))
-                while len(taken) < _MOST_AT_ONCE:
-                    taken.append(self._jobs.get_nowait())
-            jobs = [job for job in taken if job and not job.future.done()]
+        while not self._stopping:
+            jobs: list[_Job] = []
+            self._top_up(jobs, _TICK)
             if failure := self._attempt(jobs):
                 for job in jobs:
                     job.result = failure()
             if jobs:
                 with suppress(RuntimeError):  # the server has stopped waiting
                     jobs[0].future.get_loop().call_soon_threadsafe(_settle, jobs)
-            if any(job is None for job in taken):
-                return
+
+    def _top_up(self, jobs: list[_Job], patience: float = 0) -> None:
+        """Add the jobs that are waiting, with some `patience` for the first."""
+        with suppress(queue.Empty):
+            while len(jobs) < _MOST_AT_ONCE and not self._stopping:
+                if (job := self._jobs.get(timeout=0 if jobs else patience)) is None:
+                    self._stopping = True
+                elif not job.future.done():
+                    jobs.append(job)
 
     def _attempt(self, jobs: list[_Job]) -> Callable[[], Exception] | None:
         try:
@@ -117,7 +122,7 @@ class Writer:
                 why = str(error) if isinstance(error, InputError) else cause(error)
                 log.error("The database can't be used", extra={"facts": {"cause": why}})
             self._failing, self._looked = True, time.monotonic()
-            self._runtime.lock.disconnect()
+            self._runtime.lock.connection.drop()
             return UnavailableError
         except Exception:
             log.exception("A write failed")
@@ -126,10 +131,13 @@ class Writer:
 
     def _do(self, jobs: list[_Job]) -> None:
         with self._runtime.desk() as desk:
+            # A turn costs much the same whatever it holds, so it takes all that came meanwhile.
+            self._top_up(jobs)
             for _, run in groupby(jobs, key=lambda job: type(job.work) is Ask):
                 group = list(run)
                 asks = [job.work for job in group if isinstance(job.work, Ask)]
-                for job, answer in zip(group, desk.decide(asks) if asks else (), strict=False):
+                answers = desk.decide(asks, _FOR_REASONS) if asks else ()
+                for job, answer in zip(group, answers, strict=False):
                     job.result = answer
                 for job in group:
                     try:

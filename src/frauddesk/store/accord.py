@@ -22,7 +22,7 @@ class Accord:
 
     @classmethod
     def read(cls, connection: sa.Connection) -> Self:
-        facts = dict(map(tuple, select_among(connection, _FACTS, _NAMES)))
+        facts = dict(select_among(connection, _FACTS, _NAMES))
         settings, leap = orjson.loads(facts.get(_SETTINGS, "{}")), facts.get(_LEAP)
         return cls(facts.get(_MODEL, ""), settings, Leap(*orjson.loads(leap)) if leap else None)
 

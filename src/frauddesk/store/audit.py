@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from frauddesk.data.masking import mask_card_numbers
 from frauddesk.store.database import wall_clock
 from frauddesk.store.desk_tables import audit
-from frauddesk.store.sql import set_fact
+from frauddesk.store.sql import fact, set_fact
 from frauddesk.store.tables import facts
 
 # No account can have these names.
@@ -43,6 +43,16 @@ def latest(
     if case:
         query = query.where(audit.c.case_id == case)
     return connection.execute(query).all()
+
+
+def note_former_key(connection: sa.Connection, key: int, former: int) -> None:
+    """An entity's hash has changed, and its lines can't."""
+    if connection.scalar(sa.select(audit.c.id).where(audit.c.key == former).limit(1)):
+        set_fact(connection, f"former key of {key}", str(former))
+
+
+def is_about(connection: sa.Connection, key: int) -> sa.ColumnElement[bool]:
+    return audit.c.key.in_([key, int(fact(connection, f"former key of {key}") or key)])
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from frauddesk.errors import InputError
 from frauddesk.store.sql import fact, set_fact
 
 _SHORTEST_KEY = 32
-_FINGERPRINT, _HIDES_KEYS = "card key", "hides numbers in keys"
+_FINGERPRINT = "card key"
 STAND_IN_HASH = r"#[a-z2-7]{24}$"
 _LEAST_CARD, _MOST_CARD = 1e11, 1e19
 _LARGEST_EXACT = 2.0**53
@@ -31,18 +31,15 @@ _HASHES = 1 << 39  # what a float has room for beside four digits
 
 
 class CardKey:
-    def __init__(self, secret: str, *, hides_keys: bool = True) -> None:
-        """A database that has whole numbers in its keys keeps them, or entities would look new."""
-        self._secret, self._hides_keys = secret.encode(), hides_keys
+    def __init__(self, secret: str) -> None:
+        self._secret = secret.encode()
 
     @classmethod
     def of_database(cls, connection: sa.Connection, file: Path | None) -> Self:
         """The key that the database was started with. A new database takes the one it finds."""
         fingerprint = fact(connection, _FINGERPRINT)
         place, secret = _find_secret(file, may_make=fingerprint is None)
-        if fingerprint is None:
-            set_fact(connection, _HIDES_KEYS, "yes")
-        key = cls(secret, hides_keys=bool(fact(connection, _HIDES_KEYS)))
+        key = cls(secret)
         if fingerprint not in (None, key._hash(_FINGERPRINT)):
             raise InputError(
                 f"The card key in {place} is not the one that this database was started with, so "
@@ -100,8 +97,6 @@ class CardKey:
             return value
         if not any(name in entity for entity in schema.entities):
             return _blurred(value)
-        if not self._hides_keys:
-            return value
         # Rounding would make neighbours one entity, so the hash follows the last four digits.
         return abs(value) % 10_000 + self.number(repr(value)) % _HASHES / _HASHES
 

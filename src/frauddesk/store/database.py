@@ -1,5 +1,6 @@
 """Opens and migrates a SQLite or PostgreSQL database."""
 
+import logging
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -17,8 +18,11 @@ from alembic.util import CommandError
 from frauddesk.errors import InputError
 from frauddesk.extras import require
 
+log = logging.getLogger(__name__)
+
 WRITE_LOCK = 0x66726175_64000001  # the number of an advisory lock in PostgreSQL
-_WAIT_SECONDS = 3
+_TO_CONNECT = 3  # seconds
+_FOR_SQLITE = 30  # seconds; it keeps no queue, so a command may look often before it gets a turn
 _STALL = "set_config('idle_in_transaction_session_timeout', '{}s', true)"
 _SESSION = (
     # Without these, PostgreSQL takes two hours to notice that a client's machine has gone.
@@ -65,13 +69,29 @@ class Database:
     def reading(self) -> sa.Connection:
         return self.engine.connect()
 
+    def empty_journal(self) -> None:
+        """SQLite keeps what was overwritten until its journal is emptied. That needs a moment with
+        no reader and holds up scoring, so it is tried briefly and often."""
+        if self.path is None:
+            return
+        deadline = time.monotonic() + _FOR_SQLITE
+        with self.reading() as connection:
+            connection.detach()  # the pool must not hand on its impatience
+            connection.exec_driver_sql("PRAGMA busy_timeout = 100")
+            while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:
+                if time.monotonic() > deadline:
+                    log.warning("Old rows stay in %s-wal until the service stops.", self.name)
+                    return
+                time.sleep(0.2)
+
     @contextmanager
     def blamed(self) -> Iterator[None]:
         """For commands: a database that can't be used is wrong input, and no fault of ours."""
         try:
             yield
         except sa.exc.DBAPIError as error:
-            raise InputError(f"Can't use the database {self.name}: {cause(error)}") from None
+            why = cause(error).rstrip(".")
+            raise InputError(f"Can't use the database {self.name}: {why}. Check --db.") from None
 
     def is_outdated(self) -> bool:
         """Whether an older frauddesk was the last to migrate it."""
@@ -133,7 +153,7 @@ def _sqlite(path: Path) -> sa.Engine:
 
     def connect() -> sqlite3.Connection:
         connection = sqlite3.connect(
-            path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            path, timeout=_FOR_SQLITE, isolation_level=None, check_same_thread=False
         )
         for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
@@ -147,7 +167,7 @@ def _sqlite(path: Path) -> sa.Engine:
 def _postgres(url: sa.URL) -> sa.Engine:
     require("psycopg", "postgres")
     limits = {
-        "connect_timeout": _WAIT_SECONDS,
+        "connect_timeout": _TO_CONNECT,
         "tcp_user_timeout": 10_000,
         "client_encoding": "utf8",
     }

@@ -1,6 +1,6 @@
 """Decisions as they were answered, and the review places that they took."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import orjson
@@ -8,13 +8,16 @@ import sqlalchemy as sa
 
 from frauddesk.bundle.live.answer import Answer
 from frauddesk.bundle.live.capacity import Pool
+from frauddesk.data.masking import mask_card_numbers
 from frauddesk.models.reasons import Reason
+from frauddesk.store import cases
 from frauddesk.store.database import wall_clock
+from frauddesk.store.desk_tables import alerts
 from frauddesk.store.sql import insert_rows, upsert
 from frauddesk.store.tables import decisions, let_through_days, review_days
 
 _PLAIN = (
-    "model", "decision", "probability", "score", "explored", "partial_history", "shadow",
+    "seq", "model", "decision", "probability", "score", "explored", "partial_history", "shadow",
     "let_through_chance",
 )  # fmt: skip
 _CLAIM = sa.text(
@@ -23,18 +26,28 @@ _CLAIM = sa.text(
 )
 
 
-def save_answers(connection: sa.Connection, answers: Mapping[int, Answer]) -> None:
-    """Each answer goes under the sequence number of its transaction."""
+def save_answers(connection: sa.Connection, answers: Iterable[Answer]) -> None:
     now = wall_clock()
     rows = [
         (
-            seq, answer.model, answer.decision, answer.probability, answer.score,
+            answer.seq, answer.model, answer.decision, answer.probability, answer.score,
             orjson.dumps(answer.reasons).decode(), answer.features.astype("<f4").tobytes(),
             answer.explored, answer.partial_history, answer.shadow, now, answer.let_through_chance,
         )
-        for seq, answer in answers.items()
+        for answer in answers
     ]  # fmt: skip
     insert_rows(connection, decisions, rows)
+
+
+def save_reasons(connection: sa.Connection, answer: Answer) -> None:
+    """For a decision, and its alert, that were stored without them."""
+    # After a failover its number may have gone to another.
+    own = decisions.update().where(decisions.c.seq == answer.seq, decisions.c.score == answer.score)
+    saved = connection.execute(own, {"reasons": orjson.dumps(answer.reasons).decode()}).rowcount
+    if saved and answer.decision == "review":
+        alert = alerts.update().where(alerts.c.seq == answer.seq).returning(alerts.c.case_id)
+        if case := connection.scalar(alert, {"reason": mask_card_numbers(answer.reasons[0].text)}):
+            cases.sum_up(connection, case)
 
 
 def read_answers(connection: sa.Connection, seqs: Collection[int]) -> dict[int, Answer]:

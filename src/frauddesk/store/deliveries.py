@@ -1,7 +1,7 @@
 """Webhook messages. Each is stored with the change that it tells of, and kept until accepted."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import orjson
@@ -22,8 +22,9 @@ def add(connection: sa.Connection, seq: int, fields: dict[str, Any]) -> None:
     connection.execute(deliveries.insert(), row)
 
 
-def due(connection: sa.Connection, most: int) -> Sequence[Any]:
+def due(connection: sa.Connection, most: int, apart_from: Iterable[str]) -> Sequence[Any]:
     query = deliveries.select().where(_DELIVERY.next_at <= wall_clock())
+    query = query.where(_DELIVERY.id.not_in(list(apart_from)))
     return connection.execute(query.order_by(_DELIVERY.next_at).limit(most)).all()
 
 

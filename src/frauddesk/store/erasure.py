@@ -55,22 +55,29 @@ def erase(database: Database, naming: Naming, written: str, *, is_id: bool, by: 
         # These come first, so that the log's numbers never go back.
         log.append(LISTS, "", {})
         log.append(ERASURE, "", {})
-        _leave_tombstone(connection, customer, log.transactions(seqs).values())
+        if times := [event.time for event in log.transactions(seqs).values()]:
+            leave_tombstone(connection, customer, max(times))
         with audit.unlocked(connection):
             for column, id_, text in mentions:
                 own = column.table.update().where(column.table.c.id == id_)
                 connection.execute(own, {column.name: text})
-            listings = desk.audit.update().where(desk.audit.c.key == customer)
+            listings = desk.audit.update().where(audit.is_about(connection, customer))
             connection.execute(listings, {"detail": ERASED})
             removed = remove_transactions(log, seqs)
         connection.execute(desk.uploads.delete())
         erasure = Erasure(len(seqs), removed, listed, len(mentions))
         audit.record(connection, by, audit.ERASE, f"one {naming.noun} ({erasure})")
-    if database.path:
-        with database.reading() as connection:  # the journal still has the old pages
-            connection.exec_driver_sql("PRAGMA busy_timeout = 250")  # scoring waits meanwhile
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    database.empty_journal()
     return erasure
+
+
+def leave_tombstone(connection: sa.Connection, customer: int, until: int) -> None:
+    earlier = sa.select(desk.erased.c.until).where(desk.erased.c.customer == customer)
+    until = max([*connection.scalars(earlier), until])
+    insert = upsert(connection, desk.erased).values(customer=customer, until=until)
+    connection.execute(
+        insert.on_conflict_do_update(index_elements=["customer"], set_={"until": until})
+    )
 
 
 def erase_again(log: Log, after: int) -> int:
@@ -178,14 +185,3 @@ def _any_of(values: set[str]) -> re.Pattern[str]:
     wanted = sorted((v for v in values if len(v) >= _SHORTEST_MENTION), key=len, reverse=True)
     choices = "|".join(map(re.escape, wanted)) or "(?!)"
     return re.compile(rf"(?<!\w)(?:{choices})(?!\w)", re.IGNORECASE)
-
-
-def _leave_tombstone(connection: sa.Connection, customer: int, events: Collection[Event]) -> None:
-    if events:
-        own = desk.erased.c.customer == customer
-        earlier = connection.scalars(sa.select(desk.erased.c.until).where(own))
-        until = max([*earlier, *(event.time for event in events)])
-        insert = upsert(connection, desk.erased).values(customer=customer, until=until)
-        connection.execute(
-            insert.on_conflict_do_update(index_elements=["customer"], set_={"until": until})
-        )

@@ -26,7 +26,6 @@ def import_backlog(log: Log, backlog: Backlog, schema: Schema, cards: CardKey) -
     """Returns how many transactions and outcomes were new."""
     wanted = [_ENTRY.id, _ENTRY.time, _ENTRY.amount, *[_ENTRY.body] * (schema.id is None)]
     stored = read_frame(log.connection, sa.select(*wanted).where(_ENTRY.kind == TRANSACTION))
-    stored = stored.with_columns(hide_amounts(stored["amount"], schema))  # if stored whole before
     ids, added = stored["id"], 0
     reports = backlog.unmatched.with_columns(cards.hide_series(backlog.unmatched["id"]))
     if backlog.transactions is not None:
@@ -41,7 +40,11 @@ def import_backlog(log: Log, backlog: Backlog, schema: Schema, cards: CardKey) -
         own = backlog.reports()
         own = own.drop("position").insert_column(0, rows["id"].gather(own["position"]))
         reports = pl.concat([own, reports])
-    return {"transactions": added, "outcomes": _add_reports(log, reports, ids)}
+    counts = {"transactions": added, "outcomes": _add_reports(log, reports, ids)}
+    if log.connection.dialect.name == "postgresql":
+        # Until it has counted the rows, it would read them all to look up a batch of ids.
+        log.connection.exec_driver_sql("ANALYZE log")
+    return counts
 
 
 def _rows(transactions: Transactions, schema: Schema, cards: CardKey) -> pl.DataFrame:

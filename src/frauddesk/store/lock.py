@@ -7,6 +7,7 @@ from filelock import FileLock, Timeout
 
 from frauddesk.errors import InputError
 from frauddesk.store.database import WRITE_LOCK, Database
+from frauddesk.store.kept import KeptConnection
 
 _SERVE_LOCK = WRITE_LOCK + 1
 _PATIENCE = 2.0  # seconds for the database to notice that a process has just died
@@ -31,37 +32,18 @@ def migrate_for_command(database: Database) -> None:
 
 
 class ServeLock:
-    """Its `connection` is the one on which the service writes."""
+    """Its `connection` takes the lock, and is the one on which the service writes."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self._file = (
             FileLock(f"{database.path}.lock", thread_local=False) if database.path else None
         )
-        self._connection: sa.Connection | None = None
+        self.connection = KeptConnection(database.engine, self._acquire)
         self.backend: int | None = None  # PostgreSQL's process for that connection
 
-    def connection(self) -> sa.Connection:
-        """Take the lock if it is not held, as after a restart of the database."""
-        if self._connection is None:
-            connection = self._database.engine.connect()
-            try:
-                self._acquire(connection)
-            except BaseException:
-                connection.invalidate()
-                connection.close()
-                raise
-            self._connection = connection
-        return self._connection
-
-    def disconnect(self) -> None:
-        if self._connection is not None:
-            self._connection.invalidate()
-            self._connection.close()
-            self._connection = None
-
     def release(self) -> None:
-        self.disconnect()
+        self.connection.drop()
         if self._file is not None:
             self._file.release(force=True)
 

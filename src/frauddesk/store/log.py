@@ -25,7 +25,7 @@ from frauddesk.data.events import Event
 from frauddesk.data.events.reports import Dossier, Report
 from frauddesk.data.outcomes import UNDATED
 from frauddesk.store.database import wall_clock
-from frauddesk.store.sql import in_parts, insert_rows, select_among
+from frauddesk.store.sql import in_parts, insert_rows, select, select_among
 from frauddesk.store.tables import log
 
 TRANSACTION, OUTCOME, STATUS, MODEL = "transaction", "outcome", "status", "model"
@@ -34,6 +34,10 @@ VERDICT_SOURCE = "desk:verdict"  # the API refuses a source with a colon
 
 _ENTRIES = sa.select(log.c.seq, log.c.kind, log.c.id, log.c.time, log.c.amount, log.c.body)
 _ABOUT = "SELECT seq, kind, id, time, amount, body FROM log WHERE id IN"
+_AFTER = (
+    "SELECT seq, kind, id, time, amount, body FROM log WHERE seq > ? AND seq <= ? "
+    "ORDER BY seq LIMIT ?"
+)
 _HEAD = "SELECT seq, recorded_at FROM log ORDER BY seq DESC LIMIT 1"
 
 
@@ -51,7 +55,7 @@ class Log:
 
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
-        last = connection.exec_driver_sql(_HEAD).first() or (0, 0)
+        last = next(iter(select(connection, _HEAD)), (0, 0))
         self.head: int = last[0]
         self.head_recorded_at: int = last[1]
         self.reported: set[str] = set()  # the ids whose outcomes or verdicts it has added
@@ -110,10 +114,7 @@ class Log:
         }
 
     def after(self, seq: int, most: int) -> list[Entry]:
-        query = (
-            _ENTRIES.where(log.c.seq.between(seq + 1, self.head)).order_by(log.c.seq).limit(most)
-        )
-        return _entries(self.connection.execute(query))
+        return _entries(select(self.connection, _AFTER, (seq, self.head, most)))
 
     def switches(self) -> list[Entry]:
         return sorted(_entries(self.connection.execute(_ENTRIES.where(log.c.kind == MODEL))))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import cache
+from functools import lru_cache
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -35,14 +35,17 @@ def set_fact(connection: sa.Connection, name: str, value: str) -> None:
     connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_={"value": value}))
 
 
-def select_among(connection: sa.Connection, query: str, values: Collection[Any]) -> Sequence[Any]:
-    """The rows of a query that ends in `IN`. Like `insert_rows`, this is for the statements of
-    every decision, which SQLAlchemy would take longer to prepare than the database to run."""
-    if not values:
-        return []
-    return connection.exec_driver_sql(
-        f"{query} {_marks(connection, len(values))}", tuple(values)
-    ).all()
+def select(connection: sa.Connection, query: str, values: Collection[Any] = ()) -> list[Any]:
+    """The rows of a query with a `?` for each value. Like `insert_rows`, this is for the statements
+    of every decision, which SQLAlchemy would take longer to prepare than the database to run."""
+    with _cursor(connection) as cursor:
+        rows: list[Any] = cursor.execute(_spelled(connection, query), tuple(values)).fetchall()
+    return rows
+
+
+def select_among(connection: sa.Connection, query: str, values: Collection[Any]) -> list[Any]:
+    """The rows of a query that ends in `IN`."""
+    return select(connection, f"{query} {_marks(len(values))}", values) if values else []
 
 
 def in_parts(values: Sequence[Value]) -> Iterator[Sequence[Value]]:
@@ -58,27 +61,40 @@ def insert_rows(
     head = f"INSERT INTO {table.name} ({', '.join(table.columns.keys())}) VALUES "
     for start in range(0, len(rows), _ROWS_A_STATEMENT):
         part = rows[start : start + _ROWS_A_STATEMENT]
-        values = tuple(chain.from_iterable(part))
+        statement = head + ", ".join([_marks(len(part[0]))] * len(part)) + ending
+        with _cursor(connection) as cursor:
+            cursor.execute(_spelled(connection, statement), tuple(chain.from_iterable(part)))
+
+
+@contextmanager
+def _cursor(connection: sa.Connection) -> Iterator[Any]:
+    if not connection.in_transaction():
+        connection.begin()  # as for a statement of SQLAlchemy's own, so that it gets ended
+    driver: Any = connection.connection.driver_connection
+    with _wrapping_errors(connection):
         if connection.dialect.name == "sqlite":
-            marks = ", ".join([_marks(connection, len(part[0]))] * len(part))
-            connection.exec_driver_sql(head + marks + ending, values)
-            continue
-        from psycopg import RawCursor
+            cursor = driver.cursor()
+        else:
+            from psycopg import RawCursor
 
-        # The usual cursor parses a statement with over 50 values anew each time, in Python.
-        driver: Any = connection.connection.driver_connection
-        with _wrapping_errors(connection), RawCursor(driver) as cursor:
-            cursor.execute(head + _numbered_marks(len(part), len(part[0])) + ending, values)
-
-
-@cache
-def _numbered_marks(rows: int, width: int) -> str:
-    marks = [f"${number + 1}" for number in range(rows * width)]
-    return ", ".join(f"({', '.join(marks[at : at + width])})" for at in range(0, len(marks), width))
+            # The usual cursor parses a statement with over 50 values anew each time, in Python.
+            cursor = RawCursor(driver)
+        with closing(cursor):
+            yield cursor
 
 
-def _marks(connection: sa.Connection, count: int) -> str:
-    return f"({', '.join(['?' if connection.dialect.name == 'sqlite' else '%s'] * count)})"
+def _spelled(connection: sa.Connection, statement: str) -> str:
+    return statement if connection.dialect.name == "sqlite" else _numbered(statement)
+
+
+@lru_cache(1024)
+def _numbered(statement: str) -> str:
+    first, *parts = statement.split("?")
+    return first + "".join(f"${number}{part}" for number, part in enumerate(parts, 1))
+
+
+def _marks(count: int) -> str:
+    return f"({', '.join('?' * count)})"
 
 
 def read_frame(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> pl.DataFrame:
@@ -97,7 +113,7 @@ def write_frame(connection: sa.Connection, table: sa.Table, frame: pl.DataFrame)
     target = f"{table.name} ({', '.join(frame.columns)})"
     for part in frame.iter_slices(_CHUNK) if len(frame) else ():
         if connection.dialect.name == "sqlite":
-            marks = _marks(connection, frame.width)
+            marks = _marks(frame.width)
             connection.exec_driver_sql(f"INSERT INTO {target} VALUES {marks}", part.rows())
             continue
         with _wrapping_errors(connection):

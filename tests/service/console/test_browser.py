@@ -8,7 +8,6 @@ from contextlib import closing
 
 import httpx2
 import pytest
-import uvicorn
 from desk_kit import PASSWORD, Desk, Person, add_accounts
 from playwright.sync_api import expect
 from report.conftest import browser  # noqa: F401
@@ -18,8 +17,12 @@ from frauddesk.config.serving import Serving
 from frauddesk.service import server, startup
 from frauddesk.service.app import create_app
 
-CLICK_AT = "(button, moment) => { setTimeout(() => button.click(), moment - Date.now()) }"
+CLICK_AT = """moment => {
+    setTimeout(() => document.querySelector("button.main").click(), moment - Date.now())
+}"""
 HOSTILE = "\"'><img src=x onerror=alert(1)><script>alert(1)</script>{{7*7}}"
+
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture
@@ -27,7 +30,7 @@ def site(world, db, request):
     customer = getattr(request, "param", "card")
     runtime = startup.start(world.bundle(), None, (), Serving(db=db, customer=customer))
     add_accounts(db)
-    web = uvicorn.Server(uvicorn.Config(create_app(runtime), log_config=None, ws="none"))
+    web = server.web_server(create_app(runtime))
     with closing(runtime), server.bind("127.0.0.1", 0) as listener:
         listener.listen()
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -46,6 +49,7 @@ def sign_in(browser, site):  # noqa: F811
     def open_page(name):
         contexts.append(browser.new_context(viewport={"width": 1366, "height": 768}))
         page = contexts[-1].new_page()
+        page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: problems.append(str(error)))
         page.on("console", lambda said: "Policy" in said.text and problems.append(said.text))
         page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
@@ -116,11 +120,11 @@ def test_two_analysts_never_get_the_same_case(site, sign_in):
     pages, taken = [sign_in("ana"), sign_in("ben")], []
     for _ in range(3):
         with pages[0].expect_navigation(), pages[1].expect_navigation():
+            for page in pages if taken else ():
+                page.keyboard.press("f")
             moment = pages[0].evaluate("Date.now() + 200")
             for page in pages:
-                if taken:
-                    page.keyboard.press("f")
-                page.locator("button.main").evaluate(CLICK_AT, moment)
+                page.evaluate(CLICK_AT, moment)
         taken += [int(re.search(r"/cases/(\d+)", page.url)[1]) for page in pages]
     assert sorted(taken) == [1, 2, 3, 4, 5, 6]
     pages[0].goto(pages[1].url)

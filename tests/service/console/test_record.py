@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ from frauddesk import InputError
 from frauddesk.api.desk import erase
 from frauddesk.cli import app
 from frauddesk.config.durations import DAY
-from frauddesk.store import audit, retention, tables
+from frauddesk.store import audit, exports, retention, tables
 
 
 def everything(desk):
@@ -47,7 +48,8 @@ def test_the_database_keeps_the_audit_log_append_only(desk, db):
     ]
 
 
-def test_exports_are_safe_in_a_spreadsheet(desk, db, tmp_path):
+def test_exports_are_safe_in_a_spreadsheet(desk, db, tmp_path, monkeypatch):
+    monkeypatch.setattr(exports, "_PAGE", 1)
     lead = desk.person("lead")
     assert lead.post("/export/cases").text.count("\n") == 1
     lead.judge(desk.alert("=1+1"), "fraud", note=f"@SUM(1)\r\nof {card_number(901)}")
@@ -100,6 +102,19 @@ def test_erasure_removes_one_customer_while_the_service_runs(world, db, tmp_path
     with open_desk(world, db, changed, [world.labels]) as desk:
         assert f"Left out {len(ids)} transactions" in caplog.text
         assert desk.sql(f"SELECT id FROM log WHERE id IN ('back', '{ids[0]}')") == [("back",)]
+
+
+def test_erasure_waits_for_a_reader_that_keeps_old_pages_in_the_journal(sqlite_desk, sqlite_db):
+    desk = sqlite_desk
+    desk.person("ana").judge(desk.alert("a"), "fraud", note="Lives at 1 Secret Street")
+    with ThreadPoolExecutor() as pool:
+        with desk.client.runtime.database.reading() as reader:
+            reader.exec_driver_sql("BEGIN")
+            reader.exec_driver_sql("SELECT count(*) FROM notes").all()
+            erasing = pool.submit(erase, id="a", db=sqlite_db)
+            assert wait([erasing], 1).not_done
+        erasing.result()
+    assert b"Secret" not in Path(sqlite_db).read_bytes() + Path(f"{sqlite_db}-wal").read_bytes()
 
 
 def test_erasure_spares_the_listing_of_a_card_with_the_same_last_digits(desk, db):

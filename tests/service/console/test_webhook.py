@@ -1,5 +1,6 @@
 """Messages to the caller, received by a server of our own on loopback."""
 
+import threading
 import time
 
 import pytest
@@ -11,6 +12,7 @@ from examples.webhook import OLDEST, verified
 from frauddesk import InputError
 from frauddesk.config.durations import HOUR, SECOND
 from frauddesk.config.serving import serving_settings
+from frauddesk.service import webhook
 from frauddesk.service.webhook import Webhook
 from frauddesk.store.deliveries import wait_after
 
@@ -26,6 +28,7 @@ def test_a_verdict_is_sent_until_it_is_accepted_even_across_a_restart(world, db,
         eventually(lambda: not desk.sql("SELECT id FROM deliveries"))
         repeats, record = list(receiver.received), desk.record("a")
         desk.person("ana").judge(1, "legitimate")
+        eventually(lambda: len(receiver.received) == len(repeats) + 1)
         desk.alert("b", 902)
         desk.sql("UPDATE alerts SET due_at = 0 WHERE id = 'b'")
         eventually(lambda: len(receiver.received) == len(repeats) + 2)
@@ -36,6 +39,21 @@ def test_a_verdict_is_sent_until_it_is_accepted_even_across_a_restart(world, db,
     assert (first["id"], first["verdict"], first["review"]) == ("a", "fraud", record["review"])
     assert (correction["review"]["action"], correction["review"]["revision"]) == ("approve", 2)
     assert (expiry["id"], expiry["verdict"], expiry["review"]["by"]) == ("b", None, "deadline")
+
+
+def test_a_slow_message_holds_up_no_other(world, sqlite_db, receiver, monkeypatch):
+    monkeypatch.setattr(webhook, "_PATIENCE", 120)
+    answer = threading.Event()
+    receiver.on_message = lambda body: b'"id":"slow"' in body and answer.wait(120)
+    with open_desk(world, sqlite_db, webhook=receiver.url) as desk:
+        ana = desk.person("ana")
+        ana.judge(desk.alert("slow"), "fraud")
+        eventually(lambda: receiver.received)
+        ana.judge(desk.alert("quick", 902), "fraud")
+        eventually(lambda: desk.sql("SELECT seq FROM deliveries") == [(2,)])
+        answer.set()
+        eventually(lambda: not desk.sql("SELECT seq FROM deliveries"))
+    assert len(receiver.received) == 2
 
 
 def test_the_example_refuses_forged_and_replayed_messages(receiver, monkeypatch):

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from frauddesk.arrays import Matrix
+from frauddesk.bundle import explain
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.explain import reason_for
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.reasons import Reason
 from frauddesk.policy.rules import is_rule
@@ -27,6 +27,21 @@ class Answer:
     base_value: float | None = None  # only once explained
     # Of a would-be decline, if the bundle lets some through. It was, unless `decision` is decline.
     let_through_chance: float | None = None
+    seq: int = field(default=0, repr=False, compare=False)  # its number in a service's log
+
+    @property
+    def lacks_reasons(self) -> bool:
+        """Whether it is a review or decline whose model's reasons were left for later."""
+        return self.decision != "approve" and all(map(is_rule, self.reasons))
+
+
+def with_reasons(bundle: Bundle, answer: Answer) -> Answer:
+    """The answer as `LiveScorer.decide` gives it when it has the time."""
+    if not answer.lacks_reasons:
+        return answer
+    inputs = Inputs(answer.features[np.newaxis], bundle.layout)
+    (found,) = explain.reasons(bundle, inputs, np.array([answer.explored]))
+    return replace(answer, reasons=[*answer.reasons, *found])
 
 
 def explained(bundle: Bundle, answer: Answer) -> Answer:
@@ -43,7 +58,8 @@ def explained(bundle: Bundle, answer: Answer) -> Answer:
         shares = shares * (answer.score / shares.sum())
     said: dict[str, Reason] = {}
     for c in order[: np.count_nonzero(shares)].tolist():
-        reason = reason_for(bundle, seen.layout.names[c], seen.x.item(0, c), shares.item(c), "")
+        name, value = seen.layout.names[c], seen.x.item(0, c)
+        reason = explain.reason_for(bundle, name, value, shares.item(c), "")
         if first := said.get(reason.text):
             reason = replace(first, contribution=first.contribution + reason.contribution)
         said[reason.text] = reason

@@ -1,5 +1,7 @@
 """Decides on transactions as they arrive, with the numbers that a backtest gives."""
 
+import math
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -46,6 +48,7 @@ class LiveScorer:
         self._lateness = lateness
         self.state = self.new_state()
         self.rationing = Rationing(bundle.policy)
+        self._seconds_to_explain = 0.0  # one row, once warm
         names = list(bundle.features)
         self._ruled = {name: names.index(name) for name in bundle.rules.reads("feature")}
 
@@ -64,11 +67,16 @@ class LiveScorer:
         return Observed(arrivals, state.observe(arrivals, beliefs, disguised), complete, now)
 
     def decide(
-        self, observed: Observed, places: Places, listed: Mapping[int, list[Reason]] | None = None
+        self,
+        observed: Observed,
+        places: Places,
+        listed: Mapping[int, list[Reason]] | None = None,
+        patience: float = math.inf,
     ) -> list[Answer]:
         """Score the transactions, and give out review places in order of arrival.
 
-        A row that is `listed` gets what its first reason asks for, whatever the rules say.
+        A row that is `listed` gets what its first reason asks for, whatever the rules say. If the
+        model's reasons would take over `patience` seconds, they are left to `with_reasons`.
         """
         bundle, arrivals, listed = self.bundle, observed.arrivals, listed or {}
         inputs = _Few(observed.features, bundle.layout)
@@ -107,7 +115,8 @@ class LiveScorer:
         ]
         for row, rules in enumerate(bundle.rules.matched(hits) if hits.size else ()):
             answers[row].reasons += [rule.reason for rule in rules]
-        if alerts := [row for row, decision in enumerate(decisions) if decision != APPROVE]:
+        alerts = [row for row, decision in enumerate(decisions) if decision != APPROVE]
+        if alerts and len(alerts) * self._seconds_to_explain < patience:
             rows = np.array(alerts)
             found = explain.reasons(bundle, inputs.rows(rows), np.array(explored)[rows])
             for row, reasons in zip(alerts, found, strict=True):
@@ -118,7 +127,10 @@ class LiveScorer:
         """Compile and load everything now, so that the first transaction does not wait for it."""
         state, event = self.new_state(), Event(None, 0, 1.0, {})
         inputs = _Few(state.observe(Arrivals([event], state.clock), [None]), self.bundle.layout)
-        explain.reasons(self.bundle, inputs, np.array([self.bundle.policy.reserved > 0]))
+        for explored in (self.bundle.policy.reserved > 0, False, False):  # the last is warm
+            began = time.thread_time()
+            explain.reasons(self.bundle, inputs, np.array([explored]))
+            self._seconds_to_explain = time.thread_time() - began
         self._scorer.score(inputs)
         LiveState.warm_up()
 

@@ -98,27 +98,10 @@ class LiveState:
         One whose beliefs are None is part of the past already. `keyed` has the same transactions
         with stand-ins for values that must not be kept.
         """
-        keyed, size = keyed or arrivals, len(beliefs)
-        pairs = list(zip(arrivals.times, beliefs, strict=True))
-        kept = [held is not None and time >= self.horizon for time, held in pairs]
-        neighbours = np.full((len(self._activity), size, 2), NEVER)
-        entities = {key: keyed.entities(key) for key in self._activity}
-        answers: dict[Key, dict[Question, Floats]] = {}
-        units: dict[str, Floats] = {}
-        for key, activity in self._activity.items():
-            lines = activity.visit(keyed, entities[key], kept, neighbours, self.horizon, units)
-            answers[key] = dict(zip(activity.questions, lines, strict=True))
-        new = [held or () for held in beliefs]
-        for key, verdicts in self._verdicts.items():
-            lines = verdicts.visit(keyed.times, entities[key], new, self.horizon)
-            answers[key].update(zip(verdicts.questions, lines, strict=True))
-
-        block = np.empty((self._width, size), np.float32)
+        block, entities, answers = self._visit(keyed or arrivals, beliefs)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             for column, plain in self._by_row:
                 block[column] = plain.compute(arrivals)
-            for part in self._network:
-                part.observe(keyed, kept, new, self.horizon, block)
             for key, members in self._by_key.items():
                 history = LiveHistory(arrivals, answers[key], answers.get((), {}))
                 for column, feature in members.items():
@@ -126,9 +109,11 @@ class LiveState:
                 if None in entities[key]:
                     keyless = [entity is None for entity in entities[key]]
                     block[np.ix_(list(members), keyless)] = np.nan
-        self.present.arrivals.extend(time for time, held in pairs if held is not None)
-        self._tidy(size)
         return np.ascontiguousarray(np.maximum(np.minimum(block, LARGEST), -LARGEST).T)
+
+    def add(self, arrivals: Arrivals, beliefs: Sequence[Sequence[Belief]]) -> None:
+        """Like `observe`, for transactions whose own features nobody needs."""
+        self._visit(arrivals, beliefs)
 
     def revise(self, event: Event, before: Sequence[Belief], after: Sequence[Belief]) -> None:
         """Replace what is believed about an earlier transaction."""
@@ -154,6 +139,32 @@ class LiveState:
         """The bytes held in ledgers and for snapshots."""
         ledgers = sum(one.nbytes for shelf in self._shelves for one in shelf.ledgers.values())
         return ledgers + sum(snapshots.links.nbytes for snapshots in self._snapshots)
+
+    def _visit(
+        self, keyed: Arrivals, beliefs: Sequence[Sequence[Belief] | None]
+    ) -> tuple[Matrix, dict[Key, list[str | None]], dict[Key, dict[Question, Floats]]]:
+        """Ask the past about each transaction, and add it. Returns a line for each feature, of
+        which only the network's are filled, and each key's entities and answers."""
+        size, pairs = len(beliefs), list(zip(keyed.times, beliefs, strict=True))
+        kept = [held is not None and time >= self.horizon for time, held in pairs]
+        neighbours = np.full((len(self._activity), size, 2), NEVER)
+        entities = {key: keyed.entities(key) for key in self._activity}
+        answers: dict[Key, dict[Question, Floats]] = {}
+        units: dict[str, Floats] = {}
+        for key, activity in self._activity.items():
+            lines = activity.visit(keyed, entities[key], kept, neighbours, self.horizon, units)
+            answers[key] = dict(zip(activity.questions, lines, strict=True))
+        new = [held or () for held in beliefs]
+        for key, verdicts in self._verdicts.items():
+            lines = verdicts.visit(keyed.times, entities[key], new, self.horizon)
+            answers[key].update(zip(verdicts.questions, lines, strict=True))
+        block = np.empty((self._width, size), np.float32)
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            for part in self._network:
+                part.observe(keyed, kept, new, self.horizon, block)
+        self.present.arrivals.extend(time for time, held in pairs if held is not None)
+        self._tidy(size)
+        return block, entities, answers
 
     def _tidy(self, arrived: int) -> None:
         self._untidy += arrived

@@ -1,6 +1,5 @@
-"""Everything that the desk exports, with the transfers that its on-chain alerts made."""
+"""The transfers that the desk's on-chain alerts made."""
 
-from collections.abc import Callable
 from typing import Any
 
 import orjson
@@ -10,10 +9,9 @@ import sqlalchemy as sa
 from frauddesk.chain.movements import Movement
 from frauddesk.chain.transfers import transfers_table
 from frauddesk.store.chain import alerts as chain_alerts
-from frauddesk.store.exports import audit_table, case_table
 
 
-def _transfers(connection: sa.Connection) -> pl.DataFrame:
+def transfers(connection: sa.Connection) -> pl.DataFrame:
     return transfers_table(
         (alert.tx, alert.block_number, list(map(_movement, orjson.loads(alert.movements))))
         for alert in chain_alerts.that_moved_money(connection)
@@ -23,10 +21,3 @@ def _transfers(connection: sa.Connection) -> pl.DataFrame:
 def _movement(fields: dict[str, Any]) -> Movement:
     amount = None if fields["amount"] is None else int(fields["amount"])
     return Movement(fields["call"], fields["asset"], fields["from"], fields["to"], amount)
-
-
-TABLES: dict[str, Callable[[sa.Connection], pl.DataFrame]] = {
-    "cases": case_table,
-    "audit": audit_table,
-    "transfers": _transfers,
-}

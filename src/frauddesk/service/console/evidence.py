@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from frauddesk.bundle.live.answer import Answer, explained
+from frauddesk.bundle.live.answer import Answer, explained, with_reasons
 from frauddesk.data.events import Event
 from frauddesk.models.reasons import Reason
 from frauddesk.policy.rules import is_rule
@@ -85,8 +85,9 @@ def gather(runtime: Runtime, connection: sa.Connection, case: Any, alert: Any) -
         )
         for row, seq in enumerate(shown)
     ]
-    answer = answers[alert.seq]
-    reasons = explained(runtime.bundle_of(answer.model), answer).reasons
+    bundle = runtime.bundle_of(answers[alert.seq].model)
+    answer = with_reasons(bundle, answers[alert.seq])
+    reasons = explained(bundle, answer).reasons
     bars = sorted(filterfalse(is_rule, reasons), key=lambda bar: -abs(bar.contribution))
     now = (runtime.now or 0) + _JUST_REPORTED
     # What was reported as fraud is not the customer's own habit.

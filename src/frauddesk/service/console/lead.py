@@ -3,13 +3,13 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from starlette.responses import Response
+from starlette.background import BackgroundTask
+from starlette.responses import FileResponse, Response
 
 from frauddesk.config.durations import DAY, HOUR
-from frauddesk.data.export import write_table
-from frauddesk.service.chain.exporting import TABLES
 from frauddesk.service.console.queue import todays_load
 from frauddesk.service.console.visit import PAGE_LENGTH, PageError, Visit
+from frauddesk.service.exporting import TABLES, write_export
 from frauddesk.store import audit, deliveries, figures, queue, users
 from frauddesk.store.database import wall_clock
 
@@ -67,9 +67,8 @@ def export(visit: Visit) -> Response:
             404, "There is no such export", "Export the cases, the record or the transfers."
         )
     visit.write(lambda desk: audit.record(desk.log.connection, visit.name, "export", table))
+    folder = TemporaryDirectory()  # after a failure, it goes with its last reference
     with visit.runtime.database.reading() as connection:
-        frame = TABLES[table](connection)
-    with TemporaryDirectory() as folder:
-        write_table(frame, file := Path(folder, f"frauddesk-{table}.csv"))
-        headers = {"Content-Disposition": f'attachment; filename="{file.name}"'}
-        return Response(file.read_bytes(), headers=headers, media_type="text/csv")
+        write_export(connection, table, file := Path(folder.name, f"frauddesk-{table}.csv"))
+    sent = BackgroundTask(folder.cleanup)
+    return FileResponse(file, filename=file.name, media_type="text/csv", background=sent)
