@@ -73,6 +73,8 @@ def of_the_row(feature, row):
     match feature.kind:
         case "amount":
             return row["amount"]
+        case "cents":
+            return row["amount"] and float(f"{row['amount']:.3f}"[-3:]) / 10
         case "hour":
             return when.hour
         case "weekday":
@@ -108,6 +110,10 @@ def of_outcomes(feature, same, now, delay):
             return max(ages, default=None)
         case "last_outcome":
             return max(known)[1] if known else None
+        case "fraud_run":
+            if not known or not max(known)[1]:
+                return 0 if known else None
+            return min(((now - at) / SECOND for at, fraud in known if not fraud), default=max(ages))
     raise NotImplementedError(feature.kind)
 
 
@@ -160,6 +166,12 @@ def expected(feature, row, rows, delay):
             return hours_from_usual(row, past)
         case "distinct":
             return len({key(other, feature.of) for other in past} - {None})
+        case "distinct_share":
+            recent, every = (
+                {key(other, feature.of) for other in among} - {None}
+                for among in (within(feature.short, past), past)
+            )
+            return divide(len(recent), len(every))
         case "first_use":
             own = key(row, feature.of)
             return own and all(key(other, feature.of) != own for other in past)

@@ -26,7 +26,7 @@ from frauddesk.data.dataset import Dataset
 from frauddesk.errors import InputError
 from frauddesk.features import Amount, Feature, Number
 from frauddesk.features.declaration import HistoryFeature
-from frauddesk.features.defaults import is_basic, is_spending_level
+from frauddesk.features.defaults import is_basic, is_fingerprint
 from frauddesk.features.source import Key
 from frauddesk.models.ensemble import Ensemble
 from frauddesk.models.inputs import Inputs
@@ -80,8 +80,8 @@ def fit_bundle(
         offered, raw_ids = _only(inputs, settings.only), []
         requested = list(offered.layout.names)
 
-    levels = [name for name, feature in features.items() if is_spending_level(feature)]
-    past = Past(dataset, offered, settings, levels).under(ruled.ruling())
+    fingerprints = [name for name, feature in features.items() if is_fingerprint(feature)]
+    past = Past(dataset, offered, settings, fingerprints).under(ruled.ruling())
     # Detectors must work where there are no labels. An id says nothing about what is usual, and
     # an entity's spending level only that it is a large or a small one.
     watched = [

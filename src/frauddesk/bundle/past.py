@@ -30,7 +30,7 @@ class Past:
         dataset: Dataset,
         inputs: Inputs,
         settings: Settings,
-        spending_levels: Collection[str] = (),
+        fingerprints: Collection[str] = (),
     ) -> None:
         transactions = dataset.transactions
         if settings.weekday_capacity and transactions.clock.counts:
@@ -50,7 +50,7 @@ class Past:
         sampled = dataset.stands_for
         self.stands_for = np.ones(len(self.time)) if sampled is None else sampled[rows]
         self.ruling: Labels = np.full(len(self.time), NO_RULE, np.int8)
-        self.spending_levels = frozenset(spending_levels)
+        self.fingerprints = frozenset(fingerprints)
         self._dataset = dataset
         self._has_ids = transactions.id is not None
         self.folds, self.gapless = rolling_folds(self.outcomes, self.cutoff)

@@ -13,10 +13,7 @@ from frauddesk.bundle.workbench import Mixture, Workbench
 from frauddesk.models.trees import Shape
 
 _SCARCE_SHAPES = (Shape(2), Shape(8), Shape(8, randomised=True))
-_AMPLE_SHAPES = tuple(
-    Shape(leaves, ridge=ridge, exact_amounts=True)
-    for leaves, ridge in ((15, 30), (63, 10), (127, 10))
-)
+_AMPLE_SHAPES = (Shape(15, ridge=30), Shape(63), Shape(127))
 _LINEAR_SHARES = (0.25, 0.5)
 _CARRIES_THE_MODEL = 0.4  # share of its usefulness
 _IN_THE_RACE = 1.05  # times the trees' loss
@@ -55,7 +52,7 @@ def choose(
 
     linear = search.baseline(names)
     if scarce := bench.past.fraud_is_scarce:
-        names = search.without_levels(names)
+        names = search.without_fingerprints(names)
     if bench.past.fraud_is_bunched and bench.detectors.moments:
         trees, best = search.steady(names, linear)
     elif not scarce and search.contest.has_few_moments:
@@ -87,10 +84,10 @@ class _Search:
         ridges = _RIDGES if self._scarce else _RIDGES[:1]
         return min((self.contest.enter(Recipe(names, ridge=ridge)) for ridge in ridges), key=_loss)
 
-    def without_levels(self, names: tuple[str, ...]) -> tuple[str, ...]:
-        """With few frauds, trees use how much an entity usually spends to recognise it."""
-        levels = self.bench.past.spending_levels - set(self.requested)
-        return tuple(name for name in names if name not in levels) or names
+    def without_fingerprints(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        """With few frauds, trees would use them to learn those frauds by heart."""
+        left_out = self.bench.past.fingerprints - set(self.requested)
+        return tuple(name for name in names if name not in left_out) or names
 
     def steady(self, names: tuple[str, ...], linear: Entry) -> tuple[Entry, Entry]:
         """The trees and the winner, where a few customers had most of the fraud. Fine choices

@@ -7,6 +7,7 @@ from frauddesk.features.activity import (
     Count,
     CountShare,
     Distinct,
+    DistinctShare,
     FirstUse,
     Frequency,
     HourDistance,
@@ -26,6 +27,7 @@ from frauddesk.features.amounts import (
 from frauddesk.features.declaration import Feature
 from frauddesk.features.frauds import (
     FraudRate,
+    FraudRun,
     KnownFrauds,
     LastOutcome,
     SinceFirstFraud,
@@ -59,6 +61,7 @@ from frauddesk.features.rows import (
     Age,
     Amount,
     Category,
+    Cents,
     EmailDomain,
     Hour,
     Mismatch,
@@ -68,12 +71,13 @@ from frauddesk.features.rows import (
 from frauddesk.features.sweep import compute
 
 __all__ = [
-    "Age", "Amount", "AmountRatio", "Category", "CircleSize", "CommunitySize", "ComponentSize",
-    "Coreness", "Count", "CountShare", "Cycle", "Degree", "Distance", "DistanceFromLast",
-    "Distinct", "Dormancy", "EdgeColumn", "EdgeFraudHops", "EdgeMeasure", "EmailDomain", "Fan",
-    "Feature", "FirstUse", "Flow", "FlowFrauds", "FraudHops", "FraudRate", "FraudShare",
-    "Frequency", "Hour", "HourDistance", "IsNew", "KnownFrauds", "LastOutcome", "Maximum", "Mean",
-    "MeanRatio", "Mismatch", "NeighbourMean", "Neighbours", "Number", "PageRank", "PassThrough",
-    "SinceFirstFraud", "SinceFraud", "SinceLast", "SinceTransfer", "SmallRun", "Speed", "Spread",
-    "Sum", "Weekday", "ZScore", "compute", "plan_features",
+    "Age", "Amount", "AmountRatio", "Category", "Cents", "CircleSize", "CommunitySize",
+    "ComponentSize", "Coreness", "Count", "CountShare", "Cycle", "Degree", "Distance",
+    "DistanceFromLast", "Distinct", "DistinctShare", "Dormancy", "EdgeColumn", "EdgeFraudHops",
+    "EdgeMeasure", "EmailDomain", "Fan", "Feature", "FirstUse", "Flow", "FlowFrauds", "FraudHops",
+    "FraudRate", "FraudRun", "FraudShare", "Frequency", "Hour", "HourDistance", "IsNew",
+    "KnownFrauds", "LastOutcome", "Maximum", "Mean", "MeanRatio", "Mismatch", "NeighbourMean",
+    "Neighbours", "Number", "PageRank", "PassThrough", "SinceFirstFraud", "SinceFraud", "SinceLast",
+    "SinceTransfer", "SmallRun", "Speed", "Spread", "Sum", "Weekday", "ZScore", "compute",
+    "plan_features",
 ]  # fmt: skip

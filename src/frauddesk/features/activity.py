@@ -155,6 +155,29 @@ class Distinct(_Link):
         return f"{words.counted(value, f'different {words.noun(self.of)} value')} {self._scope}"
 
 
+class DistinctShare(_Link):
+    """The share of the long window's different values that were used in a short one."""
+
+    kind: Literal["distinct_share"] = "distinct_share"
+    short: Window
+    statistic = "distinct_{of}_{short}_to"
+
+    def compute(self, history: Lookback) -> Values:
+        recent = history.distinct(self.of, min(window_length(self.short), self.length))
+        return recent / history.distinct(self.of, self.length)
+
+    @property
+    def label(self) -> str:
+        return f"share of the {self._used}"
+
+    def _say(self, value: float) -> str:
+        return f"{value:.0%} of the {self._used}"
+
+    @property
+    def _used(self) -> str:
+        return f"{words.noun(self.of)} values {self._scope} came up {words.within(self.short)}"
+
+
 class FirstUse(_Link):
     kind: Literal["first_use"] = "first_use"
     statistic = "first_use_of_{of}"

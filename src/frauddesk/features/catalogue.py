@@ -12,6 +12,7 @@ from frauddesk.features.network import edges, flows, measures
 
 AnyFeature = Annotated[
     rows.Amount
+    | rows.Cents
     | rows.Hour
     | rows.Weekday
     | rows.Number
@@ -26,6 +27,7 @@ AnyFeature = Annotated[
     | activity.HourDistance
     | activity.Frequency
     | activity.Distinct
+    | activity.DistinctShare
     | activity.FirstUse
     | amounts.Sum
     | amounts.Mean
@@ -43,6 +45,7 @@ AnyFeature = Annotated[
     | frauds.SinceFraud
     | frauds.SinceFirstFraud
     | frauds.LastOutcome
+    | frauds.FraudRun
     | flows.Degree
     | flows.Fan
     | flows.Flow

@@ -56,10 +56,10 @@ def raw_ids(survey: Survey) -> list[Feature]:
     ]
 
 
-def is_spending_level(feature: Feature) -> bool:
-    """Whether it says how large an entity's payments are as a rule, and not what is going on."""
+def is_fingerprint(feature: Feature) -> bool:
+    """Whether it tells entities or payments apart, more than it says what is going on."""
     levels = amounts.Sum | amounts.Mean | amounts.Spread | amounts.Maximum
-    return isinstance(feature, levels) and feature.length > DAY
+    return isinstance(feature, rows.Cents) or (isinstance(feature, levels) and feature.length > DAY)
 
 
 def is_basic(feature: Feature, entities: Collection[Key]) -> bool:
@@ -72,6 +72,7 @@ def is_basic(feature: Feature, entities: Collection[Key]) -> bool:
 
 def _of_the_row(survey: Survey, categories: list[str], emails: list[str]) -> Iterator[Feature]:
     yield rows.Amount()
+    yield rows.Cents()
     if survey.has_time_of_day:
         yield rows.Hour()
     if survey.span >= 14 * DAY:  # in less, the weekday only tells the date
@@ -120,6 +121,7 @@ def _of_an_entity(survey: Survey, per: Key) -> Iterator[Feature]:
     yield frauds.SinceFraud(per=per, window=LOOK_BACK)
     yield frauds.SinceFirstFraud(per=per, window="30d")
     yield frauds.LastOutcome(per=per, window="30d")
+    yield frauds.FraudRun(per=per, window=LOOK_BACK)
 
 
 def _of_the_customer(survey: Survey, categories: list[str]) -> Iterator[Feature]:
@@ -136,6 +138,7 @@ def _of_the_customer(survey: Survey, categories: list[str]) -> Iterator[Feature]
     for of in [*others[: _MOST_LINKED_ENTITIES - 1], *choices[:_MOST_HABITS]]:
         if of := tuple(part for part in of if part not in per):
             yield activity.FirstUse(per=per, of=of, window=LOOK_BACK)
+            yield activity.DistinctShare(per=per, of=of, short="1d", window=LOOK_BACK)
             yield activity.Count(per=per + of, window="1d")
             yield activity.Count(per=per + of, window=LOOK_BACK)
             yield activity.CountShare(per=per + of, short="1d", window=LOOK_BACK)

@@ -111,3 +111,31 @@ class LastOutcome(_Outcomes):
 
     def _say_missing(self) -> str:
         return f"no outcome became known {self._scope}"
+
+
+class FraudRun(_Outcomes):
+    """For how long every outcome has been fraud. It tells a compromised shop, where all payments
+    are, from one that a stolen card happened to visit."""
+
+    kind: Literal["fraud_run"] = "fraud_run"
+    statistic = "seconds_of_only_fraud"
+
+    def compute(self, history: Lookback) -> Values:
+        fraud = history.outcomes.since_latest(True, self.length)
+        good = history.outcomes.since_latest(False, self.length)
+        run = np.where(np.isnan(good), history.outcomes.since_earliest(True, self.length), good)
+        is_broken = np.nan_to_num(fraud, nan=np.inf) > good
+        return np.where(is_broken, 0, run / SECOND)
+
+    @property
+    def label(self) -> str:
+        return f"time for which all outcomes for this {self._entity} have been fraud"
+
+    def _say(self, value: float) -> str:
+        if not value:
+            return f"the latest known outcome for this {self._entity} is legitimate"
+        span = describe_duration(value * SECOND)
+        return f"all outcomes for this {self._entity} have been fraud for {span}"
+
+    def _say_missing(self) -> str:
+        return f"no outcome became known {self._scope}"

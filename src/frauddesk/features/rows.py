@@ -33,6 +33,29 @@ class Amount(RowFeature):
         return f"amount is {value:,.2f}"
 
 
+class Cents(RowFeature):
+    """Round sums, shops' prices and converted currencies each have endings of their own."""
+
+    kind: Literal["cents"] = "cents"
+    group = "amounts"
+    reads_amount = True
+
+    def compute(self, source: Fields) -> Values:
+        return np.rint(np.abs(source.amount) % 1 * 1000) % 1000 / 10
+
+    @property
+    def name(self) -> str:
+        return "amount_cents"
+
+    @property
+    def label(self) -> str:
+        return "cents of the amount"
+
+    def _say(self, value: float) -> str:
+        ending = f"{value * 10:03.0f}".removesuffix("0")
+        return f"amount ends in .{ending}" if value else "amount is a whole number"
+
+
 class Hour(RowFeature):
     kind: Literal["hour"] = "hour"
     group = "clock"

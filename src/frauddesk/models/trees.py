@@ -28,6 +28,7 @@ PARAMETERS: dict[str, Any] = {
     "verbosity": -1,
 }
 _FEATURES_PER_TREE = 25
+# Fraudsters work to limits, and coarse bins would blur where those are.
 _AMOUNT, _AMOUNT_BINS = "amount", 1023
 
 
@@ -37,8 +38,6 @@ class Shape:
     # Random split points can't single out the few customers who had most of the fraud.
     randomised: bool = False
     ridge: float = 10
-    # Fraudsters work to limits, and plentiful fraud can show just where those are.
-    exact_amounts: bool = False
 
     def parameters(self, names: tuple[str, ...]) -> dict[str, Any]:
         bins = [_AMOUNT_BINS if name == _AMOUNT else PARAMETERS["max_bin"] for name in names]
@@ -50,7 +49,7 @@ class Shape:
             "extra_trees": self.randomised,
             "learning_rate": stride * PARAMETERS["learning_rate"],
             "feature_fraction": float(np.clip(_FEATURES_PER_TREE / len(names), 0.25, 0.6)),
-            **({"max_bin_by_feature": bins} if self.exact_amounts else {}),
+            "max_bin_by_feature": bins,
         }
 
 
