@@ -41,7 +41,8 @@ class Cents(RowFeature):
     reads_amount = True
 
     def compute(self, source: Fields) -> Values:
-        return np.rint(np.abs(source.amount) % 1 * 1000) % 1000 / 10
+        cents: Values = np.rint(np.abs(source.amount) % 1 * 1000) % 1000 / 10
+        return cents
 
     @property
     def name(self) -> str:
