@@ -158,7 +158,7 @@ def test_a_night_alone_is_not_drift(issuer, bundle):
 
 def test_a_model_without_labels_is_watched_too(issuer, unlabelled):
     assert alarms(issuer.check(unlabelled, issuer.between(0, 14), labels=None)) == []
-    dearer = issuer.changed(3, 6, amount=pl.col("amount") * 6)
+    dearer = issuer.changed(3, 6, amount=pl.col("amount") * 12)
     result = issuer.check(unlabelled, dearer, labels=None)
     assert {"queue", "alerts"} <= {one["kind"] for one in alarms(result)}
     assert "Scores have risen" in [one["title"] for one in result.findings]

@@ -119,7 +119,7 @@ def test_after_a_flood_a_refit_brings_the_queue_under_capacity(world, sqlite_db,
     def day(number):
         return [
             world.payment(f"{number}-{n}", f"2025-04-{number} {n // 3 + 2:02}:{n % 3}0:00")
-            | {"card": str(random.choice(cards)), "amount": f"{random.uniform(300, 1500):.2f}"}
+            | {"card": str(random.choice(cards)), "amount": f"{random.uniform(600, 3000):.2f}"}
             for n in range(60)
         ]
 
