@@ -249,7 +249,8 @@ def test_blocks_give_what_one_pass_gives(monkeypatch):
         for time in np.sort(random.integers(0, 5 * DAY, 500))
     ]
     whole = swept(rows)
-    monkeypatch.setattr(sweep, "_BLOCK_ROWS", 7)
+    for limit in ("_BLOCK_ROWS", "_KEYED_ROWS_AT_ONCE", "_VALUES_AT_ONCE"):
+        monkeypatch.setattr(sweep, limit, 7)
     np.testing.assert_array_equal(swept(rows), whole)
 
 

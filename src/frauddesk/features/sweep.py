@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
 from operator import call
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,9 +19,14 @@ from frauddesk.features.network import sweep as network
 from frauddesk.features.source import Key, Source
 from frauddesk.parallel import in_parallel
 
+Name = TypeVar("Name")
+Item = TypeVar("Item")
+
 _BLOCK_ROWS = 32_768
 _ROW_FEATURES_AT_ONCE = 16
-_KEYS_AT_ONCE = 4
+# These bound the memory that a large file, and a hot entity's block, need beside the result.
+_KEYED_ROWS_AT_ONCE = 8_000_000
+_VALUES_AT_ONCE = 8_000_000
 _CLEARING_TASKS = 16
 
 
@@ -31,12 +37,12 @@ def compute(
     source = Source(transactions, outcomes)
     matrix = np.empty((len(transactions), len(features)), np.float32)
     by_key: dict[Key, dict[int, HistoryFeature]] = defaultdict(dict)
-    by_row: list[tuple[int, RowFeature]] = []
+    by_row: dict[int, RowFeature] = {}
     for column, feature in enumerate(features):
         if isinstance(feature, HistoryFeature):
             by_key[tuple(sorted(set(feature.key)))][column] = feature
         elif isinstance(feature, RowFeature):
-            by_row.append((column, feature))
+            by_row[column] = feature
 
     # The first write to new memory is slow, so the cores share it out, beside numbering the keys.
     chores: list[Callable[[], object]] = [
@@ -45,15 +51,15 @@ def compute(
     ]
     in_parallel(call, chores)
     network.fill(matrix, features, source, transactions.edges)
-    step = _ROW_FEATURES_AT_ONCE
-    in_parallel(
-        partial(_fill_rows, matrix, source),
-        [dict(by_row[start : start + step]) for start in range(0, len(by_row), step)],
-    )
-    keys = list(by_key.items())
-    for start in range(0, len(keys), _KEYS_AT_ONCE):
-        _fill_keys(matrix, source, dict(keys[start : start + _KEYS_AT_ONCE]))
+    in_parallel(partial(_fill_rows, matrix, source), _batches(by_row, _ROW_FEATURES_AT_ONCE))
+    for some in _batches(by_key, _KEYED_ROWS_AT_ONCE // (len(matrix) + 1)):
+        _fill_keys(matrix, source, some)
     return matrix
+
+
+def _batches(whole: dict[Name, Item], size: int) -> list[dict[Name, Item]]:
+    items, size = list(whole.items()), max(size, 1)
+    return [dict(items[start : start + size]) for start in range(0, len(items), size)]
 
 
 def _fill_keys(
@@ -89,11 +95,12 @@ def _fill_block(
     matrix: Matrix, source: Source, members: dict[int, HistoryFeature], rows: Ints, begins: Bools
 ) -> None:
     history = History(source, rows, begins)
-    block = np.empty((len(members), len(history.rows)), np.float32)
-    with np.errstate(divide="ignore", invalid="ignore"):  # an empty window gives NaN
-        for line, feature in zip(block, members.values(), strict=True):
-            _store(feature.compute(history), line)
-    loops.scatter(block, history.rows, np.array(list(members)), matrix)
+    for some in _batches(members, _VALUES_AT_ONCE // len(rows)):
+        block = np.empty((len(some), len(rows)), np.float32)
+        with np.errstate(divide="ignore", invalid="ignore"):  # an empty window gives NaN
+            for line, feature in zip(block, some.values(), strict=True):
+                _store(feature.compute(history), line)
+        loops.scatter(block, rows, np.array(list(some)), matrix)
 
 
 def _store(values: Values, line: Matrix) -> None:
