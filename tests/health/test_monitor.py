@@ -125,6 +125,12 @@ def test_ids_of_a_new_form_need_no_history(issuer, bundle, renamed):
     )
 
 
+def test_renamed_ids_are_not_over_once_they_have_been_seen(issuer, bundle):
+    new = issuer.changed(2, 21, card=pl.col("card") + "X")
+    (found,) = alarms(issuer.check(bundle, new), "inputs")
+    assert (found["title"], found["until"]) == ("'card' has ids of a new form", None)
+
+
 @pytest.mark.parametrize("model", ["bundle", "unlabelled"])
 @pytest.mark.parametrize("first", [0, 20])
 def test_cold_windows_are_not_drift(issuer, request, model, first):

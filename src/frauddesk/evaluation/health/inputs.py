@@ -32,13 +32,15 @@ def check_inputs(watch: Watch) -> Result:
     reference, features = watch.reference, watch.bundle.features
     symptoms = reference.symptoms if reference else tuple(_without_reference(watch))
     found: dict[str, Finding] = {}
-    # A stuck column shows other symptoms too, and the first says most.
+    until: dict[str, int] = {}
+    # A stuck column shows other symptoms too, and the first says most. But renamed ids soon stop
+    # being unseen, so a symptom that lasts longer takes its place.
     for symptom, usual in symptoms:
-        if symptom.column not in found:
-            daily = watch.calendar.share(*watch.rows.showing(symptom, features))
-            matters = partial(_matters, symptom)
-            if shift := find_shift(daily, usual, UP, CHANCE / len(symptoms), matters):
-                found[symptom.column] = _finding(watch, symptom, shift)
+        daily = watch.calendar.share(*watch.rows.showing(symptom, features))
+        shift = find_shift(daily, usual, UP, CHANCE / len(symptoms), partial(_matters, symptom))
+        if shift and (symptom.column not in until or shift.last > until[symptom.column]):
+            found[symptom.column] = _finding(watch, symptom, shift)
+            until[symptom.column] = shift.last
     if reference is None:
         note = f"Only the amount and the required columns were checked. {NO_REFERENCE}"
         return Result(list(found.values()), note=note)

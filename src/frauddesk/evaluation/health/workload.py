@@ -31,8 +31,8 @@ _COLD = (
     + SHORT_HISTORY
 )
 _LOOK_INTO = (
-    "Read a sample of them. If they are fraud, an attack is under way: block it with a rule. "
-    f"If they are good customers, {REFIT}."
+    "Read a sample of the alerts. If they are fraud, an attack is under way: block it with a "
+    f"rule. If they are good customers, {REFIT}."
 )
 _TOO_COLD = f"The model reads more history than there is, so customers look new. {SHORT_HISTORY}"
 
