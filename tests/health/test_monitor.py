@@ -262,7 +262,6 @@ def test_outcomes_from_before_the_file_are_not_strays(issuer, bundle):
 
 def test_a_bundle_without_a_reference_says_how_to_get_one(issuer, bundle):
     old = bundle.model_copy(update={"reference": None})
-    assert "reference" not in json.loads(old.model_dump_json())
     result = issuer.check(old, issuer.between(0, 30))
     assert alarms(result) == []
     assert "frauddesk train" in check(result, "features")["note"]

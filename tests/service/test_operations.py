@@ -25,7 +25,6 @@ from typer.testing import CliRunner
 from frauddesk import InputError
 from frauddesk.api import managing
 from frauddesk.api.bundles import find_bundle
-from frauddesk.bundle.storage import model_id
 from frauddesk.cli.app import app
 from frauddesk.store import tables
 from frauddesk.store.database import Database
@@ -140,7 +139,7 @@ def test_a_second_service_on_sqlite_is_refused(world, sqlite_db):
 
 
 def test_models_switch_and_roll_back_under_traffic(world, db):
-    names = {model_id(world.bundle(name)): name for name in ("labelled", "unlabelled")}
+    names = {world.bundle(name).id: name for name in ("labelled", "unlabelled")}
     scores = {name: world.scores(name) for name in names.values()}
     rows, (old, new) = iter(world.new), names
 
@@ -291,6 +290,6 @@ def test_a_bundle_loads_from_mlflow(world, tmp_path, monkeypatch):
     client = pytest.importorskip("mlflow").MlflowClient()
     run_id = client.create_run(client.create_experiment("e", str(tmp_path / "art"))).info.run_id
     client.log_artifacts(run_id, str(world.backtested() / "model"), "model/artifacts/bundle")
-    assert model_id(find_bundle(f"runs:/{run_id}/model")) == model_id(world.bundle())
+    assert find_bundle(f"runs:/{run_id}/model").id == world.bundle().id
     with pytest.raises(InputError, match="Can't download"):
         find_bundle("models:/absent/1")

@@ -14,7 +14,6 @@ from typer.testing import CliRunner
 import frauddesk
 from frauddesk.api.challenging import compare_challenger, start_challenger, stop_challenger
 from frauddesk.api.refitting import load_stored
-from frauddesk.bundle.storage import model_id
 from frauddesk.cli import app
 from frauddesk.config.durations import DAY
 from frauddesk.config.serving import Serving
@@ -74,7 +73,7 @@ def test_a_refit_needs_no_config_and_depends_on_no_hash(world, new_database, mon
         result = frauddesk.train(db=db, out=tmp_path / key, review_cost=4, **QUICK)
         bundles.append(result.bundle)
     refitted = bundles[0]
-    assert model_id(refitted) == model_id(bundles[1])
+    assert refitted.id == bundles[1].id
     assert (refitted.rules, refitted.reading) == (champion.rules, champion.reading)
     assert (refitted.policy.capacity, refitted.policy.reserved) == (CAPACITY, 1)
     assert refitted.policy.costs.review_cost == 4
@@ -85,7 +84,7 @@ def test_a_refit_needs_no_config_and_depends_on_no_hash(world, new_database, mon
 
     frauddesk.promote(tmp_path / "b", db=db)
     with service(world, db) as runtime:
-        assert send(runtime, [world.payment("next")])[0].model == model_id(refitted)
+        assert send(runtime, [world.payment("next")])[0].model == refitted.id
 
 
 def test_a_bundle_that_does_not_remember_its_settings_is_refitted_too(world, sqlite_db):
@@ -166,7 +165,7 @@ def test_the_challenger_decides_as_it_would_have_live(world, new_database):
     frauddesk.erase(new[0]["card"], db=db)
     left = sum(payment["card"] != new[0]["card"] for payment in new)
     assert len([row for row in shadow_log(db) if row.id]) == len(shadow_log(db)) == left
-    assert stop_challenger(db=db) == model_id(challenger)
+    assert stop_challenger(db=db) == challenger.id
     assert shadow_log(db) == []
 
 
@@ -216,7 +215,7 @@ def test_promotion_waits_for_evidence_and_can_be_undone(world, sqlite_db, tmp_pa
     assert run("promote", "--if-better", *db).exit_code == 0
     assert "There is no challenger" in run("challenger", "compare", *db).output
     assert "is the one that serves" in run("challenger", "start", good, *db).output
-    assert frauddesk.rollback(db=sqlite_db) == model_id(wasteful)
+    assert frauddesk.rollback(db=sqlite_db) == wasteful.id
 
 
 @pytest.mark.parametrize(

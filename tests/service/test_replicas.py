@@ -10,7 +10,6 @@ from serving_kit import CAPACITY, card_number, decide, eventually, serving
 
 from frauddesk import InputError, erase
 from frauddesk.api import managing
-from frauddesk.bundle.storage import model_id
 from frauddesk.service import runtime, startup
 from frauddesk.store.lock import _SERVE_LOCK
 
@@ -137,7 +136,7 @@ def test_one_replica_does_the_chores_and_hands_them_on(world, db, receiver):
 
 
 def test_models_switch_and_roll_back_together(world, db):
-    old, new = (model_id(world.bundle(name)) for name in ("labelled", "unlabelled"))
+    old, new = (world.bundle(name).id for name in ("labelled", "unlabelled"))
     ids = itertools.count()
 
     def serve_until(clients, model):
@@ -165,13 +164,13 @@ def test_a_switch_waits_for_a_replica_that_is_not_ready_but_not_for_ever(world, 
         laggard = startup.start(old, None, (), client.runtime.settings)
         stack.callback(laggard.close)
         managing.promote(new, db=db)
-        ready = f"SELECT id FROM replicas WHERE ready_for = '{model_id(new)}'"
+        ready = f"SELECT id FROM replicas WHERE ready_for = '{new.id}'"
         eventually(lambda: Desk(world, client).sql(ready))
-        assert decide(client, world.payment("a"))["model"] == model_id(old)
+        assert decide(client, world.payment("a"))["model"] == old.id
         monkeypatch.setattr(runtime, "_WAIT_FOR_OTHERS", 0)
-        eventually(lambda: client.get("/health").json()["model"] == model_id(new))
+        eventually(lambda: client.get("/health").json()["model"] == new.id)
         with laggard.desk() as desk:
-            assert desk.mirror.scorer.model == model_id(new)
+            assert desk.mirror.scorer.model == new.id
 
 
 def test_state_is_built_again_if_the_database_has_lost_commits(world, db, pair):

@@ -15,9 +15,10 @@ from desk_kit import Person
 from serving_kit import decide, serving
 
 import frauddesk
-from frauddesk.bundle.storage import FORMAT_VERSION, MANIFEST, model_id
+from frauddesk.bundle.storage import FORMAT_VERSION, MANIFEST
 from frauddesk.config import CONFIG_NAME, load_settings
 from frauddesk.store.database import Database
+from frauddesk.store.models import read_model
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 
@@ -82,12 +83,21 @@ def test_a_config_means_what_it_meant(stored, expected):
 @pytest.mark.parametrize("name", ["labelled", "unlabelled"])
 def test_a_bundle_keeps_its_id_and_its_scores(stored, expected, name):
     manifest = json.loads((stored / name / MANIFEST).read_text())
-    assert manifest["sha256"].startswith(model_id(frauddesk.load_bundle(stored / name)))
+    assert manifest["sha256"].startswith(frauddesk.load_bundle(stored / name).id)
     scores = frauddesk.score(stored / name, stored / "history.csv").scores
     was = expected["scores"][name]
     assert scores["decision"].to_list() == was["decision"]
     assert scores["score"].to_list() == pytest.approx(was["score"], abs=1e-4)
     assert scores["probability"].to_list() == pytest.approx(was["probability"], abs=1e-5)
+
+
+def test_a_bundle_keeps_its_id_in_a_database_and_loses_it_when_changed(stored, tmp_path):
+    db = str(tmp_path / "new.db")
+    checksum = json.loads((stored / "labelled" / MANIFEST).read_text())["sha256"]
+    bundle = frauddesk.load_bundle(stored / "labelled")
+    with serving(bundle, db), closing(Database(db)) as database, database.reading() as connection:
+        assert read_model(connection, checksum[:12]).id == checksum[:12]
+    assert bundle.model_copy(update={"label_delay": 1}).id != checksum[:12]
 
 
 def test_a_database_keeps_every_row_and_serves_as_it_did(stored, expected, new_database):

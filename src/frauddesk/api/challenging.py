@@ -13,7 +13,6 @@ from frauddesk.api.managing import opened, switch_to, writing_to
 from frauddesk.api.output import as_json, check_targets, write_text
 from frauddesk.arrays import Labels
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.storage import model_id
 from frauddesk.config.serving import DEFAULT_DATABASE
 from frauddesk.data.dataset import Dataset
 from frauddesk.data.timeline import Timeline
@@ -92,7 +91,7 @@ def promote_if_better(
             book = Log(connection)
             champion, challenger = _contenders(book)
             compared = [result.summary[side]["model"] for side in ("champion", "challenger")]
-            if [model_id(champion), model_id(challenger)] != compared:
+            if [champion.id, challenger.id] != compared:
                 raise InputError("The models changed while they were compared. Run this again.")
             switch_to(book, challenger)
     return replace(result, promoted=True)
@@ -100,7 +99,7 @@ def promote_if_better(
 
 def _contenders(book: Log) -> tuple[Bundle, Bundle]:
     champion, challenge = models.serving(book), challengers.current(book.connection)
-    if challenge is None or challenge.model == model_id(champion):
+    if challenge is None or challenge.model == champion.id:
         raise InputError("There is no challenger. Name one with: frauddesk challenger start BUNDLE")
     return champion, models.read_model(book.connection, challenge.model)
 
@@ -121,7 +120,7 @@ def _compare(database: Database) -> ChallengeResult:
 
     transactions, as_of = traffic.transactions, traffic.as_of
     both = traffic.decisions.join(shadowed, on="seq", how="left", maintain_order="left")
-    own = (pl.col("model") == model_id(champion)) & pl.col("shadowed").is_not_null()
+    own = (pl.col("model") == champion.id) & pl.col("shadowed").is_not_null()
     # What somebody else declined would have been declined under either model.
     open_ = (transactions.time >= since) & ~traffic.for_features.log.unknowable
     rows = np.flatnonzero(both.select(own.fill_null(False)).to_series().to_numpy() & open_)
@@ -139,7 +138,7 @@ def _compare(database: Database) -> ChallengeResult:
     served, wanted = _codes(both["decision"]), _codes(both["shadowed"])
     summary = judge(Duel(dataset, rows, served, chance, wanted, challenger.policy.costs))
     for side, bundle in (("champion", champion), ("challenger", challenger)):
-        own_figures = {"model": model_id(bundle), "capacity": bundle.policy.capacity}
+        own_figures = {"model": bundle.id, "capacity": bundle.policy.capacity}
         summary[side] = own_figures | summary[side]
     return ChallengeResult(summary)
 

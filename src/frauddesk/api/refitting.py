@@ -12,7 +12,6 @@ from frauddesk.api.managing import opened
 from frauddesk.arrays import Bools
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.refit import inherited
-from frauddesk.bundle.storage import model_id
 from frauddesk.config import Settings, load_settings
 from frauddesk.config.durations import describe_duration, parse_duration
 from frauddesk.data.dataset import Dataset
@@ -89,7 +88,7 @@ def load_stored(db: str | Path, config: str | Path | None, flags: dict[str, Any]
     frauds = outcomes and int((outcomes.known_before(timeline.end) == FRAUD).sum())
     amount = None if transactions.amount is None else float(np.nansum(transactions.amount))
     source = (
-        f"A refit of the model {model_id(champion)}, on the {describe_duration(window)} up to "
+        f"A refit of the model {champion.id}, on the {describe_duration(window)} up to "
         f"{schema.clock.show(int(transactions.time[-1]))}."
     )
     dataset = Dataset(

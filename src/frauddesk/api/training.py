@@ -13,7 +13,7 @@ from frauddesk.api.tracking import Tracked, track, wants_tracking
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.fit import Fitted, fit_bundle
 from frauddesk.bundle.refit import refit, refreshed, windowed
-from frauddesk.bundle.storage import CONTENT, model_id, save_bundle
+from frauddesk.bundle.storage import CONTENT, save_bundle
 from frauddesk.config import Settings
 from frauddesk.config.durations import describe_duration
 from frauddesk.data.audit import audit
@@ -44,7 +44,7 @@ class TrainResult:
     @property
     def model(self) -> str:
         """The id by which the service, `monitor` and `promote` know this bundle."""
-        return model_id(self.bundle)
+        return self.bundle.id
 
     def save(self, out: str | Path) -> None:
         with staged(Path(out)) as folder:

@@ -11,7 +11,6 @@ import polars as pl
 from frauddesk.api.loading import paths_of
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.reference.signals import MEMORY, look_back
-from frauddesk.bundle.storage import model_id
 from frauddesk.config.durations import DAY
 from frauddesk.config.reading import Reading
 from frauddesk.data.files import Source
@@ -133,7 +132,7 @@ def from_service(bundle: Bundle, log: Log) -> Read:
     since = present(log) - WATCHED - (bundle.label_delay or 0)
     reach = max(MEMORY, *map(look_back, bundle.features.values()))
     traffic = read_traffic(log, bundle, since=since, look_back=reach)
-    transactions, model, notes = traffic.transactions, model_id(bundle), []
+    transactions, model, notes = traffic.transactions, bundle.id, []
     decided_by = traffic.decisions["model"].fill_null("").to_numpy()
     recent = transactions.time >= since
     own = recent & (decided_by == model)

@@ -1,9 +1,12 @@
 """Features, model, calibrator, policy and rules: all that it takes to decide on a transaction."""
 
+import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from frauddesk.arrays import Bools, Floats, Ints, Labels
 from frauddesk.bundle.letting import Granted, grant_in_turn
@@ -24,6 +27,8 @@ from frauddesk.models.scorer import Scorer
 from frauddesk.policy.decide import Policy, Wishes
 from frauddesk.policy.let_through import Draw, LetThrough
 from frauddesk.policy.rules import RuleSet
+
+_ID_LENGTH = 12
 
 
 @dataclass(frozen=True)
@@ -50,9 +55,28 @@ class Bundle(BaseModel, frozen=True):
     record: FitRecord
     rules: RuleSet = RuleSet()
     required: tuple[str, ...] = ()  # columns without which a live transaction is refused
-    let_through: LetThrough | None = Field(None, exclude_if=lambda terms: terms is None)
-    lineage: Lineage | None = Field(None, exclude_if=lambda lineage: lineage is None)
-    reference: Reference | None = Field(None, exclude_if=lambda usual: usual is None)  # to monitor
+    let_through: LetThrough | None = None
+    lineage: Lineage | None = None
+    reference: Reference | None = None  # to monitor
+
+    @classmethod
+    def stored(cls, content: str | bytes, checksum: str) -> Self:
+        """A saved bundle. It keeps its id, whatever fields later releases add."""
+        bundle = cls.model_validate_json(content)
+        vars(bundle)["id"] = checksum[:_ID_LENGTH]
+        return bundle
+
+    @cached_property
+    def id(self) -> str:
+        """The start of the checksum that the bundle was saved with, or would be."""
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:_ID_LENGTH]
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """A changed copy is another bundle, so it forgets what was cached."""
+        copy = super().model_copy(update=update, deep=deep)
+        for cached in vars(copy).keys() - type(self).model_fields if update else ():
+            del vars(copy)[cached]
+        return copy
 
     def __repr__(self) -> str:
         """Pydantic's would fill a notebook with the trees."""

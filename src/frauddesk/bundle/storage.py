@@ -14,11 +14,6 @@ MANIFEST = "manifest.json"
 CONTENT = "bundle.json"
 
 
-def model_id(bundle: Bundle) -> str:
-    """The start of the checksum in the bundle's manifest."""
-    return hashlib.sha256(bundle.model_dump_json().encode()).hexdigest()[:12]
-
-
 def save_bundle(bundle: Bundle, folder: Path) -> None:
     content = bundle.model_dump_json().encode()
     manifest = {
@@ -45,7 +40,7 @@ def load_bundle(folder: str | Path) -> Bundle:
             content = (folder / CONTENT).read_bytes()
             if hashlib.sha256(content).hexdigest() != manifest["sha256"]:
                 raise ValueError("checksum")
-            return Bundle.model_validate_json(content)
+            return Bundle.stored(content, manifest["sha256"])
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(
             f"The bundle {folder} is damaged or was edited. Copy it again, or train a new one."

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from frauddesk.config.reading import DateOrder, DecimalMark
 from frauddesk.data.clock import Clock
@@ -64,7 +64,7 @@ class Schema(BaseModel, frozen=True):
     skip: Marker = {}
     encoding: str = "utf-8"
     sheet: str | None = None
-    header: bool = Field(True, exclude_if=bool)
+    header: bool = True
     # The columns of the sender and the receiver, and those of an edge list's two ends.
-    transfer: tuple[str, str] | None = Field(None, exclude_if=lambda ends: ends is None)
-    edge_ends: tuple[str, str] | None = Field(None, exclude_if=lambda ends: ends is None)
+    transfer: tuple[str, str] | None = None
+    edge_ends: tuple[str, str] | None = None

@@ -6,7 +6,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import sqlalchemy as sa
 
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.storage import model_id
 from frauddesk.errors import InputError
 from frauddesk.service.mirror import Mirror
 from frauddesk.service.no_model import has_model
@@ -26,7 +25,7 @@ class Mirrors:
 
     def __init__(self, database: Database, bundle: Bundle, lateness: int) -> None:
         self._database, self._lateness = database, lateness
-        self.bundle, self.model = bundle, model_id(bundle)
+        self.bundle, self.model = bundle, bundle.id
         self._current: Mirror | None = None
         self._next: Mirror | None = None
         self._builder = ThreadPoolExecutor(1, "builder")

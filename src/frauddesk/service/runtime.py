@@ -9,7 +9,6 @@ from functools import lru_cache
 import sqlalchemy as sa
 
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.storage import model_id
 from frauddesk.config.durations import parse_duration
 from frauddesk.data.events.present import WITNESSES, Present
 from frauddesk.service.casework import Casework
@@ -149,7 +148,7 @@ class Runtime:
         return overdue
 
     def _read_bundle(self, model: str) -> Bundle:
-        if model == model_id(bundle := self.bundle):
+        if model == (bundle := self.bundle).id:
             return bundle
         with self.database.reading() as connection:
             return models.read_model(connection, model)

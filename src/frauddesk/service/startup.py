@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.storage import model_id
 from frauddesk.config.serving import API_KEY_VARIABLE, Serving
 from frauddesk.data.events.backlog import read_backlog
 from frauddesk.data.files.read import Source, files_in
@@ -117,7 +116,7 @@ def _open(book: Log, bundle: Bundle, _: Serving) -> Bundle:
     """The bundle that the only replica serves."""
     model = models.start_with(book, bundle)
     accord.set_model(book.connection, model)
-    if model == model_id(bundle):
+    if model == bundle.id:
         return bundle
     log.warning("Serving the model %s, which replaced this bundle earlier", model)
     return models.read_model(book.connection, model)
@@ -126,7 +125,7 @@ def _open(book: Log, bundle: Bundle, _: Serving) -> Bundle:
 def _join(book: Log, bundle: Bundle, settings: Serving) -> Bundle:
     """The bundle that the other replicas serve. Only one that is new to the database replaces
     it, or any replica that restarted with an old command would take them all back."""
-    agreed, own = Accord.read(book.connection), model_id(bundle)
+    agreed, own = Accord.read(book.connection), bundle.id
     served = bundle if own == agreed.model else models.read_model(book.connection, agreed.model)
     customer = chosen_customer(served.reading, settings.customer, stored_customer(book.connection))
     agreed.check(settings.shared(customer))

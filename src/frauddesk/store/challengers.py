@@ -10,7 +10,6 @@ import sqlalchemy as sa
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.live.answer import Answer
 from frauddesk.bundle.live.capacity import PlacesInMemory
-from frauddesk.bundle.storage import model_id
 from frauddesk.errors import InputError
 from frauddesk.store import models, tables
 from frauddesk.store.log import TRANSACTION, Log
@@ -47,8 +46,8 @@ def first_new_entry(log: Log, bundle: Bundle) -> int:
 
 def start(log: Log, bundle: Bundle, first: int) -> str:
     """Put a bundle in any earlier challenger's place, to follow the log from entry `first`."""
-    id_, champion = model_id(bundle), models.serving(log)
-    if id_ == model_id(champion):
+    id_, champion = bundle.id, models.serving(log)
+    if id_ == champion.id:
         raise InputError(f"The model {id_} is the one that serves. Train another first.")
     if (earlier := current(log.connection)) is None or earlier.model != id_:
         models.check_beside(bundle, champion)

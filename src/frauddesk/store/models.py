@@ -4,7 +4,7 @@ import orjson
 import sqlalchemy as sa
 
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.storage import FORMAT_VERSION, model_id
+from frauddesk.bundle.storage import FORMAT_VERSION
 from frauddesk.data.masking import quoted
 from frauddesk.errors import InputError
 from frauddesk.features.catalogue import check_live
@@ -33,16 +33,16 @@ def read_model(connection: sa.Connection, id_: str) -> Bundle:
     row = connection.execute(models.select().where(models.c.id == id_)).one()
     if row.format > FORMAT_VERSION:
         raise InputError(f"The model {id_} is from a newer frauddesk. Upgrade this one.")
-    return Bundle.model_validate_json(row.bundle)
+    return Bundle.stored(row.bundle, id_)
 
 
 def keep(connection: sa.Connection, bundle: Bundle) -> None:
-    row = {"id": model_id(bundle), "bundle": bundle.model_dump_json(), "format": FORMAT_VERSION}
+    row = {"id": bundle.id, "bundle": bundle.model_dump_json(), "format": FORMAT_VERSION}
     connection.execute(upsert(connection, models).on_conflict_do_nothing(), row)
 
 
 def promote(log: Log, bundle: Bundle, by: str = "promote") -> str:
-    id_ = model_id(bundle)
+    id_ = bundle.id
     if succession(log)[-1:] != [id_]:
         _check_fit(log.connection, bundle)
         keep(log.connection, bundle)
@@ -62,7 +62,7 @@ def roll_back(log: Log) -> str:
 
 def start_with(log: Log, bundle: Bundle) -> str:
     """The model to serve. Restarting with the same command does not undo a promotion."""
-    if fact(log.connection, "started with") != model_id(bundle):
+    if fact(log.connection, "started with") != bundle.id:
         set_fact(log.connection, "started with", promote(log, bundle, "start"))
     return succession(log)[-1]
 

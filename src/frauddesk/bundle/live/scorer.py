@@ -15,7 +15,6 @@ from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.live.answer import Answer
 from frauddesk.bundle.live.capacity import Places, Rationing
 from frauddesk.bundle.live.trees import quickened
-from frauddesk.bundle.storage import model_id
 from frauddesk.data.events import Event, EventReader
 from frauddesk.data.events.reports import Belief
 from frauddesk.features.live import LiveState
@@ -42,7 +41,7 @@ class LiveScorer:
 
     def __init__(self, bundle: Bundle, lateness: int) -> None:
         bundle.rules.check()
-        self.bundle, self.model = bundle, model_id(bundle)
+        self.bundle, self.model = bundle, bundle.id
         self.reader = EventReader(bundle.reading, bundle.columns, bundle.required)
         self._scorer = quickened(bundle.scorer)
         self._lateness = lateness

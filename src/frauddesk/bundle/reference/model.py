@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from frauddesk.bundle.reference.usual import Usual
 
@@ -80,7 +80,7 @@ class Reference(BaseModel, frozen=True):
     ageing: tuple[str, ...]  # features that move with the age of the data alone
     scores: Distribution
     volume: Usual  # a count
-    large_payments: LargePayments | None = Field(None, exclude_if=lambda found: found is None)
+    large_payments: LargePayments | None = None
     # As the final model decides the period and, where there are any, as out-of-time scores do.
     demand: tuple[Usual, ...]  # a count of the reviews asked for, whatever the capacity
     alerts: tuple[Usual, ...]
@@ -89,5 +89,5 @@ class Reference(BaseModel, frozen=True):
     # The delays within which evenly rising shares of frauds were reported; empty if undated.
     delays: tuple[int, ...]
     large_fraud: float | None  # an amount that few frauds exceed
-    haunts: Haunts | None = Field(None, exclude_if=lambda found: found is None)
+    haunts: Haunts | None = None
     performance: Performance | None

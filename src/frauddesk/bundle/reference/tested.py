@@ -9,7 +9,6 @@ from pydantic import BaseModel, ValidationError
 
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.reference.model import Performance
-from frauddesk.bundle.storage import model_id
 from frauddesk.errors import InputError
 
 TESTED = "tested.json"
@@ -22,7 +21,7 @@ class _Tested(BaseModel, frozen=True):
 
 def save_tested(performance: Performance | None, bundle: Bundle, folder: Path) -> None:
     if performance:
-        tested = _Tested(model=model_id(bundle), performance=performance)
+        tested = _Tested(model=bundle.id, performance=performance)
         (folder / TESTED).write_text(tested.model_dump_json() + "\n")
 
 
@@ -34,4 +33,4 @@ def load_tested(bundle: Bundle, folder: Path) -> Performance | None:
         tested = _Tested.model_validate_json(path.read_bytes())
     except (OSError, ValidationError):
         raise InputError(f"{path} is damaged. Copy it again, or delete it.") from None
-    return tested.performance if tested.model == model_id(bundle) else None
+    return tested.performance if tested.model == bundle.id else None

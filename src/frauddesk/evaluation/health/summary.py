@@ -6,7 +6,6 @@ from datetime import date, timedelta
 from typing import get_args
 
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.storage import model_id
 from frauddesk.config.durations import DAY
 from frauddesk.data.clock import Clock
 from frauddesk.evaluation.evidence import Figures
@@ -73,7 +72,7 @@ def summarise_health(
         "version": HEALTH_VERSION,
         "needs_attention": urgent > 0,
         "headline": headline,
-        "model": model_id(bundle),
+        "model": bundle.id,
         "reference": reference
         and {"from": clock.show(reference.start), "to": clock.show(reference.end)},
     }
