@@ -147,7 +147,7 @@ def test_a_deadline_closes_no_chain_case_and_retention_takes_only_closed_ones(ch
         desk.sql("UPDATE chain_alerts SET changed_at = 1")
 
         def write(work):
-            return desk.client.portal.call(desk.client.app.app.state.writer.run, work)
+            return desk.client.portal.call(desk.client.app.app.app.state.writer.run, work)
 
         write(runtime.casework.expire)
         watching.clear_out(runtime, write)

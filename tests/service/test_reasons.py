@@ -48,7 +48,7 @@ def test_an_approval_does_not_wait_for_them(world, sqlite_db, monkeypatch):
 def test_a_decision_that_was_stored_without_them_has_them_when_it_is_read(world, sqlite_db):
     payment = world.payment("a", amount=6000, card=card_number(901))
     with open_desk(world, sqlite_db) as desk:
-        without_the_gate = desk.client.app.app.state.writer.decide
+        without_the_gate = desk.client.app.app.app.state.writer.decide
         assert desk.client.portal.call(without_the_gate, Ask(payment)).lacks_reasons
         read = desk.record("a")["reasons"]
         assert len(read) > 1

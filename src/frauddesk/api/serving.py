@@ -93,7 +93,7 @@ def run_service(
 
         try:
             prepare(runtime)
-            server.run(app.create_app(runtime), listener, announce)
+            server.run(app.create_app(runtime), listener, settings, announce)
         finally:
             runtime.close()
         log.info("Stopped")

@@ -15,7 +15,12 @@ from frauddesk.config.desk import (
     NO_CUSTOMER,
     WEBHOOK_SECRET_VARIABLE,
 )
-from frauddesk.config.serving import DEFAULT_DATABASE, DEFAULT_LATENESS
+from frauddesk.config.serving import (
+    DEFAULT_DATABASE,
+    DEFAULT_KEEP_ALIVE,
+    DEFAULT_LATENESS,
+    DEFAULT_REQUEST_TIMEOUT,
+)
 
 
 @app.command()
@@ -26,6 +31,15 @@ def serve(
     db: Db = DEFAULT_DATABASE,
     host: Annotated[str, typer.Option(help="Address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(help="Port to listen on; 0 takes a free one.")] = 8000,
+    path_prefix: Annotated[
+        str | None, typer.Option(help="Path under which a proxy offers the service, as /fraud.")
+    ] = None,
+    keep_alive: Annotated[
+        str, typer.Option(help="How long an idle connection is kept; outlast the load balancer's.")
+    ] = DEFAULT_KEEP_ALIVE,
+    request_timeout: Annotated[
+        str, typer.Option(help="How long a caller may stall in a request before it is cut off.")
+    ] = DEFAULT_REQUEST_TIMEOUT,
     shadow: Annotated[
         bool, typer.Option("--shadow", help="Record decisions that nobody acts on.")
     ] = False,
@@ -71,6 +85,9 @@ def serve(
             db=db,
             host=host,
             port=port,
+            path_prefix=path_prefix,
+            keep_alive=keep_alive,
+            request_timeout=request_timeout,
             shadow=shadow,
             lateness=lateness,
             card_key_file=card_key_file,

@@ -1,17 +1,20 @@
 """Settings of the service. They describe one deployment, so they are not in `frauddesk.toml`."""
 
+import re
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, field_validator
 
 from frauddesk.config.desk import NO_CUSTOMER, Reviewing
-from frauddesk.config.durations import Duration, describe_duration, parse_duration
+from frauddesk.config.durations import SECOND, Duration, describe_duration, parse_duration
 from frauddesk.config.onchain import OnChain
 from frauddesk.config.problems import refusal
 
 DEFAULT_DATABASE = "frauddesk.db"
 DEFAULT_LATENESS = "7d"
+DEFAULT_KEEP_ALIVE = "75s"  # most load balancers keep an idle connection for 60
+DEFAULT_REQUEST_TIMEOUT = "30s"
 DATABASE_VARIABLE = "FRAUDDESK_DB"
 API_KEY_VARIABLE = "FRAUDDESK_API_KEY"
 CARD_KEY_VARIABLE = "FRAUDDESK_CARD_KEY"
@@ -21,9 +24,27 @@ class Serving(Reviewing, OnChain):
     db: str = Field(DEFAULT_DATABASE, repr=False)
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65_535)
+    path_prefix: str = ""
+    keep_alive: Duration = DEFAULT_KEEP_ALIVE
+    request_timeout: Duration = DEFAULT_REQUEST_TIMEOUT
     shadow: bool = False
     lateness: Duration = DEFAULT_LATENESS
     card_key_file: Path | None = None
+
+    @field_validator("path_prefix")
+    @classmethod
+    def _plain_path(cls, given: str) -> str:
+        prefix = f"/{given.removeprefix('/')}".removesuffix("/")
+        if not re.fullmatch(r"(/[\w~-][\w.~-]*)*", prefix, re.ASCII):
+            raise ValueError("it must be a path of letters, digits, - and _, such as /fraud")
+        return prefix
+
+    @field_validator("keep_alive", "request_timeout")
+    @classmethod
+    def _at_least_a_second(cls, duration: str) -> str:
+        if parse_duration(duration) < SECOND:
+            raise ValueError("it must be at least 1s")
+        return duration
 
     def shared(self, customer: tuple[str, ...]) -> dict[str, str]:
         """Those that replicas must have alike, in words. The rest can change one by one."""

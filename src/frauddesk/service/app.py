@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 from fastapi import FastAPI, Request
 from fastapi_offline import FastAPIOffline
+from starlette.routing import Mount, Route
 
 from frauddesk.data.events import FieldError
 from frauddesk.service import console, routes
@@ -17,11 +18,12 @@ from frauddesk.service.chores import Chores
 from frauddesk.service.gate import Gate, RefusedError
 from frauddesk.service.handover import Handover
 from frauddesk.service.openapi import describe
+from frauddesk.service.paths import PathPrefix
 from frauddesk.service.runtime import Runtime
 from frauddesk.service.writer import UnavailableError, Writer
 
 
-def create_app(runtime: Runtime) -> Gate:
+def create_app(runtime: Runtime) -> PathPrefix:
     writer, screeners = Writer(runtime), Screeners(runtime.settings)
     handover = Handover(writer)
     chores = Chores(runtime, handover)
@@ -40,6 +42,7 @@ def create_app(runtime: Runtime) -> Gate:
         title="frauddesk",
         lifespan=lifespan,
         redoc_url=None,
+        redirect_slashes=False,
         swagger_ui_parameters={"validatorUrl": None},  # it would send the description elsewhere
     )
     app.state.runtime, app.state.writer, app.state.screeners = runtime, writer, screeners
@@ -54,4 +57,6 @@ def create_app(runtime: Runtime) -> Gate:
 
     for kind in (FieldError, RefusedError, UnavailableError, sa.exc.SQLAlchemyError):
         app.add_exception_handler(kind, refuse)
-    return gate
+    every = (*app.routes, *routes.router.routes, *chain_routes.router.routes)
+    paths = [route.path for route in every if isinstance(route, Route | Mount)]
+    return PathPrefix(gate, runtime.settings.path_prefix, paths)

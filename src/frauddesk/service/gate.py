@@ -16,6 +16,7 @@ from frauddesk.data.events.event import ConflictError
 from frauddesk.service.desk import Ask, NotFoundError
 from frauddesk.service.messages import decision_fields, flag, json_object
 from frauddesk.service.no_model import NO_MODEL, has_model
+from frauddesk.service.paths import route_of
 from frauddesk.service.reasons import Reasoner
 from frauddesk.service.runtime import Runtime
 from frauddesk.service.writer import UnavailableError, Writer
@@ -53,7 +54,7 @@ class Gate:
         self._reasoner = Reasoner(runtime, writer)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path = scope["path"] if scope["type"] == "http" else ""
+        path = route_of(scope) if scope["type"] == "http" else ""
         if not path.startswith(("/v1/", "/metrics")) or path == "/v1/examples":
             await self.app(scope, receive, send)
             return

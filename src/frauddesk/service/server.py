@@ -1,18 +1,28 @@
-"""Puts the application on a port."""
+"""Puts the application on a port, and closes the connections of callers that stall."""
 
+import asyncio
 import gc
+import logging
 import signal
 import socket
 import sys
 import threading
+import time
 from collections.abc import Callable
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from frauddesk.config.durations import SECOND, parse_duration
+from frauddesk.config.serving import Serving
 from frauddesk.errors import InputError
 
+log = logging.getLogger(__name__)
+
 _GRACE = 15  # seconds for requests under way to finish
+_PROGRESS = 16 * 1024  # bytes that earn a caller more time, so that a trickle counts as a stall
+_SPARE_FILES = 256  # for the database, webhooks and uploads; at most a quarter of the limit
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -35,24 +45,134 @@ def bind(host: str, port: int) -> socket.socket:
     return listener
 
 
-def web_server(app: ASGIApp) -> uvicorn.Server:
-    config = uvicorn.Config(
-        app,
-        log_config=None,
-        access_log=False,  # paths hold ids
-        server_header=False,
-        proxy_headers=False,
-        ws="none",
-        lifespan="on",
-        timeout_keep_alive=75,  # longer than a load balancer's, which would else hit a closed door
-        timeout_graceful_shutdown=_GRACE,
-    )
-    return uvicorn.Server(config)
+class Connection(HttpToolsProtocol):
+    """An HTTP connection that knows how long it has waited for its caller.
+
+    Uvicorn times only the silence after an answer, and not a request that stops half way.
+    """
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._part: str | None = None  # of the request that is coming in
+        self._unsent = 0
+        self._restart_clock()
+        if len(self.connections) > _most_connections():
+            self._make_room()
+
+    def data_received(self, data: bytes) -> None:
+        self._moved += len(data)
+        if self._moved >= _PROGRESS:
+            self._restart_clock()
+        super().data_received(data)
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self._part = "head"
+        self._restart_clock()
+
+    def on_headers_complete(self) -> None:
+        super().on_headers_complete()
+        self._part = "body"
+
+    def on_message_complete(self) -> None:
+        super().on_message_complete()
+        self._part = None
+        if self.cycle.response_complete:  # it was refused early, and is idle only from now
+            self.on_response_complete()
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        self._restart_clock()
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._restart_clock()
+
+    def stalled_for(self) -> float:
+        """Seconds in which the caller has neither sent what it owes nor read its answer."""
+        unsent = self.transport.get_write_buffer_size()
+        self._moved += max(self._unsent - unsent, 0)
+        self._unsent = unsent
+        if self._moved >= _PROGRESS or self._is_being_answered:
+            self._restart_clock()
+        is_idle = self.timeout_keep_alive_task is not None and not (self._part or unsent)
+        return 0 if is_idle else time.monotonic() - self._since
+
+    @property
+    def _is_being_answered(self) -> bool:
+        """Whether the next step is the service's."""
+        if not self.cycle or self.cycle.response_complete or self.transport.get_write_buffer_size():
+            return False
+        return self._part != "body" or self.flow.read_paused
+
+    def _restart_clock(self) -> None:
+        self._since, self._moved = time.monotonic(), 0
+
+    def _make_room(self) -> None:
+        """At the limit on open files, new callers would be dropped without a word."""
+        others = (one for one in self.connections if isinstance(one, Connection) and one != self)
+        waiting = [one for one in others if not one._is_being_answered]
+        oldest = sorted(waiting, key=lambda one: one._since)[: len(self.connections) // 10 + 1]
+        log.warning(
+            "Near the limit on open files, so the longest silent connections were closed. "
+            "If they were in use, raise the limit (ulimit -n).",
+            extra={"facts": {"open": len(self.connections), "closed": len(oldest)}},
+        )
+        for connection in oldest:
+            connection.drop()
+
+    def drop(self) -> None:
+        self.connections.discard(self)
+        self.transport.abort()  # `close` would wait for the caller to read what is unsent
 
 
-def run(app: ASGIApp, listener: socket.socket, ready: Callable[[str], None]) -> None:
+def _most_connections() -> int:
+    if sys.platform == "win32":  # where sockets are not counted as files
+        return sys.maxsize
+    import resource
+
+    files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return sys.maxsize if files == resource.RLIM_INFINITY else files - min(files // 4, _SPARE_FILES)
+
+
+class WebServer(uvicorn.Server):
+    """Uvicorn, with a look for stalled connections once a second."""
+
+    def __init__(self, app: ASGIApp, settings: Serving) -> None:
+        config = uvicorn.Config(
+            app,
+            http=Connection,
+            log_config=None,
+            access_log=False,  # paths hold ids
+            server_header=False,
+            proxy_headers=False,
+            ws="none",
+            lifespan="on",
+            timeout_keep_alive=round(parse_duration(settings.keep_alive) / SECOND),
+            timeout_graceful_shutdown=_GRACE,
+        )
+        super().__init__(config)
+        self._timeout = parse_duration(settings.request_timeout) / SECOND
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % 10 == 0:
+            self._close_stalled()
+        return await super().on_tick(counter)
+
+    def _close_stalled(self) -> None:
+        every = (one for one in self.server_state.connections if isinstance(one, Connection))
+        if stalled := [one for one in every if one.stalled_for() > self._timeout]:
+            facts = {"closed": len(stalled), "seconds": self._timeout}
+            log.warning("Closed stalled connections", extra={"facts": facts})
+        for connection in stalled:
+            connection.drop()
+
+
+def run(
+    app: ASGIApp, listener: socket.socket, settings: Serving, ready: Callable[[str], None]
+) -> None:
     """Serve until SIGINT or SIGTERM, and then finish the requests under way."""
-    server = web_server(app)
+    server = WebServer(app, settings)
     if threading.current_thread() is threading.main_thread():
         # Uvicorn passes the signal on once it has stopped, which would make a clean stop a crash.
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -63,5 +183,5 @@ def run(app: ASGIApp, listener: socket.socket, ready: Callable[[str], None]) -> 
     sys.setswitchinterval(0.001)
     listener.listen(server.config.backlog)
     host, port = listener.getsockname()[:2]
-    ready(f"http://{f'[{host}]' if ':' in host else host}:{port}")
+    ready(f"http://{f'[{host}]' if ':' in host else host}:{port}{settings.path_prefix}")
     server.run([listener])

@@ -18,7 +18,7 @@ def test_every_route_enforces_its_role_and_its_token(sqlite_desk):
     desk = sqlite_desk
     desk.alert("a")
     stranger, ana, lead = Person(desk.client), desk.person("ana"), desk.person("lead")
-    routes = [r for r in desk.client.app.app.routes if hasattr(r, "methods")]
+    routes = [r for r in desk.client.app.app.app.routes if hasattr(r, "methods")]
     routes = [
         r
         for r in routes

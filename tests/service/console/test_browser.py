@@ -30,7 +30,7 @@ def site(world, db, request):
     customer = getattr(request, "param", "card")
     runtime = startup.start(world.bundle(), None, (), Serving(db=db, customer=customer))
     add_accounts(db)
-    web = server.web_server(create_app(runtime))
+    web = server.WebServer(create_app(runtime), runtime.settings)
     with closing(runtime), server.bind("127.0.0.1", 0) as listener:
         listener.listen()
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

@@ -5,7 +5,7 @@ from typing import Any
 from starlette.responses import Response
 
 from frauddesk.errors import InputError
-from frauddesk.service.console.visit import Visit, go_to
+from frauddesk.service.console.visit import Visit
 from frauddesk.store import users
 
 _CHANGES: dict[str, dict[str, Any]] = {
@@ -46,4 +46,4 @@ def change(visit: Visit) -> Response:
         visit.write(lambda desk: users.change(desk.log.connection, name, visit.name, **changes))
     except InputError as error:
         return show(visit, str(error))
-    return show(visit, issued=(name, password)) if password else go_to("/people", done=1)
+    return show(visit, issued=(name, password)) if password else visit.go_to("/people", done=1)

@@ -9,7 +9,7 @@ from frauddesk.errors import InputError
 from frauddesk.service.console import chain_case
 from frauddesk.service.console.evidence import gather
 from frauddesk.service.console.queue import claim_next
-from frauddesk.service.console.visit import LONGEST_NOTE, PageError, Visit, go_to
+from frauddesk.service.console.visit import LONGEST_NOTE, PageError, Visit
 from frauddesk.service.desk import Desk
 from frauddesk.store import audit, cases, queue
 from frauddesk.store.cases import Verdict
@@ -71,7 +71,7 @@ def judge(visit: Visit) -> Response:
         return show(visit, str(error))
     if closed and visit.secret("then") == "next":
         return claim_next(visit, saved=case)
-    return go_to(f"/cases/{case}", saved=case)
+    return visit.go_to(f"/cases/{case}", saved=case)
 
 
 def add_note(visit: Visit) -> Response:
@@ -113,7 +113,7 @@ def _change(visit: Visit, work: Callable[[Desk, int], None]) -> Response:
         visit.write(lambda desk: work(desk, case))
     except InputError as error:
         return show(visit, str(error))
-    return go_to(f"/cases/{case}")
+    return visit.go_to(f"/cases/{case}")
 
 
 def _case(visit: Visit) -> int:

@@ -14,8 +14,9 @@ from starlette.responses import Response
 
 from frauddesk.config.durations import MINUTE
 from frauddesk.errors import InputError
-from frauddesk.service.console.visit import PageError, Visit, go_to
+from frauddesk.service.console.visit import PageError, Visit
 from frauddesk.service.handover import Handover
+from frauddesk.service.paths import route_of
 from frauddesk.service.runtime import Runtime
 from frauddesk.service.writer import UnavailableError
 from frauddesk.store import sessions
@@ -79,8 +80,8 @@ class Door:
         if page.role != ANYONE:
             await to_thread.run_sync(_recognise, visit, limiter=self._quick)
             if visit.session is None:
-                wanted = visit.request.url.path if page.method == "GET" else "/"
-                return go_to("/sign-in", next=None if wanted == "/" else wanted)
+                wanted = route_of(visit.request.scope) if page.method == "GET" else "/"
+                return visit.go_to("/sign-in", next=None if wanted == "/" else wanted)
             if page.role == ADMIN and visit.session.role != ADMIN:
                 raise PageError(403, "This is for admins", "Ask an admin to change your role.")
         if page.method == "POST":
@@ -94,11 +95,12 @@ def set_cookie(visit: Visit, response: Response, name: str, value: str) -> None:
     # Behind a proxy the service sees plain HTTP. A false claim only makes the cookie stricter.
     claims = (visit.request.url.scheme, headers.get("x-forwarded-proto"), headers.get("origin"))
     secure = any(claim and claim.startswith("https") for claim in claims)
-    response.set_cookie(name, value, httponly=True, samesite="lax", secure=secure)
+    path = visit.root or "/"
+    response.set_cookie(name, value, path=path, httponly=True, samesite="lax", secure=secure)
 
 
 def _recognise(visit: Visit) -> None:
-    if token := visit.request.cookies.get(SESSION_COOKIE):
+    if token := visit.cookie(SESSION_COOKIE):
         with visit.runtime.database.reading() as connection:
             visit.session = session = sessions.find(connection, token)
         if session and wall_clock() - session.seen_at > _TOUCH_EVERY:
@@ -117,7 +119,7 @@ async def _read_form(visit: Visit, largest: int) -> None:
         visit.form = await request.form(max_files=1)
     except (HTTPException, ClientDisconnect, ValueError):
         raise PageError(400, "The form was damaged", "Go back and send it again.") from None
-    expected = visit.session.csrf if visit.session else request.cookies.get(SIGN_IN_COOKIE, "")
+    expected = visit.session.csrf if visit.session else visit.cookie(SIGN_IN_COOKIE)
     same = hmac.compare_digest(expected.encode(), visit.secret("csrf").encode())
     elsewhere = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
     if elsewhere or not (expected and same):

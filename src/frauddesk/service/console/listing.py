@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from frauddesk.config.durations import DAY
 from frauddesk.errors import InputError
-from frauddesk.service.console.visit import PAGE_LENGTH, Visit, go_to
+from frauddesk.service.console.visit import PAGE_LENGTH, Visit
 from frauddesk.store import lists
 from frauddesk.store.entities import Entity, label
 from frauddesk.store.log import Log
@@ -60,7 +60,7 @@ def add(visit: Visit) -> Response:
             author=visit.name,
         )
     )
-    return go_to("/lists", done="added")
+    return visit.go_to("/lists", done="added")
 
 
 def remove(visit: Visit) -> Response:
@@ -69,7 +69,7 @@ def remove(visit: Visit) -> Response:
         visit.write(lambda desk: lists.remove(desk.log, entry, visit.name))
     except InputError as error:
         return show(visit, str(error))
-    return go_to("/lists", done="removed")
+    return visit.go_to("/lists", done="removed")
 
 
 def _of_transaction(visit: Visit) -> dict[Entity, str]:

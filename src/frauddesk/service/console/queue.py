@@ -12,7 +12,7 @@ from frauddesk.config.durations import DAY, parse_duration
 from frauddesk.data.events.offsets import local_time
 from frauddesk.data.masking import CARD_SHAPE
 from frauddesk.errors import InputError
-from frauddesk.service.console.visit import PAGE_LENGTH, Visit, go_to
+from frauddesk.service.console.visit import PAGE_LENGTH, Visit
 from frauddesk.service.desk import Desk
 from frauddesk.service.runtime import Runtime
 from frauddesk.store import cases, matching, queue
@@ -72,13 +72,17 @@ def search(visit: Visit) -> Response:
     )
     if is_card and re.fullmatch(CARD_SHAPE, written):  # a mistyped number gives most of it away
         plain["q"] = re.sub("[0-9]", "*", written[:-4]) + written[-4:]
-    return go_to("/", **plain, key=key, seq=seq)
+    return visit.go_to("/", **plain, key=key, seq=seq)
 
 
 def claim_next(visit: Visit, saved: int | None = None) -> Response:
     lapse, skip = parse_duration(visit.runtime.settings.claim_lapse), visit.number("skip")
     case = visit.write(lambda desk: cases.claim_next(desk.log.connection, visit.name, lapse, skip))
-    return go_to(f"/cases/{case}", saved=saved) if case else go_to("/", none=1, saved=saved)
+    return (
+        visit.go_to(f"/cases/{case}", saved=saved)
+        if case
+        else visit.go_to("/", none=1, saved=saved)
+    )
 
 
 def release(visit: Visit) -> Response:
@@ -90,7 +94,7 @@ def release(visit: Visit) -> Response:
             cases.release(desk.log.connection, visit.name)
 
     visit.write(let_go)
-    return go_to("/")
+    return visit.go_to("/")
 
 
 def todays_load(runtime: Runtime, connection: sa.Connection) -> dict[str, Any] | None:

@@ -8,7 +8,7 @@ from starlette.responses import Response
 from frauddesk.config.durations import describe_duration
 from frauddesk.errors import InputError
 from frauddesk.service.console.door import SESSION_COOKIE, SIGN_IN_COOKIE, set_cookie
-from frauddesk.service.console.visit import Visit, go_to
+from frauddesk.service.console.visit import Visit
 from frauddesk.service.desk import Desk
 from frauddesk.store import audit, cases, sessions, users
 
@@ -24,7 +24,7 @@ class ThrottledError(InputError):
 
 
 def show(visit: Visit, problem: str | None = None, status: int = 200) -> Response:
-    token = visit.request.cookies.get(SIGN_IN_COOKIE, "")
+    token = visit.cookie(SIGN_IN_COOKIE)
     token = token if _TOKEN(token) else secrets.token_hex(32)
     response = visit.page("sign_in.html", status, problem=problem, csrf=token, next=_next(visit))
     set_cookie(visit, response, SIGN_IN_COOKIE, token)
@@ -47,7 +47,7 @@ def sign_in(visit: Visit) -> Response:
         token = visit.write(start)
     except InputError as error:
         return show(visit, str(error), 429 if isinstance(error, ThrottledError) else 422)
-    set_cookie(visit, response := go_to(_next(visit)), SESSION_COOKIE, token)
+    set_cookie(visit, response := visit.go_to(_next(visit)), SESSION_COOKIE, token)
     return response
 
 
@@ -58,7 +58,7 @@ def sign_out(visit: Visit) -> Response:
         audit.record(desk.log.connection, visit.name, "sign out")
 
     visit.write(end)
-    (response := go_to("/sign-in")).delete_cookie(SESSION_COOKIE)
+    (response := visit.go_to("/sign-in")).delete_cookie(SESSION_COOKIE, visit.root or "/")
     return response
 
 
@@ -80,7 +80,9 @@ def change_password(visit: Visit) -> Response:
         users.change(desk.log.connection, visit.name, visit.name, password_hash=password_hash)
         return sessions.start(desk.log.connection, visit.name)
 
-    set_cookie(visit, response := go_to("/account", done=1), SESSION_COOKIE, visit.write(change))
+    set_cookie(
+        visit, response := visit.go_to("/account", done=1), SESSION_COOKIE, visit.write(change)
+    )
     return response
 
 

@@ -14,7 +14,7 @@ from starlette.responses import Response
 from frauddesk.data.masking import mask_card_numbers
 from frauddesk.errors import InputError
 from frauddesk.service import chargebacks
-from frauddesk.service.console.visit import Visit, go_to
+from frauddesk.service.console.visit import Visit
 from frauddesk.service.desk import Desk
 from frauddesk.store import audit, uploads
 from frauddesk.store.log import Log
@@ -100,7 +100,7 @@ def record(visit: Visit) -> Response:
         part = reports[first : first + _AT_ONCE]
         counts += visit.write(partial(chargebacks.record, chargebacks=part))
     visit.write(lambda desk: uploads.drop(desk.log.connection, upload))
-    return go_to("/chargebacks", **{effect: counts[effect] for effect in _EFFECTS})
+    return visit.go_to("/chargebacks", **{effect: counts[effect] for effect in _EFFECTS})
 
 
 def _summary(counts: Counter[str]) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from starlette.datastructures import FormData
-from starlette.requests import Request
+from starlette.requests import Request, cookie_parser
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from frauddesk.data.masking import mask_card_numbers
@@ -48,6 +48,11 @@ class Visit:
         return self.request.path_params
 
     @property
+    def root(self) -> str:
+        """What every address of the desk starts with."""
+        return self.runtime.settings.path_prefix
+
+    @property
     def naming(self) -> Naming:
         return self.runtime.casework.naming(self.runtime.bundle)
 
@@ -83,6 +88,18 @@ class Visit:
         """One of the choices, and by default the first."""
         return given if (given := self.secret(name)) in choices else str(next(iter(choices)))
 
+    def cookie(self, name: str) -> str:
+        """The first, which has the longest path: a desk at / may have set another."""
+        given = ";".join(self.request.headers.getlist("cookie")).split(";")
+        return cookie_parser(";".join(reversed(given))).get(name, "")
+
+    def link(self, path: str, **query: Any) -> str:
+        given = {name: value for name, value in query.items() if value not in (None, "")}
+        return self.root + (f"{path}?{urlencode(given)}" if given else path)
+
+    def go_to(self, path: str, **query: Any) -> Response:
+        return RedirectResponse(self.link(path, **query), 303)
+
     def page(self, template: str, status: int = 200, **context: Any) -> Response:
         """A `problem` is shown at the top, and so is what was just `done`."""
         shared = {
@@ -92,7 +109,8 @@ class Visit:
             "clock": self.runtime.bundle.reading.clock,
             "customer": self.naming.noun,
             "typed": self.text,
-            "link": link,
+            "root": self.root,
+            "link": self.link,
             "start": self.start,
             "length": PAGE_LENGTH,
             "problem": None,
@@ -101,12 +119,3 @@ class Visit:
         if context.get("problem") and status == 200:
             status = 422
         return HTMLResponse(render(template, shared | context), status)
-
-
-def link(path: str, **query: Any) -> str:
-    given = {name: value for name, value in query.items() if value not in (None, "")}
-    return f"{path}?{urlencode(given)}" if given else path
-
-
-def go_to(path: str, **query: Any) -> Response:
-    return RedirectResponse(link(path, **query), 303)
