@@ -4,7 +4,7 @@ import logging
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
+from filelock import FileLock, Timeout
 
 from frauddesk.errors import InputError
 from frauddesk.extras import require
@@ -40,6 +41,7 @@ class Database:
         url = _url(str(place))
         self.path = Path(url.database or "").resolve() if url.drivername == "sqlite" else None
         self.name = str(self.path or url.set(query={}))  # which hides the password
+        self._file_lock = FileLock(f"{self.path}.write.lock") if self.path else None
         if self.path is None:
             self.engine = _postgres(url)
         elif create or self.path.exists():
@@ -56,7 +58,7 @@ class Database:
             with self.engine.connect() as own, self.writing(own):
                 yield own
             return
-        with connection.begin():
+        with self._sqlite_turn(), connection.begin():
             turn = f"SELECT {_STALL.format(60)}, pg_advisory_xact_lock({WRITE_LOCK})"
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.path else turn)
             yield connection
@@ -78,7 +80,10 @@ class Database:
         with self.reading() as connection:
             connection.detach()  # the pool must not hand on its impatience
             connection.exec_driver_sql("PRAGMA busy_timeout = 100")
-            while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:
+            while True:
+                with self._sqlite_turn():
+                    if not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:
+                        return
                 if time.monotonic() > deadline:
                     log.warning("Old rows stay in %s-wal until the service stops.", self.name)
                     return
@@ -114,6 +119,20 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+
+    @contextmanager
+    def _sqlite_turn(self) -> Iterator[None]:
+        """Keeps writes and checkpoints apart. Up to 3.51.2, SQLite can lose a commit that lands
+        while another connection starts a checkpoint (sqlite.org/wal.html#walresetbug). Its own
+        lock is not enough: any commit may go on to checkpoint after giving that up."""
+        with ExitStack() as held:
+            try:
+                if self._file_lock is not None:
+                    held.enter_context(self._file_lock.acquire(_FOR_SQLITE, poll_interval=0.002))
+            except OSError as error:
+                why = "database is locked" if isinstance(error, Timeout) else str(error)
+                raise sa.exc.OperationalError(None, None, sqlite3.OperationalError(why)) from None
+            yield
 
 
 def cause(error: sa.exc.SQLAlchemyError) -> str:
