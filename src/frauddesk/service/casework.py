@@ -84,6 +84,10 @@ class Casework:
             if one.answer.decision == "review" and not desk.shadow:
                 label = naming.customer_label(one.event)
                 cases.add_alert(connection, customer, label, self._alert(bundle, one))
+                if not bundle.reading.id_holds_cards:
+                    deliveries.keep_id(
+                        connection, self.cards, one.seq, one.given_id, one.event.values
+                    )
 
     def take_in_outcomes(self, book: Log, bundle: Bundle) -> None:
         standing.refresh(book, self.naming(bundle), bundle.label_delay, book.reported)
@@ -168,8 +172,7 @@ class Casework:
 
     def _tell(self, connection: sa.Connection, alert: Any) -> None:
         if self.settings.webhook:
-            others = [shown(alias) for alias in aliases_of(connection, alert.id)]
-            ids = {"id": shown(alert.id), "processor_ids": others}
+            ids = {"id": alert.id, "processor_ids": aliases_of(connection, alert.id)}
             deliveries.add(connection, alert.seq, ids | cases.review_fields(alert))
 
 

@@ -40,7 +40,9 @@ class Chores:
             (partial(watching.clear_out, runtime, write), _SELDOM),
         ]
         if runtime.settings.webhook:
-            courier = Courier(runtime.database, write, Webhook(runtime.settings.webhook))
+            courier = Courier(
+                runtime.database, runtime.cards, write, Webhook(runtime.settings.webhook)
+            )
             chores.append((partial(courier.deliver, self._on_duty), _OFTEN))
         self._threads = [
             threading.Thread(target=self._repeat, args=chore, name="chore", daemon=True)

@@ -8,6 +8,7 @@ from typing import Any
 from frauddesk.service.handover import Handover
 from frauddesk.service.webhook import Webhook
 from frauddesk.store import deliveries
+from frauddesk.store.cards import CardKey
 from frauddesk.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -19,8 +20,10 @@ _LOOK_AGAIN = 0.5  # seconds
 class Courier:
     """Several messages are under way at once, so that a slow one does not hold up the rest."""
 
-    def __init__(self, database: Database, write: Handover, webhook: Webhook) -> None:
-        self._database, self._write, self._webhook = database, write, webhook
+    def __init__(
+        self, database: Database, cards: CardKey, write: Handover, webhook: Webhook
+    ) -> None:
+        self._database, self._cards, self._write, self._webhook = database, cards, write, webhook
 
     def deliver(self, may_go_on: Callable[[], bool]) -> None:
         """Returns when none is due or under way."""
@@ -29,15 +32,17 @@ class Courier:
             while may_go_on():
                 with self._database.reading() as connection:
                     due = deliveries.due(connection, _AT_ONCE - len(under_way), under_way.values())
-                under_way |= {pool.submit(self._send, delivery): delivery.id for delivery in due}
+                    for delivery in due:
+                        body = deliveries.message(connection, self._cards, delivery)
+                        under_way[pool.submit(self._send, delivery, body)] = delivery.id
                 if not under_way:
                     return
                 for sent in wait(under_way, _LOOK_AGAIN, FIRST_COMPLETED).done:
                     del under_way[sent]
                     sent.result()
 
-    def _send(self, delivery: Any) -> None:
-        if problem := self._webhook.post(delivery.body.encode()):
+    def _send(self, delivery: Any, body: bytes) -> None:
+        if problem := self._webhook.post(body):
             facts = {"cause": problem, "attempts": delivery.attempts + 1}
             log.warning("A webhook message was not accepted", extra={"facts": facts})
         self._write(lambda desk: deliveries.settle(desk.log.connection, delivery, problem))

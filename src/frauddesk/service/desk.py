@@ -14,7 +14,7 @@ from frauddesk.data.events.reader import read_id
 from frauddesk.data.events.reports import Belief, Dossier, new_report
 from frauddesk.data.masking import mask_card_numbers
 from frauddesk.service.mirror import Mirror
-from frauddesk.store import matching
+from frauddesk.store import deliveries, matching
 from frauddesk.store.cards import CardKey
 from frauddesk.store.decisions import StoredPlaces, read_answers, save_answers
 from frauddesk.store.entities import Naming
@@ -43,6 +43,7 @@ class Decided:
     seq: int
     event: Event
     answer: Answer
+    given_id: str
 
 
 @dataclass(slots=True)
@@ -131,6 +132,9 @@ class Desk:
             raise NotFoundError
         if alias is not None:
             self._attach(self.cards.hide(alias), entries)
+            if not self.mirror.bundle.reading.id_holds_cards:
+                own = entries[0]
+                deliveries.keep_id(self.log.connection, self.cards, own.seq, alias, own.body)
         if status is not None and status != status_of(entries):
             (answer,) = answers.values()
             # Features must not depend on our own decisions, or they would drift from the backtest.
@@ -169,7 +173,7 @@ class Desk:
         decided = []
         for turn, answer in zip(turns, answers, strict=True):
             answer.id, answer.seq, answer.shadow = turn.hidden.id or "", turn.seq, self.shadow
-            decided.append(Decided(turn.seq, turn.hidden, answer))
+            decided.append(Decided(turn.seq, turn.hidden, answer, turn.event.id or ""))
         save_answers(self.log.connection, answers)
         for listener in self.listeners:
             listener(self, decided)

@@ -1,6 +1,7 @@
 """Stand-ins for card numbers: the last four digits and a keyed hash. The key is kept elsewhere."""
 
 import base64
+import hashlib
 import hmac
 import os
 import re
@@ -85,6 +86,13 @@ class CardKey:
         found = (own if is_card else own.filter(mask_series(own) != own)).drop_nulls().unique()
         hidden = pl.Series([self.hide(text, is_card=is_card) for text in found], dtype=pl.String)
         return own.replace(found, hidden).alias(texts.name) if len(found) else texts
+
+    def seal(self, data: bytes, stand_in: str) -> bytes:
+        """Encrypts the text that a stand-in stands for, and decrypts it again. The stand-in has a
+        keyed hash of that text, so no two texts share a key stream."""
+        seed = hmac.digest(self._secret, b"\xffseal" + stand_in.encode(), "sha256")
+        stream = hashlib.shake_256(seed).digest(len(data))
+        return bytes(a ^ b for a, b in zip(data, stream, strict=True))
 
     def number(self, text: str) -> int:
         """A keyed hash that fits an integer column."""

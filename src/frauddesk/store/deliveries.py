@@ -8,8 +8,10 @@ import orjson
 import sqlalchemy as sa
 
 from frauddesk.config.durations import HOUR, SECOND
+from frauddesk.store.cards import CardKey, shown
 from frauddesk.store.database import wall_clock
-from frauddesk.store.desk_tables import deliveries
+from frauddesk.store.desk_tables import alerts, deliveries, sealed_ids
+from frauddesk.store.sql import upsert
 
 _LONGEST_WAIT = HOUR
 _DELIVERY = deliveries.c
@@ -20,6 +22,29 @@ def add(connection: sa.Connection, seq: int, fields: dict[str, Any]) -> None:
     body = orjson.dumps({"message": id_} | fields).decode()
     row = {"id": id_, "seq": seq, "body": body, "attempts": 0, "next_at": wall_clock()}
     connection.execute(deliveries.insert(), row)
+
+
+def keep_id(
+    connection: sa.Connection, cards: CardKey, seq: int, id_: str, values: dict[str, Any]
+) -> None:
+    """One long id in ten passes for a card number, so the log has only its stand-in. If its
+    transaction has an alert, the caller will need it back, unless it is the payment's own card."""
+    if (stand_in := cards.hide(id_)) == id_ or stand_in in values.values():
+        return
+    if connection.scalar(sa.select(alerts.c.seq).where(alerts.c.seq == seq)):
+        row = {"seq": seq, "stand_in": stand_in, "sealed": cards.seal(id_.encode(), stand_in)}
+        connection.execute(upsert(connection, sealed_ids).on_conflict_do_nothing(), row)
+
+
+def message(connection: sa.Connection, cards: CardKey, delivery: Any) -> bytes:
+    """The body to send, with a payment's ids as the caller gave them."""
+    rows = connection.execute(sealed_ids.select().where(sealed_ids.c.seq == delivery.seq))
+    given = {row.stand_in: cards.seal(row.sealed, row.stand_in).decode() for row in rows}
+    fields = orjson.loads(delivery.body)
+    if "processor_ids" in fields:
+        stored = [fields["id"], *fields["processor_ids"]]
+        fields["id"], *fields["processor_ids"] = [given.get(id_) or shown(id_) for id_ in stored]
+    return orjson.dumps(fields)
 
 
 def due(connection: sa.Connection, most: int, apart_from: Iterable[str]) -> Sequence[Any]:

@@ -3,7 +3,18 @@
 `customer` and `key` columns hold the keyed hashes of `store.entities`.
 """
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table, Text, text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    text,
+)
 
 from frauddesk.store.tables import Sequence, metadata
 
@@ -119,6 +130,15 @@ deliveries = Table(
     Column("attempts", Integer, nullable=False),
     Column("next_at", BigInteger, nullable=False, index=True),
     Column("problem", Text),
+)
+
+# Those of an alert's ids that pass for card numbers by chance, encrypted under the card key.
+sealed_ids = Table(
+    "sealed_ids",
+    metadata,
+    Column("seq", BigInteger, primary_key=True, autoincrement=False),  # of its transaction
+    Column("stand_in", Text, primary_key=True),
+    Column("sealed", LargeBinary, nullable=False),
 )
 
 # Chargeback files between their preview and its confirmation.

@@ -108,7 +108,7 @@ def remove_transactions(log: Log, seqs: Sequence[int]) -> int:
         own = desk.alerts.c.seq.in_(part)
         touched.update(connection.scalars(sa.select(desk.alerts.c.case_id).where(own)))
         decided = (tables.decisions, tables.challenger_decisions)
-        for table in (*decided, desk.alerts, desk.fraud_links, desk.deliveries):
+        for table in (*decided, desk.alerts, desk.fraud_links, desk.deliveries, desk.sealed_ids):
             connection.execute(table.delete().where(table.c.seq.in_(part)))
         sightings.remove(connection, part)
     return sum(_shrink(connection, case) for case in sorted(touched))

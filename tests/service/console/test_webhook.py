@@ -6,10 +6,10 @@ import time
 import pytest
 from desk_kit import open_desk
 from serving_kit import WEBHOOK_SECRET as SECRET
-from serving_kit import eventually
+from serving_kit import card_number, eventually
 
 from examples.webhook import OLDEST, verified
-from frauddesk import InputError
+from frauddesk import InputError, erase
 from frauddesk.config.durations import HOUR, SECOND
 from frauddesk.config.serving import serving_settings
 from frauddesk.service import webhook
@@ -39,6 +39,27 @@ def test_a_verdict_is_sent_until_it_is_accepted_even_across_a_restart(world, db,
     assert (first["id"], first["verdict"], first["review"]) == ("a", "fraud", record["review"])
     assert (correction["review"]["action"], correction["review"]["revision"]) == ("approve", 2)
     assert (expiry["id"], expiry["verdict"], expiry["review"]["by"]) == ("b", None, "deadline")
+
+
+def test_ids_that_pass_for_card_numbers_come_back_whole(world, db, receiver):
+    id_, alias, card = card_number(7001), card_number(7002), card_number(901)
+    with open_desk(world, db, webhook=receiver.url) as desk:
+        receiver.status, case = 500, desk.alert(id_)
+        desk.pay(card_number(7003), 902, 0.5)
+        for other in (alias, card):
+            desk.client.patch(f"/v1/decisions/{id_}", json={"processor_id": other})
+        desk.person("ana").judge(case, "fraud")
+        message = verified(SECRET, *eventually(lambda: receiver.received)[0][1:])
+        assert message["id"] == id_
+        assert set(message["processor_ids"]) == {alias, "*" * 12 + card[-4:]}
+
+        sealed = [bytes(one) for (one,) in desk.sql("SELECT sealed FROM sealed_ids")]
+        stored = str([sealed, *(desk.sql(f"SELECT * FROM {t}") for t in ("log", "deliveries"))])
+        assert len(sealed) == 2
+        assert id_ not in stored
+        assert alias not in stored
+        erase(card, db=db)
+        assert not desk.sql("SELECT seq FROM sealed_ids")
 
 
 def test_a_slow_message_holds_up_no_other(world, sqlite_db, receiver, monkeypatch):
