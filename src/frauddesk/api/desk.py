@@ -47,11 +47,13 @@ def change_user(
     active: bool | None = None,
     db: str | Path = DEFAULT_DATABASE,
 ) -> None:
+    """Change an account's role, or disable or enable it."""
     with writing_to(db) as connection:
         users.change(connection, name, COMMAND_LINE, role=role, active=active)
 
 
 def list_users(*, db: str | Path = DEFAULT_DATABASE) -> list[users.User]:
+    """List the review desk's accounts."""
     with writing_to(db) as connection:
         return users.list_users(connection)
 

@@ -28,6 +28,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> None:
 
 
 def load_bundle(folder: str | Path) -> Bundle:
+    """Open a saved bundle once, for use in several calls."""
     folder = Path(folder)
     if not (folder / MANIFEST).is_file():
         raise InputError(

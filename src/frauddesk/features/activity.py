@@ -22,6 +22,8 @@ class _Activity(HistoryFeature):
 
 
 class Count(_Activity):
+    """The number of the entity's transactions in the window."""
+
     kind: Literal["count"] = "count"
     statistic = "count"
 
@@ -37,7 +39,7 @@ class Count(_Activity):
 
 
 class CountShare(_Activity):
-    """The share of the long window's transactions that fall in a short one."""
+    """The share of the window's transactions that fall in the `short` one."""
 
     kind: Literal["count_share"] = "count_share"
     short: Window
@@ -56,6 +58,8 @@ class CountShare(_Activity):
 
 
 class SinceLast(_Activity):
+    """Seconds since the entity's last transaction."""
+
     kind: Literal["since_last"] = "since_last"
     statistic = "seconds_since_last"
 
@@ -75,6 +79,8 @@ class SinceLast(_Activity):
 
 
 class IsNew(_Activity):
+    """Whether the entity has no transaction in the window."""
+
     kind: Literal["is_new"] = "is_new"
     statistic = "is_new"
 
@@ -141,6 +147,8 @@ class _Link(HistoryFeature):
 
 
 class Distinct(_Link):
+    """The number of different values of another key, such as cards per device."""
+
     kind: Literal["distinct"] = "distinct"
     statistic = "distinct_{of}"
 
@@ -179,6 +187,8 @@ class DistinctShare(_Link):
 
 
 class FirstUse(_Link):
+    """Whether the entity has not used this value of `of` in the window."""
+
     kind: Literal["first_use"] = "first_use"
     statistic = "first_use_of_{of}"
 

@@ -19,6 +19,8 @@ class _Spending(HistoryFeature):
 
 
 class Sum(_Spending):
+    """The total of the entity's amounts in the window."""
+
     kind: Literal["sum"] = "sum"
     statistic = "amount_sum"
 
@@ -31,6 +33,8 @@ class Sum(_Spending):
 
 
 class Mean(_Spending):
+    """The mean of the entity's amounts in the window."""
+
     kind: Literal["mean"] = "mean"
     statistic = "amount_mean"
 
@@ -43,6 +47,8 @@ class Mean(_Spending):
 
 
 class Spread(_Spending):
+    """The standard deviation of the entity's amounts in the window."""
+
     kind: Literal["spread"] = "spread"
     statistic = "amount_spread"
 
@@ -55,6 +61,8 @@ class Spread(_Spending):
 
 
 class Maximum(_Spending):
+    """The largest of the entity's amounts in the window."""
+
     kind: Literal["maximum"] = "maximum"
     statistic = "amount_max"
 
@@ -97,6 +105,8 @@ class _AgainstNorm(_Spending):
 
 
 class AmountRatio(_AgainstNorm):
+    """The amount divided by the entity's mean amount."""
+
     kind: Literal["amount_ratio"] = "amount_ratio"
     statistic = "amount_to_mean"
 
@@ -113,6 +123,8 @@ class AmountRatio(_AgainstNorm):
 
 
 class ZScore(_AgainstNorm):
+    """Standard deviations from the entity's mean amount, taking one as at least 5% of the mean."""
+
     kind: Literal["z_score"] = "z_score"
     statistic = "amount_z"
 
@@ -131,7 +143,7 @@ class ZScore(_AgainstNorm):
 
 
 class MeanRatio(_AgainstNorm):
-    """The average amount in a short window against that in the long one."""
+    """The mean amount in the `short` window divided by that in the whole window."""
 
     kind: Literal["mean_ratio"] = "mean_ratio"
     short: Window

@@ -20,6 +20,8 @@ class _Outcomes(HistoryFeature):
 
 
 class KnownFrauds(_Outcomes):
+    """The entity's frauds that became known in the window and have not been overturned."""
+
     kind: Literal["known_frauds"] = "known_frauds"
     statistic = "known_frauds"
 
@@ -58,6 +60,8 @@ class FraudRate(_Outcomes):
 
 
 class SinceFraud(_Outcomes):
+    """Seconds since the entity's latest fraud became known."""
+
     kind: Literal["since_fraud"] = "since_fraud"
     statistic = "seconds_since_fraud"
 
@@ -75,7 +79,10 @@ class SinceFraud(_Outcomes):
 
 
 class SinceFirstFraud(_Outcomes):
-    """How long the entity has been known to have fraud: compromises run their course."""
+    """Seconds since the entity's earliest fraud in the window became known.
+
+    Compromises run their course, so their age matters.
+    """
 
     kind: Literal["since_first_fraud"] = "since_first_fraud"
     statistic = "seconds_since_first_fraud"
@@ -94,6 +101,8 @@ class SinceFirstFraud(_Outcomes):
 
 
 class LastOutcome(_Outcomes):
+    """Whether the entity's latest known outcome is fraud."""
+
     kind: Literal["last_outcome"] = "last_outcome"
     statistic = "last_outcome_is_fraud"
 
@@ -114,8 +123,11 @@ class LastOutcome(_Outcomes):
 
 
 class FraudRun(_Outcomes):
-    """For how long every outcome has been fraud. It tells a compromised shop, where all payments
-    are, from one that a stolen card happened to visit."""
+    """If the latest known outcome is fraud, seconds since the latest legitimate one (or else the
+    first fraud) became known. Otherwise 0.
+
+    It tells a compromised shop, where all payments are fraud, from one that a stolen card visited.
+    """
 
     kind: Literal["fraud_run"] = "fraud_run"
     statistic = "seconds_of_only_fraud"

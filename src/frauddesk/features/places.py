@@ -23,6 +23,8 @@ def _kilometres(lat: Floats, lon: Floats, other_lat: Floats, other_lon: Floats) 
 
 
 class Distance(RowFeature):
+    """Kilometres between two places, each a `[latitude, longitude]` pair of columns."""
+
     kind: Literal["distance"] = "distance"
     place: Place
     other: Place
@@ -62,6 +64,8 @@ class _Travel(HistoryFeature):
 
 
 class DistanceFromLast(_Travel):
+    """Kilometres from the entity's last position."""
+
     kind: Literal["distance_from_last"] = "distance_from_last"
     statistic = "km_from_last_{place}"
 
@@ -77,7 +81,7 @@ class DistanceFromLast(_Travel):
 
 
 class Speed(_Travel):
-    """Gaps under a minute count as a minute."""
+    """Kilometres an hour from the entity's last position. Gaps under a minute count as one."""
 
     kind: Literal["speed"] = "speed"
     statistic = "km_per_hour_{place}"

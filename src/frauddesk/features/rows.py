@@ -14,6 +14,8 @@ _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday",
 
 
 class Amount(RowFeature):
+    """The transaction's amount."""
+
     kind: Literal["amount"] = "amount"
     group = "columns"
     reads_amount = True
@@ -34,7 +36,10 @@ class Amount(RowFeature):
 
 
 class Cents(RowFeature):
-    """Round sums, shops' prices and converted currencies each have endings of their own."""
+    """The amount's fraction in hundredths, to one decimal.
+
+    Round sums, shops' prices and converted currencies each have endings of their own.
+    """
 
     kind: Literal["cents"] = "cents"
     group = "amounts"
@@ -58,6 +63,8 @@ class Cents(RowFeature):
 
 
 class Hour(RowFeature):
+    """The hour of the day, in the configured time zone."""
+
     kind: Literal["hour"] = "hour"
     group = "clock"
 
@@ -77,7 +84,7 @@ class Hour(RowFeature):
 
 
 class Weekday(RowFeature):
-    """0 is Monday."""
+    """The day of the week, in the configured time zone. 0 is Monday."""
 
     kind: Literal["weekday"] = "weekday"
     group = "clock"
@@ -115,6 +122,8 @@ class OneColumn(RowFeature):
 
 
 class Number(OneColumn):
+    """A column of numbers, as it is."""
+
     kind: Literal["number"] = "number"
 
     def compute(self, source: Fields) -> Values:
@@ -144,7 +153,10 @@ class Age(OneColumn):
 
 
 class Category(OneColumn):
-    """A value's place among the known ones; rare and unseen values share the place after those."""
+    """A column's value, if it is among the `known` ones, and otherwise "rare or new".
+
+    A value's place among the known ones; rare and unseen values share the place after those.
+    """
 
     kind: Literal["category"] = "category"
     known: tuple[str, ...] = ()
@@ -169,6 +181,8 @@ class Category(OneColumn):
 
 
 class EmailDomain(Category):
+    """The domain of an e-mail column, as a category."""
+
     kind: Literal["email_domain"] = "email_domain"  # type: ignore[assignment]
 
     def texts(self, source: Source) -> pl.Series:

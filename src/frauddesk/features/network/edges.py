@@ -60,7 +60,7 @@ class _Along(EdgeFeature):
 
 
 class EdgeMeasure(_Along):
-    """A measure of the transaction or, `along` some links, of its neighbours."""
+    """A `measure` of the transaction in its edge list, or of its neighbours `along` a path."""
 
     kind: Literal["edge_measure"] = "edge_measure"
     measure: Measure
@@ -78,7 +78,7 @@ class EdgeMeasure(_Along):
 
 
 class EdgeColumn(_Along):
-    """The neighbours' values of a column of numbers or, without one, their amounts."""
+    """A `column` of numbers, or else the amount, of the neighbours `along` a path."""
 
     kind: Literal["edge_column"] = "edge_column"
     along: tuple[Way, ...] = Field(("any",), min_length=1, max_length=MOST_HOPS)
@@ -105,6 +105,8 @@ class EdgeColumn(_Along):
 
 
 class EdgeFraudHops(EdgeFeature):
+    """Links to the nearest earlier transaction that is known to be fraud, up to 6."""
+
     kind: Literal["edge_fraud_hops"] = "edge_fraud_hops"
     reads_outcomes = True
 

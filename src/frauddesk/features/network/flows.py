@@ -92,6 +92,8 @@ class _OneWay(FlowFeature):
 
 
 class Degree(_OneWay):
+    """The number of transfers into or out of the account."""
+
     kind: Literal["degree"] = "degree"
     statistic = "degree_{way}"
 
@@ -107,6 +109,8 @@ class Degree(_OneWay):
 
 
 class Fan(_OneWay):
+    """The number of different accounts at the other end of its transfers: fan-in or fan-out."""
+
     kind: Literal["fan"] = "fan"
     statistic = "fan_{way}"
 
@@ -126,6 +130,8 @@ class Fan(_OneWay):
 
 
 class Flow(_OneWay):
+    """The total amount of the transfers into or out of the account."""
+
     kind: Literal["flow"] = "flow"
     statistic = "amount_{way}"
     reads_amount = True
@@ -139,6 +145,8 @@ class Flow(_OneWay):
 
 
 class FlowFrauds(_OneWay):
+    """Frauds among the account's transfers that became known in the window."""
+
     kind: Literal["flow_frauds"] = "flow_frauds"
     statistic = "known_frauds_{way}"
     reads_outcomes = True
@@ -155,6 +163,8 @@ class FlowFrauds(_OneWay):
 
 
 class SinceTransfer(_OneWay):
+    """Seconds since the last transfer into or out of the account."""
+
     kind: Literal["since_transfer"] = "since_transfer"
     statistic = "seconds_since_{way}"
 
@@ -173,7 +183,7 @@ class SinceTransfer(_OneWay):
 
 
 class PassThrough(FlowFeature):
-    """What the sender has sent in the window, with this transfer, over what it has received."""
+    """What the sender has sent, with this transfer, divided by what it has received."""
 
     kind: Literal["pass_through"] = "pass_through"
     end: Literal["sender"] = "sender"
@@ -232,9 +242,9 @@ class Dormancy(FlowFeature):
 
 
 class Cycle(FlowFeature):
-    """The length of the shortest cycle that the transfer closes: money that went from its
-    receiver to its sender, forward in time. With a `tolerance`, every amount on the way is within
-    that share of this one."""
+    """The number of transfers in the shortest cycle that this one closes, or 0. With a `tolerance`,
+    each amount must be within that share of this one.
+    """
 
     kind: Literal["cycle"] = "cycle"
     end: Literal["sender"] = "sender"

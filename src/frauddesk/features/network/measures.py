@@ -102,6 +102,8 @@ def measure(features: Sequence[GraphFeature], graph: Snapshot) -> Matrix:
 
 
 class Neighbours(GraphFeature):
+    """The number of entities that it is linked to."""
+
     kind: Literal["neighbours"] = "neighbours"
     statistic, wording = "neighbours", "number of neighbours of {}"
 
@@ -110,6 +112,8 @@ class Neighbours(GraphFeature):
 
 
 class PageRank(GraphFeature):
+    """PageRank after 20 rounds with damping 0.85, scaled so that 1 is average."""
+
     kind: Literal["page_rank"] = "page_rank"
     statistic, wording = "page_rank", "PageRank of {}"
 
@@ -118,6 +122,8 @@ class PageRank(GraphFeature):
 
 
 class Coreness(GraphFeature):
+    """The largest k for which it is in a group whose members all have k neighbours."""
+
     kind: Literal["coreness"] = "coreness"
     statistic, wording = "coreness", "coreness of {}"
 
@@ -126,6 +132,8 @@ class Coreness(GraphFeature):
 
 
 class ComponentSize(GraphFeature):
+    """The number of entities that it is connected to, itself included."""
+
     kind: Literal["component_size"] = "component_size"
     statistic, wording = "component_size", "size of {}'s connected group"
 
@@ -134,6 +142,8 @@ class ComponentSize(GraphFeature):
 
 
 class CommunitySize(GraphFeature):
+    """The number of entities in its community."""
+
     kind: Literal["community_size"] = "community_size"
     statistic, wording = "community_size", "size of {}'s community"
 
@@ -142,7 +152,10 @@ class CommunitySize(GraphFeature):
 
 
 class CircleSize(GraphFeature):
-    """A ring comes back to what it shares. A thief's device joins its victims only once."""
+    """Entities of its own kind that it is connected to by links that two or more transactions made.
+
+    A ring comes back to what it shares. A thief's device joins its victims only once.
+    """
 
     kind: Literal["circle_size"] = "circle_size"
     statistic, wording = "circle_size", "size of {}'s circle of repeated links"
@@ -154,7 +167,7 @@ class CircleSize(GraphFeature):
 
 
 class FraudShare(GraphFeature):
-    """The share of the component's entities that took part in a known fraud."""
+    """The share of its component that took part in a known fraud."""
 
     kind: Literal["fraud_share"] = "fraud_share"
     statistic, wording = "fraud_share", "share with known fraud of {}'s connected group"
@@ -168,6 +181,8 @@ class FraudShare(GraphFeature):
 
 
 class FraudHops(GraphFeature):
+    """Links to the nearest entity of a known fraud, up to 6."""
+
     kind: Literal["fraud_hops"] = "fraud_hops"
     statistic, wording = "hops_to_fraud", "links from {} to known fraud"
     reads_outcomes = True
@@ -185,7 +200,7 @@ class FraudHops(GraphFeature):
 
 
 class NeighbourMean(GraphFeature):
-    """The mean of a column of numbers, or else the amount, in the neighbours' transactions."""
+    """The mean of `column`, or else of the amount, in its neighbours' transactions."""
 
     kind: Literal["neighbour_mean"] = "neighbour_mean"
     column: str | None = None
