@@ -177,6 +177,11 @@ def _roles(
                 f"The database does not have {quoted(given)} as its {role}. Leave --{role} out, "
                 "or train from a file."
             )
+    for name in sorted(champion.rules.reads("column") & {*schema.secrets}):
+        raise InputError(
+            f"A rule of the serving model reads {quoted(name)}, which holds secrets. "
+            "Train from a file, without that rule."
+        )
     entities = schema.entities
     if settings.entity:
         accounts = [(end,) for end in schema.transfer or ()]
@@ -187,8 +192,10 @@ def _roles(
     gone = {name.casefold() for name in (*earlier, schema.amount or "")}
     named = [name for name in settings.ignore if table.find(name) or name.casefold() not in gone]
     ignored = {table.require(name, "for --ignore") for name in named}
+    entities = tuple(one for one in entities if not key_columns((one,)) & {*schema.secrets})
     needed = key_columns(entities) | champion.rules.reads("column")
-    kept = {n: column for n, column in schema.columns.items() if n not in ignored - needed}
+    dropped = (ignored - needed) | {*schema.secrets}
+    kept = {n: column for n, column in schema.columns.items() if n not in dropped}
     if schema.amount and schema.amount.casefold() in map(str.casefold, settings.ignore):
         ignored.add(schema.amount)
     schema = schema.model_copy(update={"entities": entities, "columns": kept})

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 from pydantic import BaseModel
 
-from frauddesk.arrays import Bools, Floats, Ints, Labels
+from frauddesk.arrays import Bools, Floats, Ints, Labels, Matrix
 from frauddesk.bundle.letting import Granted, grant_in_turn
 from frauddesk.bundle.lineage import Lineage
 from frauddesk.bundle.live.capacity import Places, PlacesInMemory
@@ -77,6 +78,25 @@ class Bundle(BaseModel, frozen=True):
         for cached in vars(copy).keys() - type(self).model_fields if update else ():
             del vars(copy)[cached]
         return copy
+
+    def revised(self, **changes: Any) -> Self:
+        """A copy that is still the same model, and so keeps its id."""
+        copy = self.model_copy(update=changes)
+        vars(copy)["id"] = self.id
+        return copy
+
+    @cached_property
+    def secret_inputs(self) -> frozenset[str]:
+        """The features whose values are secrets. Only an old bundle has any."""
+        secrets = self.reading.secrets
+        return frozenset(name for name, one in self.features.items() if one.shows(secrets))
+
+    def storable(self, inputs: Matrix) -> Matrix:
+        """One transaction's inputs, without the secret ones."""
+        if not self.secret_inputs:
+            return inputs
+        secret = [name in self.secret_inputs for name in self.features]
+        return np.where(secret, np.float32("nan"), inputs)
 
     def __repr__(self) -> str:
         """Pydantic's would fill a notebook with the trees."""

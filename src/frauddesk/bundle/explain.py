@@ -4,6 +4,7 @@ import numpy as np
 
 from frauddesk.arrays import Bools, Floats, Ints
 from frauddesk.bundle.bundle import Bundle
+from frauddesk.data.masking import HIDDEN, mask_card_numbers
 from frauddesk.features import words
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.reasons import Reason
@@ -74,7 +75,11 @@ def _strongest(bundle: Bundle, inputs: Inputs, shares: Floats, prefix: str) -> l
 def reason_for(bundle: Bundle, name: str, value: float, share: float, prefix: str) -> Reason:
     if (feature := bundle.features.get(name)) is None:
         return Reason(name, value, share, f"anomaly score is {value:.1f}; ordinary is about 0")
-    text = prefix + feature.explain(value)
+    if name in bundle.secret_inputs:
+        return Reason(name, None, share, f"{prefix}{feature.label} is {HIDDEN}")
+    text, shown = prefix + feature.explain(value), feature.shown(value)
+    if isinstance(shown, str):  # an old bundle may list card numbers
+        text, shown = mask_card_numbers(text), mask_card_numbers(shown)
     if name in bundle.typical:
         text += f" (typically {words.number(bundle.typical[name])})"
-    return Reason(name, feature.shown(value), share, text)
+    return Reason(name, shown, share, text)

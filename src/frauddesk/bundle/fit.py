@@ -17,6 +17,7 @@ from frauddesk.bundle.minutes import anomaly_record, supervised_record
 from frauddesk.bundle.past import Past
 from frauddesk.bundle.reference.building import with_reference
 from frauddesk.bundle.ruled import Ruled, apply_rules
+from frauddesk.bundle.secrets import schema_to_save
 from frauddesk.bundle.supervised import Supervised, fit_supervised
 from frauddesk.bundle.unusual import RollingDetectors
 from frauddesk.bundle.workbench import Mixture
@@ -126,8 +127,10 @@ def fit_bundle(
 
     needed = scorer.names | ruled.rules.reads("feature")
     used = {name: feature for name, feature in features.items() if name in needed}
+    read = {column for feature in used.values() for column in feature.columns}
+    read |= ruled.rules.reads("column")
     bundle = Bundle(
-        reading=dataset.schema,
+        reading=schema_to_save(dataset, ruled.audit.excluded, read, settings),
         label_delay=dataset.timeline.delay,
         features=used,
         typical=_typical(inputs.rows(past.rows), used),

@@ -29,9 +29,10 @@ class Lineage(BaseModel, frozen=True):
 
 def lineage_of(dataset: Dataset, excluded: Collection[str], settings: Settings) -> Lineage:
     given = settings.model_dump(mode="json", include=_REMEMBERED, exclude_defaults=True)
-    wanted = set(map(folded, settings.keep))
-    if kept := sorted(name for name in dataset.schema.columns if folded(name) in wanted):
-        given["keep"] = kept
+    for setting in ("keep", "store"):
+        wanted = set(map(folded, getattr(settings, setting)))
+        if named := sorted(name for name in dataset.schema.columns if folded(name) in wanted):
+            given[setting] = named
     left_out = tuple(sorted(map(mask_card_numbers, excluded)))
     return Lineage(cutoff=dataset.timeline.cutoff, settings=given, left_out=left_out)
 

@@ -165,7 +165,7 @@ def _outline(parcels: list[Timed | Counter[str]]) -> _Outline:
     sources = [keeping(source, kept, told.cumsum() - 1) for source, kept in telling]
     counts = sum((parcel for parcel in parcels if isinstance(parcel, Counter)), Counter[str]())
     ids = pl.Series(dtype=pl.String) if slab.id is None else slab.id
-    long_ids = sample(ids.filter(ids.str.contains(f"^(?:{CARD_SHAPE})$")))
+    long_ids = sample(ids.filter(ids.str.contains(CARD_SHAPE)))
     return _Outline(len(slab.time), counts, long_ids, slab.time[told], sources)
 
 

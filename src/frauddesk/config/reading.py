@@ -62,6 +62,9 @@ class Reading(Section):
     )
     ignore: Names = Field((), description="Column to leave out.")
     keep: Names = Field((), description="Column to keep although the audit would leave it out.")
+    store: Names = Field(
+        (), description="Column of free text or a protected trait for the service to store."
+    )
 
     encoding: Annotated[str, AfterValidator(_known_encoding)] = Field(
         "utf-8", description="Encoding of text files, such as cp1252 or utf-16."

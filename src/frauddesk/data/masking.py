@@ -1,24 +1,55 @@
-"""Hides all but the last four digits of card numbers."""
+"""Hides all but the last four digits of card numbers, and secrets that a text spells out."""
 
 import re
+import unicodedata
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
-# Twelve to nineteen digits, run together or grouped as on a card.
-CARD_SHAPE = (
-    r"[0-9]{12,19}"
-    r"|[0-9]{4}[ -][0-9]{6}[ -][0-9]{4,5}"
-    r"|[0-9]{4}(?:[ -][0-9]{4}){2}[ -][0-9]{1,4}(?:[ -][0-9]{1,3})?"
+# These patterns serve both Python and Polars.
+_DIGIT = r"[0-9\uff10-\uff19]"
+SEPARATOR = r"[\s\-./\\_,:|+~\u00ad\u00b7\u200b\u2010-\u2015\u2022\u2060\u2212\ufeff\uff0c-\uff0f]"
+_GAP = SEPARATOR + "{1,5}"
+_GROUPED = (
+    rf"{_DIGIT}{{4}}{_GAP}{_DIGIT}{{6}}{_GAP}{_DIGIT}{{4,5}}"
+    rf"|(?:{_DIGIT}{{4}}{_GAP}){{3}}{_DIGIT}{{1,4}}(?:{_GAP}{_DIGIT}{{1,3}})?"
 )
+# Twelve to nineteen digits, run together or grouped as on a card.
+CARD_SHAPE = rf"{_DIGIT}{{12,19}}|{_GROUPED}"
+# What password stores and the issuers of access tokens make, and nothing else does.
+CREDENTIAL = (
+    r"\beyJ[\w-]{8,}\.[\w-]{4,}\.[\w-]*"
+    r"|\b[Bb]earer [\w.~+/=-]{16,}"
+    r"|\b(?:[sr]k_(?:live|test)|whsec|gh[pousr]|github_pat|shp(?:at|ss))_\w{8,}"
+    r"|\b(?:xox[abpr]-|glpat-|ya29\.|sk-)[\w.-]{20,}"
+    r"|\bA[KS]IA[0-9A-Z]{16}\b"
+    r"|\b(?:pi|seti)_[A-Za-z0-9]+_secret_[A-Za-z0-9]+"
+    r"|(?:\$(?:2[abxy]|argon2(?:id|[id])|scrypt|[156y])|\bpbkdf2_sha\d+)\$[\w$./+=,-]{16,}"
+)
+# As in "my pin is 4821" or "password=hunter2". The group is the secret.
+TOLD_SECRET = (
+    r"(?i)\b(?:pin|cv[cv]2?|security code|otp)[\"']?(?: is |\s?[:=#]\s?| )[\"']?([0-9]{3,8})\b"
+    r"|\b(?:password|passwd|pwd|access_token|api_key)[\"']?(?:=|: ?[\"'])([^\s&\"']+)"
+)
+HIDDEN = "[secret]"
+
 # The look-ahead finds overlapping candidates, as when a year comes just before a grouped number.
-_CANDIDATE = re.compile(rf"(?<![0-9])(?<![0-9]\.)(?=({CARD_SHAPE})(?![0-9]))")
+_CANDIDATE = re.compile(rf"(?<!{_DIGIT})(?=({_DIGIT}{{12,20}}|{_GROUPED})(?!{_DIGIT}))")
+# The decimals of a number that stands alone, such as a latitude; not those after `v2.`.
+_DECIMALS = re.compile(r"(?<![\w.])[0-9]{1,3}\.([0-9]{12,20})(?![0-9]|[./-][0-9])")
+_LAST_GROUP = re.compile(rf"{_GAP}{_DIGIT}{{1,3}}$")
+# Only the large schemes' numbers are looked for in a longer run, or many references would pass.
+_WITH_EXPIRY = re.compile(
+    r"(3[47]\d{13}|(?:4\d|5[1-5]|2[2-7]|35|6[025])\d{14})"
+    r"(?:(?:0[1-9]|1[0-2])[1-4]\d|[1-4]\d(?:0[1-9]|1[0-2]))"
+)
 _DOUBLED = (0, 2, 4, 6, 8, 1, 3, 5, 7, 9)
 
 
 def is_card_number(text: str) -> bool:
     """Whether the digits have a card's length, an issuer's first digit and Luhn's check digit."""
-    digits = text.replace(" ", "").replace("-", "")
+    digits = card_digits(text)
     if not (12 <= len(digits) <= 19 and digits.isascii() and digits.isdigit()):
         return False
     # Of the numbers that start with 1, such as epoch times, only those of 15 digits are cards.
@@ -28,16 +59,38 @@ def is_card_number(text: str) -> bool:
     return total % 10 == 0
 
 
+def card_digits(text: str) -> str:
+    """A number without the gaps between its groups. Any other text stays as it is."""
+    if (text.isascii() and text.isdigit()) or not re.fullmatch(CARD_SHAPE, text):
+        return text
+    return unicodedata.normalize("NFKC", re.sub(SEPARATOR, "", text))
+
+
 def mask_card_numbers(text: str) -> str:
     """The text with each full card number in it masked: `************1111`."""
+    if len(text) < 12:
+        return text
+    masked = text
+    for start, number in _card_numbers(text):
+        hidden = [start + digit.start() for digit in re.finditer(_DIGIT, number)][:-4]
+        end = hidden[-1] + 1
+        masked = masked[:start] + re.sub(_DIGIT, "*", masked[start:end]) + masked[end:]
+    return masked
+
+
+def _card_numbers(text: str) -> Iterator[tuple[int, str]]:
+    """Where each starts, and how it is written."""
+    decimals = None
     for match in _CANDIDATE.finditer(text):
-        # A grouped number may be followed by an expiry month or a security code.
-        for number in (match[1], re.sub(r"[ -][0-9]{1,3}$", "", match[1])):
-            if is_card_number(number):
-                hidden = re.sub(r"[0-9]", "*", number[:-4])
-                text = text[: match.start()] + hidden + text[match.start() + len(hidden) :]
-                break
-    return text
+        if decimals is None:
+            decimals = {number.start(1) for number in _DECIMALS.finditer(text)}
+        if match.start() in decimals:
+            continue
+        # A number may be followed by its expiry or its security code.
+        joined = _WITH_EXPIRY.fullmatch(unicodedata.normalize("NFKC", match[1]))
+        shorter = match[1][: joined.end(1)] if joined else _LAST_GROUP.sub("", match[1])
+        if number := next(filter(is_card_number, (match[1], shorter)), None):
+            yield match.start(), number
 
 
 def mask_series(values: pl.Series) -> pl.Series:
@@ -46,7 +99,7 @@ def mask_series(values: pl.Series) -> pl.Series:
     suspects = text.filter(text.str.contains(CARD_SHAPE)).unique()
     if suspects.is_empty():
         return values
-    is_number = suspects.str.contains(r"^[0-9]{12,19}$")
+    is_number = suspects.str.contains(r"^[0-9]{12,19}$") & ~suspects.str.contains(r"^3[47].{17}$")
     numbers = suspects.filter(is_number)
     suspects = pl.concat([suspects.filter(~is_number), numbers.filter(_pass_luhn(numbers))])
     masked = pl.Series([mask_card_numbers(suspect) for suspect in suspects], dtype=pl.String)
@@ -61,7 +114,16 @@ def _pass_luhn(numbers: pl.Series) -> pl.Series:
     return pl.Series(total % 10 == 0)
 
 
+def mask_message(text: str) -> str:
+    """Text for a message or a log: without card numbers, and secrets that show what they are."""
+
+    def hidden(told: re.Match[str]) -> str:
+        return told.string[told.start() : told.start(told.lastindex or 0)] + HIDDEN
+
+    return re.sub(TOLD_SECRET, hidden, re.sub(CREDENTIAL, HIDDEN, mask_card_numbers(text)))
+
+
 def quoted(value: object) -> str:
     """A cell's text, made short and safe to put in a message."""
-    text = mask_card_numbers(str(value))
+    text = mask_message(str(value))
     return repr(text if len(text) <= 60 else text[:57] + "...")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import polars as pl
@@ -23,11 +23,12 @@ from frauddesk.data.rows.kinds import infer_column, read_column
 from frauddesk.data.rows.markers import infer_declined, marked, marker_of
 from frauddesk.data.rows.money import infer_money, read_amounts
 from frauddesk.data.rows.records import Records, distinct_rows
+from frauddesk.data.rows.screening import secret_columns
 from frauddesk.data.rows.timing import clock_of, infer_time, read_event_times, time_cells
 from frauddesk.data.schema import Column, Labelling, Marker, Schema
 from frauddesk.data.timeline import Timeline
 from frauddesk.data.transactions import Transactions
-from frauddesk.data.values.keys import holds_cards
+from frauddesk.data.values.keys import ids_hold_cards
 from frauddesk.data.values.times import Times
 from frauddesk.errors import InputError
 
@@ -55,6 +56,7 @@ class Reader:
     joining: Joining | None  # None without labels
     assumptions: tuple[str, ...] = ()
     blank_is_unknown: Sequence[bool] = ()  # for each source
+    secrets: dict[str, str] = field(default_factory=dict)  # column to why it is left out
 
     @classmethod
     def of(
@@ -117,17 +119,20 @@ class Reader:
             table, [name for name in self.spare if name not in kept], early
         )
         inputs = {*self.spare} - {*roles.ignored, *declined} | roles.key_columns
+        before = table.where(early)
+        secrets = secret_columns(before, inputs, roles, self.settings)
         labelling = schema.labelling
         if labelling and self.joining and len(blank_is_unknown) > len(self.joining.files):
             labelling = labelling.model_copy(update={"blank_is_unknown": blank_is_unknown[0]})
         settled = {
-            "columns": self._kinds(table.where(early), inputs),
-            "id_holds_cards": ids is not None and holds_cards(ids),
+            "columns": self._kinds(before, inputs - secrets.keys()),
+            "screened": True,
+            "id_holds_cards": ids is not None and ids_hold_cards(ids),
             "labelling": labelling,
             "declined": declined,
         }
         schema = schema.model_copy(update=settled)
-        return replace(self, schema=schema, blank_is_unknown=blank_is_unknown)
+        return replace(self, schema=schema, blank_is_unknown=blank_is_unknown, secrets=secrets)
 
     def typed(
         self, rows: Timed, timeline: Timeline, counts: Counter[str]
@@ -152,6 +157,7 @@ class Reader:
     def excluded(self) -> dict[str, str]:
         """The columns that are left out, each with the reason."""
         excluded = dict.fromkeys(self.schema.declined, "holds the old system's decision")
+        excluded |= self.secrets
         return excluded | dict.fromkeys(self.roles.ignored, "left out with --ignore")
 
     def _kinds(self, early: Table, inputs: set[str]) -> dict[str, Column]:

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from frauddesk.config.reading import DateOrder, DecimalMark
 from frauddesk.data.clock import Clock
 from frauddesk.data.values.labels import LabelWords
+from frauddesk.data.values.spelling import Spelling
 from frauddesk.data.values.times import TimeFormat
 
 # Addresses of any kind and card numbers are keys only, never model inputs.
@@ -19,6 +20,7 @@ class Column(BaseModel, frozen=True):
     kind: Kind
     decimal: DecimalMark | None = None  # None where no cell has shown which
     dates: TimeFormat | None = None
+    spelling: Spelling | None = None  # of a category; without one, letter case counts
 
 
 class Money(BaseModel, frozen=True):
@@ -68,3 +70,11 @@ class Schema(BaseModel, frozen=True):
     # The columns of the sender and the receiver, and those of an edge list's two ends.
     transfer: tuple[str, str] | None = None
     edge_ends: tuple[str, str] | None = None
+    screened: bool = False  # whether the reader left out the columns that hold secrets
+    secrets: tuple[str, ...] = ()  # among the columns, if it did not
+    unstored: tuple[str, ...] = ()  # those, and the free text and traits that nothing asks for
+
+    @property
+    def stored(self) -> list[str]:
+        """The columns that the service writes to its database."""
+        return [name for name in self.columns if name not in self.unstored]

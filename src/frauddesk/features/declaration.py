@@ -1,6 +1,7 @@
 """A feature is declared once, as data. Its name, values and wording all follow from that."""
 
 from abc import abstractmethod
+from collections.abc import Collection
 from functools import cache
 from typing import Annotated, Any, ClassVar
 
@@ -71,6 +72,10 @@ class Feature(BaseModel):
     def levels(self) -> int:
         """How many known categories its values stand for; 0 for a number."""
         return 0
+
+    def shows(self, columns: Collection[str]) -> bool:
+        """Whether its value gives away that of one of these columns."""
+        return isinstance(self, RowFeature) and getattr(self, "column", None) in columns
 
     def explain(self, value: float) -> str:
         """One row's value, as an analyst would say it."""

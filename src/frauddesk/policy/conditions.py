@@ -104,6 +104,8 @@ class Translator:
                 term = self._term(node.this)
                 others = ", ".join(self._typed(other, term.type) for other in node.expressions)
                 sql = f"coalesce({term.sql}, {others})"
+                if term.any_case:
+                    return _in_any_case(sql)
                 return Term(sql, term.type, None, term.holds_cards)
             case exp.Like() | exp.ILike() if not node.expression.is_string:
                 raise ConditionError("needs a pattern in single quotes after LIKE, as '%.ru'.")
@@ -111,6 +113,8 @@ class Translator:
             raise _unsupported(node)
         sql, types, result = _OPERATIONS[type(node)]
         arguments = map(self._typed, (node.this, node.expression), types)
+        if isinstance(node, exp.Left | exp.Right) and self._term(node.this).any_case:
+            return _in_any_case(sql.format(*arguments))
         return Term(sql.format(*arguments), result, lowered if type(node) is exp.Lower else None)
 
     def _comparison(self, left: exp.Expr, sign: str, right: exp.Expr) -> Term:
@@ -120,6 +124,9 @@ class Translator:
         if sign in _ORDER.values() and term.type != "date":
             self._typed(left, "number")
         sides = [term.sql, self._beside(term, right)]
+        # Each column has a spelling of its own.
+        if _value(right) is None and (term.any_case or self._term(right).any_case):
+            sides = [f"lower({side})" for side in sides]
         return Term(f"({f' {sign} '.join(sides[::-1] if flipped else sides)})", "condition")
 
     def _membership(self, node: exp.In) -> str:
@@ -142,6 +149,10 @@ class Translator:
         if not (spelled := term.spelled([value])):
             raise ConditionError(f"has {quoted(value)}, which is read as missing. Write IS NULL.")
         return _literal(spelled[0])
+
+
+def _in_any_case(sql: str) -> Term:
+    return Term(f"lower({sql})", "text", lowered, any_case=True)
 
 
 def _value(node: exp.Expr) -> str | None:

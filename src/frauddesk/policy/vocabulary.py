@@ -34,6 +34,7 @@ class Term:
     type: Type
     spelling: Spelling | None = None  # of the values that it is compared with
     holds_cards: bool = False
+    any_case: bool = False  # of a category, whose letter case means nothing
 
     def spelled(self, values: Sequence[str]) -> list[str] | list[float]:
         if self.spelling:
@@ -73,7 +74,8 @@ class Vocabulary:
         sql = slot(Operand(source="column", name=name))
         if column.kind in ("number", "date"):
             return Term(sql, "number" if column.kind == "number" else "date")
-        return Term(sql, "text", partial(self._as_read, name), column.kind == "card")
+        spelling, any_case = partial(self._as_read, name), column.spelling is not None
+        return Term(sql, "text", spelling, column.kind == "card", any_case)
 
     def _as_read(self, name: str, values: Sequence[str]) -> list[str]:
         column = self.schema.columns[name]

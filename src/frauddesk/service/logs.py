@@ -1,4 +1,4 @@
-"""The service's log: a JSON object a line, without card numbers or keys."""
+"""The service's log: a JSON object a line, without card numbers, secrets or keys."""
 
 import logging
 import os
@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import orjson
 
 from frauddesk.config.serving import API_KEY_VARIABLE
-from frauddesk.data.masking import mask_card_numbers
+from frauddesk.data.masking import mask_message
 from frauddesk.store.keys import KEY_PATTERN
 
 
@@ -32,7 +32,7 @@ class JsonLines(logging.Formatter):
 def _safe(text: str) -> str:
     if given := os.environ.get(API_KEY_VARIABLE, "").strip():
         text = re.sub(rf"(?<!\w){re.escape(given)}(?!\w)", "[key]", text)
-    return mask_card_numbers(re.sub(KEY_PATTERN, "[key]", text)).encode(errors="replace").decode()
+    return mask_message(re.sub(KEY_PATTERN, "[key]", text)).encode(errors="replace").decode()
 
 
 @contextmanager

@@ -48,7 +48,8 @@ def import_backlog(log: Log, backlog: Backlog, schema: Schema, cards: CardKey) -
 
 
 def _rows(transactions: Transactions, schema: Schema, cards: CardKey) -> pl.DataFrame:
-    columns = [cards.hide_column(values, schema) for values in transactions.columns]
+    stored = (values for values in transactions.columns if values.name not in schema.unstored)
+    columns = [cards.hide_column(values, schema) for values in stored]
     amount = (
         np.full(len(transactions), np.nan) if transactions.amount is None else transactions.amount
     )
@@ -90,7 +91,7 @@ def _by_content(
     content = ["time", "amount", "body"]
     copy = pl.int_range(pl.len()).over(content)
     stored = stored.join(rows, on="time", how="semi").sort(pl.col("id").str.len_bytes(), "id")
-    bodies = _encoded(decode_values(stored["body"], schema, schema.columns), len(stored))
+    bodies = _encoded(decode_values(stored["body"], schema, schema.stored), len(stored))
     stored = stored.with_columns(body=bodies).with_columns(copy=copy)
     rows = rows.with_columns(copy=copy).join(
         stored, on=[*content, "copy"], how="left", nulls_equal=True, maintain_order="left"

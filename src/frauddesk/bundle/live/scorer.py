@@ -107,7 +107,7 @@ class LiveScorer:
                 model=self.model,
                 explored=explored[row],
                 partial_history=not observed.complete[row],
-                features=inputs.x[row],
+                features=bundle.storable(inputs.x[row]),
                 let_through_chance=draw.chance_of(row) if draw else None,
             )
             for row, event in enumerate(arrivals.events)

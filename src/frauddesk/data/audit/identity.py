@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from frauddesk.data.audit.evidence import Evidence
+from frauddesk.data.masking import TOLD_SECRET
 from frauddesk.data.roles.vocabulary import mentions, says_only, squashed, word_list, words_of
 
 KEY_KINDS = {
@@ -16,6 +17,11 @@ KEY_KINDS = {
     "wallet": "blockchain addresses",
 }
 _INDEX_NAME = r"(unnamed\d*|column1|index|idx|indexlevel\d|row(id|no|nr|num|number|index)?)?"
+# People write of themselves and ask for things. The names of categories do neither.
+_PERSONAL_WORDS = (
+    r"(?i)\b(?:i|i'm|my|me|we|our|please|pls|thanks?|ich|meine?|bitte|danke|je|mon|merci|svp"
+    r"|mi|favor|gracias|meu|minha|obrigad[oa])\b"
+)
 _FEWEST_VALUES = 20
 _MOST_TEXTS = 500
 
@@ -41,9 +47,15 @@ def personal_detail(column: Evidence) -> str | None:
 
 
 def free_text(column: Evidence) -> str | None:
-    if column.kind != "category" or mentions(column.name, "known_on_arrival"):
+    if column.kind != "category":
         return None
     texts = column.filled.head(_MOST_TEXTS)
+    sentences = texts.filter(texts.str.count_matches(r"\S+") >= 4)
+    personal = sentences.str.contains(_PERSONAL_WORDS).sum() >= 0.25 * len(texts)
+    if personal or column.filled.str.contains(TOLD_SECRET).any():
+        return "is free text"
+    if mentions(column.name, "known_on_arrival"):
+        return None
     words = np.mean(texts.str.count_matches(r"\S+").to_numpy())
     varied = column.distinct >= 0.2 * len(column.filled)
     if mentions(column.name, "free_text"):
@@ -52,6 +64,18 @@ def free_text(column: Evidence) -> str | None:
         long = words >= 5 or np.mean(texts.str.len_chars().to_numpy()) >= 80
         found = long and varied
     return "is free text" if found else None
+
+
+def is_private(column: Evidence) -> bool:
+    """Whether it holds a protected trait or free text. Without values, its name decides."""
+    if column.filled.is_empty():
+        return named_private(column.name, column.kind)
+    return bool(protected_trait(column) or free_text(column))
+
+
+def named_private(name: str, kind: str) -> bool:
+    is_text = kind == "category" and not mentions(name, "known_on_arrival")
+    return mentions(name, "protected") or (is_text and mentions(name, "free_text"))
 
 
 def row_number(column: Evidence) -> str | None:

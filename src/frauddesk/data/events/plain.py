@@ -10,8 +10,8 @@ from frauddesk.config.durations import DAY, HOUR, MINUTE, SECOND
 from frauddesk.config.reading import DecimalMark
 from frauddesk.data.clock import UNIT_LENGTHS
 from frauddesk.data.events.offsets import from_wall
-from frauddesk.data.masking import CARD_SHAPE, mask_card_numbers
-from frauddesk.data.schema import Kind
+from frauddesk.data.masking import card_digits, mask_card_numbers
+from frauddesk.data.schema import Column
 from frauddesk.data.values.calendar import parse_date
 from frauddesk.data.values.keys import WALLET
 from frauddesk.data.values.times import TimeFormat, epoch_unit
@@ -24,7 +24,6 @@ _SPECIAL = frozenset((
 ))  # fmt: skip
 _TIDY = re.compile(r"[!-<>-~](?:[ -~]*[!-~])?(?<!\.0)(?<!\.00)").fullmatch
 _WHOLE = re.compile(r"(-?[0-9]+)\.00?").fullmatch
-_CARD = re.compile(CARD_SHAPE).fullmatch
 _WALLET = re.compile(WALLET).fullmatch
 _EMAIL = re.compile(r"([^@+]+)(?:\+[^@]*)?@([^@+]+)").fullmatch
 _NOT_PLAIN_IP = re.compile(r":|\b0[0-9]").search
@@ -58,13 +57,16 @@ def text(cell: Cell) -> str:
     raise UnusualError
 
 
-def label(cell: Cell, kind: Kind, is_key: bool) -> str:
+def label(cell: Cell, column: Column, is_key: bool) -> str:
     """The value of a column that holds text of any kind."""
-    value = text(cell)
+    value, kind = text(cell), column.kind
     if kind == "category":
-        return value if is_key or len(value) < 12 else mask_card_numbers(value)
+        if is_key:
+            return value
+        value = mask_card_numbers(value)
+        return column.spelling.one(value) if column.spelling else value
     if kind == "card":
-        return value.replace(" ", "").replace("-", "") if _CARD(value) else value
+        return card_digits(value)
     if kind == "wallet":
         return value.lower() if _WALLET(value) else value
     if kind == "ip" and not _NOT_PLAIN_IP(value):

@@ -81,7 +81,7 @@ class EventReader:
                 elif kind.kind == "date":
                     values[name] = plain.time(cell, kind.dates or TimeFormat())
                 else:
-                    values[name] = plain.label(cell, kind.kind, is_key)
+                    values[name] = plain.label(cell, kind, is_key)
             except UnusualError:
                 values[name] = self._unusual_value(name, cell)
         amount = self._amount(cells, schema.money) if schema.money else None

@@ -15,6 +15,7 @@ from frauddesk.data.rows.timing import infer_order, read_times
 from frauddesk.data.schema import Column
 from frauddesk.data.values.keys import holds_cards, key_kind, mostly_cards, normalised
 from frauddesk.data.values.numbers import MARKS, parse_numbers
+from frauddesk.data.values.spelling import Spelling
 from frauddesk.data.values.text import (
     as_text,
     has_lost_digits,
@@ -62,7 +63,10 @@ def infer_column(
         order = infer_order(early, dates.order)
         return Column(kind="date", dates=TimeFormat(order=order, zone=dates.zone))
     text = without_placeholders(as_text(values.unique()))
-    return Column(kind=key_kind(early.name, text, is_key=is_key) or "category")
+    if kind := key_kind(early.name, text, is_key=is_key):
+        return Column(kind=kind)
+    spelling = None if is_key else Spelling.of(early.name, as_text(values))
+    return Column(kind="category", spelling=spelling)
 
 
 def read_column(cells: Cells, column: Column, *, is_key: bool) -> pl.Series:
@@ -82,7 +86,9 @@ def read_column(cells: Cells, column: Column, *, is_key: bool) -> pl.Series:
     if column.kind != "category":
         return normalised(without_placeholders(text), column.kind)
     # A category's values are saved with the model. A key must keep every digit.
-    return text if is_key else mask_series(text)
+    if is_key:
+        return text
+    return column.spelling.many(mask_series(text)) if column.spelling else mask_series(text)
 
 
 def empty_column(column: Column, rows: int) -> pl.Series:

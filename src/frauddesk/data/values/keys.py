@@ -7,13 +7,14 @@ from typing import Literal
 import polars as pl
 
 from frauddesk.data.files.names import name_words
-from frauddesk.data.masking import CARD_SHAPE, is_card_number
+from frauddesk.data.masking import CARD_SHAPE, card_digits, is_card_number, mask_series
 from frauddesk.data.values.text import per_distinct, sample
 
 KeyKind = Literal["email", "ip", "address", "card", "wallet"]
 WALLET = r"^0[xX][0-9a-fA-F]{40}$"
 
 _MOST = 0.8
+_BY_CHANCE = 3  # so many of a few long numbers may pass for cards
 _WHOLE_CARD = f"^(?:{CARD_SHAPE})$"
 _STREET_WORDS = {
     "street": "st", "road": "rd", "avenue": "ave", "boulevard": "blvd", "lane": "ln",
@@ -60,6 +61,13 @@ def holds_cards(text: pl.Series) -> bool:
     return mostly_cards(long.filter(long.str.contains(_WHOLE_CARD)))
 
 
+def ids_hold_cards(ids: pl.Series) -> bool:
+    """Whether the long numbers among or within ids are cards, as in `v2.4111111111111111`."""
+    some = sample(ids.filter(ids.str.contains(CARD_SHAPE)))
+    masked = (mask_series(some) != some).sum()
+    return masked > max(len(some) / 2, _BY_CHANCE) or holds_cards(ids)
+
+
 def normalised(text: pl.Series, kind: KeyKind) -> pl.Series:
     ways = {"email": _emails, "ip": _ips, "address": _addresses, "card": _cards, "wallet": _wallets}
     return per_distinct(text, ways[kind])
@@ -102,4 +110,5 @@ def _wallets(text: pl.Series) -> pl.Series:
 
 
 def _cards(text: pl.Series) -> pl.Series:
-    return text.str.replace_all("[ -]", "").zip_with(text.str.contains(_WHOLE_CARD), text)
+    grouped = text.filter(text.str.contains(_WHOLE_CARD) & text.str.contains("[^0-9]"))
+    return text.replace(grouped, pl.Series(map(card_digits, grouped), dtype=pl.String))
