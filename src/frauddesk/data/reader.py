@@ -29,6 +29,7 @@ from frauddesk.data.schema import Column, Labelling, Marker, Schema
 from frauddesk.data.timeline import Timeline
 from frauddesk.data.transactions import Transactions
 from frauddesk.data.values.keys import ids_hold_cards
+from frauddesk.data.values.text import differ_by_case
 from frauddesk.data.values.times import Times
 from frauddesk.errors import InputError
 
@@ -130,6 +131,11 @@ class Reader:
             "id_holds_cards": ids is not None and ids_hold_cards(ids),
             "labelling": labelling,
             "declined": declined,
+            "case_sensitive": tuple(
+                name
+                for name in sorted(roles.key_columns)
+                if differ_by_case(table.cells(name).values.filter(early))
+            ),
         }
         schema = schema.model_copy(update=settled)
         return replace(self, schema=schema, blank_is_unknown=blank_is_unknown, secrets=secrets)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from frauddesk.config.reading import DateOrder, DecimalMark
 from frauddesk.data.clock import Clock
@@ -70,6 +70,19 @@ class Schema(BaseModel, frozen=True):
     # The columns of the sender and the receiver, and those of an edge list's two ends.
     transfer: tuple[str, str] | None = None
     edge_ends: tuple[str, str] | None = None
+    case_sensitive: tuple[str, ...] = ()  # key columns with values that differ only by case
+    # From each name of a renamed column to all of them, oldest first. A database supplies these.
+    synonyms: dict[str, tuple[str, ...]] = Field(default={}, exclude=True)
+
+    def names_of(self, name: str) -> tuple[str, ...]:
+        return self.synonyms.get(name, (name,))
+
+    def own_name(self, name: str) -> str:
+        """What this schema calls a column that may have been renamed."""
+        money = (*self.money.signs, self.money.currency, *self.money.refund) if self.money else ()
+        own = {self.id, *self.time, *money, *self.columns, *self.declined, *self.skip}
+        return next((one for one in self.names_of(name) if one in own), name)
+
     screened: bool = False  # whether the reader left out the columns that hold secrets
     secrets: tuple[str, ...] = ()  # among the columns, if it did not
     unstored: tuple[str, ...] = ()  # those, and the free text and traits that nothing asks for

@@ -92,3 +92,11 @@ def _tidied(text: pl.Series) -> pl.Series:
     text = text.str.replace(r"^(-?\d+)\.00?$", "$1")  # three zeros may be thousands
     text = text.str.to_lowercase().zip_with(text.str.contains(_TRUTH), text)
     return text.set(text.str.contains(_BLANK), None)
+
+
+def differ_by_case(values: pl.Series) -> bool:
+    """Whether two of the values are the same but for letter case."""
+    if values.dtype.is_numeric():
+        return False
+    distinct = as_text(values.unique()).drop_nulls().unique()
+    return distinct.str.to_lowercase().n_unique() < len(distinct)
