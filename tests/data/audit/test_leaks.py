@@ -107,3 +107,74 @@ def test_names_of_later_events(name):
 )
 def test_names_of_things_known_on_arrival(name):
     assert not named_after_decision(name)
+
+
+def test_a_disputes_charge_shows_once_the_amount_is_allowed_for(any_size):
+    p = any_size
+    p.amount = (p.amount * 20).round(2)
+    disputed, fee = p.some(1, 0.01), 0.3 + 0.029 * p.amount
+    columns = {
+        "a": (fee + 15 * disputed).round(2),
+        "b": (p.amount - fee - 15 * disputed).round(2),
+        "c": (100 * (fee + 15 * p.some(0.5, 0.004))).round(),
+        "d": (p.pick(0.014, 0.029) * p.amount + 15 * disputed).round(2),
+        "e": (fee + p.pick(15, 20, 25) * p.some(1, 0.02)).round(2),
+        "f": (fee + 15 * p.some(1, 0.05)).round(2),
+    }
+    excluded = p.audit(columns).excluded
+    assert excluded.keys() == columns.keys()
+    assert all("than the amount explains" in reason for reason in excluded.values())
+
+
+def test_honest_numbers_that_follow_the_amount_stay(any_size):
+    p = any_size
+    others = p.rng.lognormal(3.5, 1, p.rows)
+    columns = {
+        "fee": (0.3 + 0.029 * p.amount).round(2),
+        "spent_today": (p.amount + others * p.some(0.7, 0.01)).round(2),
+        "usual": p.amount * p.rng.lognormal(-1.0 * p.fraud, 0.4),
+        "with_postage": p.amount + 5 * p.some(0.7, 0.15),
+    }
+    assert p.audit(columns).excluded == {}
+
+
+def test_a_column_that_is_near_perfect_alone_goes_until_it_is_kept(payments):
+    p = payments
+    marked, noise = p.some(0.93, 0.001), p.rng.normal(0, 1, p.rows)
+    codes = np.where(marked, p.fraud.cumsum() % 15, p.rng.integers(15, 60, p.rows))
+    columns = {
+        "risk_score": noise + 9 * marked,
+        "middle": np.where(marked, noise / 9, p.pick(-9, 9) + noise),
+        "ends": np.where(marked, p.pick(-9, 9), 0) + noise,
+        "channel": np.char.add("q", codes.astype(str)),
+    }
+    excluded = p.audit(columns).excluded
+    assert excluded.keys() == columns.keys()
+    assert all("near perfect" in reason for reason in excluded.values())
+    assert p.audit(columns, keep=list(columns)).excluded == {}
+
+
+def test_a_mark_that_few_frauds_get_and_nothing_else_goes(payments):
+    assert (
+        "a" in payments.audit({"a": payments.only(payments.some(0.08, 0), ["x"] * 4000)}).excluded
+    )
+
+
+def test_nested_fields_follow_their_parent(payments):
+    p = payments
+    part = p.rng.integers(12, size=p.rows)
+    later = {
+        f"ticket.{n}": p.only(p.some(0.9, 0.004) & (part == n), p.pick("x", "y")) for n in range(12)
+    }
+    later |= {name: p.pick("x", "y") for name in ("disputes[0].network", "fraud_info__mark")}
+    known = ("card.brand", "fraud.score", "disputes.count_90d", "customer.disputes.open")
+    assert p.audit(later | {name: p.pick(1, 2) for name in known}).excluded.keys() == later.keys()
+
+
+def test_nested_fields_follow_a_parent_that_a_preset_knows(payments):
+    p = payments
+    later = {name: p.pick("x", "y") for name in ("outcome.type", "fraud_details_stripe_report")}
+    stripe = {"id": np.arange(p.rows), "amount_refunded": 0, "livemode": True}
+    frame = p.frame(later | stripe | {"source.brand": p.pick("x", "y")})
+    excluded = p.audit(frame=frame.rename({"time": "created"}), time="created", id="id").excluded
+    assert excluded.keys() == {*later, "amount_refunded"}

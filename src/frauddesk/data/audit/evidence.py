@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from frauddesk.arrays import Bools, Ints
+from frauddesk.arrays import Bools, Floats, Ints
 from frauddesk.data.clock import Clock
 from frauddesk.data.dataset import Dataset
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE
@@ -30,6 +30,7 @@ class Labelled:
 
     position: Ints
     time: Ints
+    amount: Floats | None
     fraud: Bools
     frauds: int  # among all matured rows
     legitimate: int
@@ -107,4 +108,5 @@ def _labelled(dataset: Dataset) -> Labelled | None:
     # A sample that keeps every fraud would make any predictor look as pure as a leak.
     weight = dataset.stands_for
     good = len(legitimate) if weight is None else round(weight[legitimate].sum())
-    return Labelled(position, time, labels[position] == FRAUD, len(frauds), good)
+    amount = None if dataset.transactions.amount is None else dataset.transactions.amount[position]
+    return Labelled(position, time, amount, labels[position] == FRAUD, len(frauds), good)

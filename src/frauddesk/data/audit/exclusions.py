@@ -7,6 +7,7 @@ from frauddesk.config import Settings
 from frauddesk.data.audit import dates, identity
 from frauddesk.data.audit.evidence import Evidence, gather_evidence
 from frauddesk.data.audit.leaks import Leak, find_leak, named_after_decision
+from frauddesk.data.audit.nesting import later_fields
 from frauddesk.data.audit.result import Finding
 from frauddesk.data.dataset import Dataset
 from frauddesk.data.files.names import folded
@@ -44,7 +45,10 @@ def decide_exclusions(dataset: Dataset, settings: Settings) -> Exclusions:
     kept = _kept(dataset, settings)
     preset = recognise(_headers(dataset, settings))
     columns = gather_evidence(dataset)
-    verdicts = in_parallel(lambda column: _judge(column, preset, column.name in keys), columns)
+    nested = later_fields(columns, preset)
+    verdicts = in_parallel(
+        lambda column: _judge(column, preset, column.name in keys, nested.get(column.name)), columns
+    )
     result = Exclusions(dict(dataset.excluded))
     for column, verdict in zip(columns, verdicts, strict=True):
         _record(result, column, verdict, column.name in keys, folded(column.name) in kept)
@@ -68,8 +72,10 @@ def _kept(dataset: Dataset, settings: Settings) -> set[str]:
     return set(map(folded, settings.keep))
 
 
-def _judge(column: Evidence, preset: Preset | None, is_key: bool) -> _Verdict:
-    leak = find_leak(column)
+def _judge(
+    column: Evidence, preset: Preset | None, is_key: bool, inherited: str | None
+) -> _Verdict:
+    leak = find_leak(column, is_key=is_key)
     empty = column.filled.is_empty()
     hindsight = None
     if leak and leak.certain:
@@ -78,6 +84,8 @@ def _judge(column: Evidence, preset: Preset | None, is_key: bool) -> _Verdict:
         hindsight = f"is filled in only after the decision in a {preset.name} export"
     elif named_after_decision(column.name):
         hindsight = "describes what happened after the decision, to judge by its name"
+    elif inherited:
+        hindsight = inherited
     elif not empty:
         hindsight = dates.later_date(column)
 

@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 from scipy.special import bdtrc
 
-from frauddesk.arrays import Bools, Floats
+from frauddesk.arrays import Bools, Floats, Ints
 from frauddesk.data.audit.dates import lies_later
 from frauddesk.data.audit.evidence import Evidence, Labelled
+from frauddesk.data.audit.remainders import is_tariff, remainders
 from frauddesk.data.roles.vocabulary import squashed, word_list
 
 _CHANCE = 1e-4
@@ -19,7 +20,11 @@ _FEWEST_TO_SEPARATE = 12  # an honest score often separates fewer frauds perfect
 _MOST_CODES = 3  # more fraud-only numbers than this are the tail of a scale
 _MOST_CATEGORIES = 12  # more fraud-only categories than this are fraudsters' cards or devices
 
-Shape = Literal["presence", "value", "threshold"]
+_MOST_CUTS = 100
+
+# A "fit" was searched for with the labels, so an honest score has one too. A "charge" is a set
+# sum or rate on top of what the amount explains, and a "remainder" is any other departure from it.
+Shape = Literal["presence", "value", "threshold", "fit", "charge", "remainder"]
 
 
 @dataclass(frozen=True)
@@ -83,8 +88,12 @@ def _descriptions(column: Evidence, labelled: Labelled) -> Iterator[tuple[Shape,
         later = [text for text in tally["value"] if squashed(text) in word_list("aftermath_value")]
         if later:
             yield "presence", "names a later event", values.is_in(later).fill_null(False).to_numpy()
+    if labelled.fraud.sum() >= _FEWEST_TO_SEPARATE:
+        yield "fit", "takes certain values", _by_other_half(values, labelled)
     if column.kind == "number":
         yield from _by_threshold(values.to_numpy(), labelled.fraud)
+        yield from _by_band(values.to_numpy(), labelled)
+        yield from _by_remainder(values.to_numpy(), labelled)
 
 
 def _stands_for_blank(commonest: pl.Series) -> bool:
@@ -101,6 +110,76 @@ def _by_threshold(numbers: Floats, fraud: Bools) -> Iterator[tuple[Shape, str, B
         strays = len(of_frauds) // 50
         yield "threshold", "is above a threshold", numbers >= of_frauds[strays]
         yield "threshold", "is below a threshold", numbers <= of_frauds[-1 - strays]
+
+
+def _by_band(numbers: Floats, labelled: Labelled) -> Iterator[tuple[Shape, str, Bools]]:
+    """The stretch of the scale, and the pair of its ends, that hold the frauds most nearly."""
+    of_frauds, others = _sorted_by_label(numbers, labelled.fraud)
+    if len(of_frauds) < _FEWEST_TO_SEPARATE:
+        return
+    cuts = _cuts(of_frauds)
+    low, high = cuts[:, None], cuts[None, :]
+
+    def inside(of: Floats) -> Ints:
+        return np.maximum(of.searchsorted(high, "right") - of.searchsorted(low), 0)
+
+    def outside(of: Floats) -> Ints:
+        return np.minimum(of.searchsorted(low, "right") + len(of) - of.searchsorted(high), len(of))
+
+    start, end = cuts[[*divmod(_best(inside(of_frauds), inside(others), labelled), len(cuts))]]
+    yield "fit", "lies within one range", (numbers >= start) & (numbers <= end)
+    start, end = cuts[[*divmod(_best(outside(of_frauds), outside(others), labelled), len(cuts))]]
+    yield "fit", "lies outside one range", (numbers <= start) | (numbers >= end)
+
+
+def _by_remainder(numbers: Floats, labelled: Labelled) -> Iterator[tuple[Shape, str, Bools]]:
+    """A dispute's fee is lost among the fees of large payments until the amount is allowed for."""
+    if labelled.amount is None:
+        return
+    for remainder in remainders(numbers, labelled.amount, ~labelled.fraud):
+        for side, excess in (("more", remainder), ("less", -remainder)):
+            of_frauds, others = _sorted_by_label(excess, labelled.fraud)
+            if not len(cuts := _cuts(of_frauds[of_frauds > 0])):
+                continue
+            caught, false = (len(of) - of.searchsorted(cuts) for of in (of_frauds, others))
+            rows = excess >= cuts[_best(caught, false, labelled)]
+            own = rows & labelled.fraud
+            shape: Shape = "charge" if is_tariff(excess[own], labelled.amount[own]) else "remainder"
+            yield shape, f"is {side} than the amount explains", rows
+
+
+def _by_other_half(values: pl.Series, labelled: Labelled) -> Bools:
+    """The rows whose value mostly means fraud in the other half of the period, which is not so
+    of a stolen card or a fraudster's device."""
+    fraud, codes = labelled.fraud, values.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+    early = fraud.cumsum() <= fraud.sum() // 2
+    votes = np.where(fraud, 1.0, -_legitimate_weight(labelled))
+    rows = np.zeros(len(fraud), bool)
+    for half in (early, ~early):
+        rows[~half] = (np.bincount(codes[half], votes[half], codes.max() + 1) > 0)[codes[~half]]
+    return rows
+
+
+def _sorted_by_label(numbers: Floats, fraud: Bools) -> tuple[Floats, Floats]:
+    present = ~np.isnan(numbers)
+    return np.sort(numbers[present & fraud]), np.sort(numbers[present & ~fraud])
+
+
+def _cuts(ascending: Floats) -> Floats:
+    places = np.linspace(0, len(ascending) - 1, min(len(ascending), _MOST_CUTS))
+    return np.unique(ascending[places.round().astype(np.int64)])
+
+
+def _best(caught: Ints, false: Ints, labelled: Labelled) -> int:
+    """Which of some descriptions has the highest F1 score."""
+    marked = caught + false * _legitimate_weight(labelled)
+    return int(np.argmax(caught / (marked + labelled.fraud.sum())))
+
+
+def _legitimate_weight(labelled: Labelled) -> float:
+    """How many rows a sampled legitimate one stands for, where a sampled fraud stands for one."""
+    frauds = int(labelled.fraud.sum())
+    return labelled.legitimate / (len(labelled.fraud) - frauds) * frauds / labelled.frauds
 
 
 def _fraud_values(tally: pl.DataFrame, labelled: Labelled) -> pl.Series:
@@ -122,8 +201,7 @@ def _fraud_values(tally: pl.DataFrame, labelled: Labelled) -> pl.Series:
 
 def _grades(numbers: Floats, fraud: Bools) -> bool:
     """Whether the scale also ranks the remaining frauds, as an honest score does and no code."""
-    present = ~np.isnan(numbers)
-    of_frauds, others = numbers[present & fraud], np.sort(numbers[present & ~fraud])
+    of_frauds, others = _sorted_by_label(numbers, fraud)
     if len(of_frauds) < _FEWEST_FRAUDS or not len(others):
         return False
     ranks = others.searchsorted(of_frauds, "left") + others.searchsorted(of_frauds, "right")
