@@ -17,6 +17,7 @@ from frauddesk.bundle.storage import CONTENT, save_bundle
 from frauddesk.config import Settings
 from frauddesk.config.durations import describe_duration
 from frauddesk.data.audit import audit
+from frauddesk.data.audit.arrivals import require_timely_rows
 from frauddesk.data.dataset import Dataset
 from frauddesk.data.files import Source
 from frauddesk.errors import InputError
@@ -96,6 +97,7 @@ def _from_files(request: Request, out: str | Path | None) -> tuple[Fitted, RunRe
     dataset, record = record_run("train", request, dataset, chosen)
     dataset = windowed(dataset, chosen.train_window)
     log.info("Auditing the columns")
+    require_timely_rows(dataset, chosen)
     fitted = fit_bundle(dataset, audit(dataset, chosen), chosen, with_rivals=False)
     return refreshed(fitted) if chosen.train_window else fitted, record
 

@@ -16,6 +16,7 @@ from frauddesk.cluster.spread import Spread
 from frauddesk.cluster.sweep import Featured, sweep
 from frauddesk.config import Settings
 from frauddesk.data.audit import audit
+from frauddesk.data.audit.arrivals import require_timely_rows
 from frauddesk.data.dataset import Dataset
 from frauddesk.features import Feature
 from frauddesk.policy.learn import default_capacity
@@ -77,6 +78,7 @@ def fit(
         return matrix
 
     log.info("Auditing the columns")
+    require_timely_rows(sampled.dataset, settings)
     audited = audit(sampled.dataset, settings, training=dataset)
     ruled = apply_rules(dataset, audited, settings, elsewhere)
     if settings.review_capacity is None and dataset.stands_for is not None:

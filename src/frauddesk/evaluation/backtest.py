@@ -12,6 +12,7 @@ from frauddesk.bundle.fit import fit_bundle
 from frauddesk.bundle.refit import windowed
 from frauddesk.config import Settings
 from frauddesk.data.audit import audit
+from frauddesk.data.audit.arrivals import require_timely_rows
 from frauddesk.data.dataset import Dataset
 from frauddesk.evaluation.groups import chosen_columns
 from frauddesk.evaluation.look_ahead import look_ahead_scores
@@ -36,6 +37,7 @@ def run_backtest(dataset: Dataset, settings: Settings) -> Backtest:
     chosen_columns(dataset, settings)  # refuses a wrong name before the long fit
     due, as_read = refit_times(dataset, settings), windowed(dataset, settings.train_window)
     log.info("Auditing the columns")
+    require_timely_rows(dataset, settings)
     fitted = fit_bundle(as_read, audit(as_read, settings), settings, with_rivals=True)
     ruled, dataset = fitted.ruled, fitted.ruled.dataset
     bundle, transactions, test = fitted.bundle, dataset.transactions, dataset.test

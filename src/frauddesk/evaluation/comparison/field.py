@@ -8,6 +8,7 @@ from frauddesk.bundle.fit import Fitted, fit_bundle
 from frauddesk.bundle.supervised import FEW_FRAUDS, Supervised, fixed_recipe
 from frauddesk.config import Settings
 from frauddesk.data.audit import audit
+from frauddesk.data.audit.arrivals import require_timely_rows
 from frauddesk.data.dataset import Dataset
 from frauddesk.errors import InputError
 from frauddesk.evaluation.comparison import contenders
@@ -39,6 +40,7 @@ class Field:
             )
         self.settings, self._dataset = settings, dataset
         log.info("Auditing the columns")
+        require_timely_rows(dataset, settings)
         self._audit = audit(dataset, settings)
         self.base = fit_bundle(dataset, self._audit, settings, with_rivals=False)
         self._fit = _supervised(self.base)
