@@ -88,3 +88,13 @@ def test_without_amounts_cycles_are_found_by_their_timing():
 
 def test_rings_planted_in_amlsim(real_data):
     assert account_precision(amlsim("cycle"), STYLES["plain"], seed=7) > 0.95
+
+
+@pytest.mark.parametrize("ids", [False, True])
+@pytest.mark.parametrize("copied", [2_000, 6_000])
+def test_exports_that_overlap_give_the_same_rings_and_say_so(copied, ids):
+    once = with_rows(CYCLE).unique(maintain_order=True)
+    twice = pl.concat([once, once.tail(copied)]).with_row_index("line")
+    found = rings(twice, **ROLES | ({"id": "line"} if ids else {}))
+    assert found.accounts.equals(rings(once, **ROLES).accounts)
+    assert any(note.startswith("Repeats") and "left out" in note for note in found.notes)

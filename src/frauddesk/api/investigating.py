@@ -64,7 +64,7 @@ def rings(
     request = make_request(file, None, config, settings)
     given = request.settings
     targets = _targets(out, "transfers", request.paths)
-    loaded = _Loaded(request.source, given, asset, order)
+    loaded = _Loaded(request.source, given, asset, order, as_evidence=True)
     log.info("Looking for rings")
     found = find_rings(loaded.rows, loaded.transfers, given.hub, loaded.counts)
     notes = loaded.notes()
@@ -155,7 +155,13 @@ def trace(
 
 class _Loaded:
     def __init__(
-        self, source: Source, settings: Settings, asset: str | None, order: str | None
+        self,
+        source: Source,
+        settings: Settings,
+        asset: str | None,
+        order: str | None,
+        *,
+        as_evidence: bool = False,
     ) -> None:
         log.info("Reading the transactions")
         table, self._assumed = read_table(source, settings), list[str]()
@@ -175,7 +181,7 @@ class _Loaded:
         self.transfers: Transfers | None = None
         if assigned.transfer:
             self.transfers = read_transfers(
-                self.rows, assigned.transfer, order, settings, self.counts
+                self.rows, assigned.transfer, order, settings, self.counts, as_evidence=as_evidence
             )
 
     def notes(self) -> tuple[str, ...]:

@@ -31,6 +31,8 @@ from frauddesk.errors import InputError
 from frauddesk.graph.labels import NOBODY, distinct_labels, numbered, shown
 
 _LARGEST = 1e78  # a token's amount has 256 bits
+_FEWEST_COPIES = 10
+_COPIED_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -108,8 +110,15 @@ def read_rows(
 
 
 def read_transfers(
-    rows: Rows, ends: tuple[str, str], order: str | None, settings: Settings, counts: Counter[str]
+    rows: Rows,
+    ends: tuple[str, str],
+    order: str | None,
+    settings: Settings,
+    counts: Counter[str],
+    *,
+    as_evidence: bool = False,
 ) -> Transfers:
+    """`as_evidence` is for weighing coincidences, which a copy would seem to confirm."""
     table = rows.table
     spelling = account_column(table, ends, {end: rows.key(end) for end in ends})
     sides = [read_column(table.cells(end), spelling, is_key=True) for end in ends]
@@ -144,7 +153,7 @@ def read_transfers(
         transaction=pl.Series(_transactions(rows.id, sender, receiver, kept)),
         position=pl.int_range(pl.len()),
     )
-    frame = frame.filter(pl.Series(kept))
+    frame = _without_copies(frame.filter(pl.Series(kept)), rows.id, as_evidence, counts)
     if steps:  # inputs and outputs are numbered apart, but move at one moment
         frame = frame.with_columns(
             pl.when(pl.col("transaction") == NOBODY)
@@ -217,6 +226,27 @@ def _repeats(rows: Rows) -> Bools:
         first = cells.select(pl.struct(pl.all()).is_first_distinct()).to_series()
         repeats[shared.filter(~first).to_numpy()] = True
     return repeats
+
+
+def _without_copies(
+    frame: pl.DataFrame, ids: pl.Series | None, as_evidence: bool, counts: Counter[str]
+) -> pl.DataFrame:
+    """Transfers that agree in time, accounts and amount. A few are payments made twice, whereas
+    many come from exports that overlap. Money with an id of its own is always traced."""
+    is_whole = (pl.col("sender") != NOBODY) & (pl.col("receiver") != NOBODY)
+    repeats = ~pl.struct(pl.exclude("position")).is_first_distinct() & is_whole
+    alike = frame.select(repeats).to_series().to_numpy()
+    unnamed = np.ones(len(frame), bool)
+    if ids is not None:
+        unnamed = ids.gather(frame["position"]).is_null().to_numpy()
+    if alike.sum() >= max(_FEWEST_COPIES, _COPIED_SHARE * len(frame)):
+        copies = alike & (unnamed | as_evidence)
+    else:
+        copies = alike & unnamed & as_evidence
+    case = "repeats of a transfer's time, accounts and amount"
+    counts[f"{case}, left out"] += int(copies.sum())
+    counts[f"{case}, taken as further transfers"] += int((alike & unnamed & ~copies).sum())
+    return frame.filter(pl.Series(~copies))
 
 
 def _transactions(ids: pl.Series | None, sender: Ints, receiver: Ints, kept: Bools) -> Ints:
