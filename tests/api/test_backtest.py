@@ -15,7 +15,9 @@ COLUMNS = ["row", "id", "time", "amount", "label", "score", "probability", "deci
 def test_it_writes_what_it_returns(result, payments):
     assert json.loads((result.out / "summary.json").read_text()) == result.summary
     assert pl.read_parquet(result.out / "scores.parquet").equals(result.scores)
-    assert result.scores.columns == COLUMNS
+    assert result.scores.columns == [*COLUMNS, "counted"]
+    counted, test = result.scores.filter("counted"), result.summary["test"]
+    assert (len(counted), counted["label"].sum()) == (test["rows"], test["frauds"])
     assert frauddesk.load_bundle(result.out / "model").features == result.bundle.features
     assert result.summary["data"]["rows"] == len(payments)
 

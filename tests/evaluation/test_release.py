@@ -1,10 +1,15 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from evaluation.trials import make_trial
 
 from frauddesk.bundle.record import Candidate
+from frauddesk.data.outcomes import UNKNOWN
+from frauddesk.evaluation.evidence import counted_labels
 from frauddesk.evaluation.summary import summarise
+from frauddesk.policy.prices import DECLINE
+from frauddesk.report import render_report
 
 
 @pytest.mark.parametrize(
@@ -40,3 +45,53 @@ def test_losers_weak_slices_and_a_better_rival_are_negative_results():
     text = " ".join(summarise(worse)["release"]["negative_results"])
     for words in ("(Stumps) had a log loss of 0.08", "In the slice", "LightGBM beat it", "is off"):
         assert words in text
+
+
+def knowing_only(trial, legitimate):
+    """Of the test period's good rows, only about so many have an outcome."""
+    outcomes, unknowable = trial.dataset.outcomes, np.ones(trial.test.stop, bool)
+    unknowable[: trial.test.start + legitimate] = False
+    outcomes = replace(outcomes, log=replace(outcomes.log, unknowable=unknowable))
+    return replace(trial, dataset=replace(trial.dataset, outcomes=outcomes))
+
+
+@pytest.mark.parametrize("legitimate", [0, 5])
+def test_without_legitimate_rows_there_is_no_saving_and_no_verdict(legitimate):
+    trial = knowing_only(make_trial(), legitimate)
+    summary = summarise(trial)
+    assert summary["test"]["saving"]["value"] is summary["test"]["precision"]["value"] is None
+    assert (counted_labels(trial) == UNKNOWN).all()
+    assert "known legitimate" in summary["headline"][0]
+    assert summary["release"]["verdict"].startswith("There is no verdict")
+    assert "hit a good customer" not in render_report(summary)
+
+
+def declining(share, **kind):
+    trial = make_trial(decline_cost=0, margin=0, **kind)
+    declined = trial.score > np.quantile(trial.score, 1 - share)
+    return replace(trial, decision=np.where(declined, DECLINE, trial.decision).astype(np.int8))
+
+
+@pytest.mark.parametrize(
+    ("trial", "cause"),
+    [
+        (lambda: make_trial(days=5, delay=None), "cover only 2.5 days"),
+        (lambda: declining(0.3, fraud_rate=0.4), "% of payments"),
+        (lambda: declining(0.08), "% of good customers"),
+        (lambda: knowing_only(make_trial(), 500), "have no outcome"),
+    ],
+)
+def test_a_saving_alone_does_not_support_a_release(trial, cause):
+    summary = summarise(trial())
+    assert summary["test"]["saving"]["low"] > 0
+    assert cause in summary["release"]["verdict"]
+    assert "support" not in summary["release"]["verdict"]
+
+
+def test_the_headline_gives_the_declined_shares_and_the_period_of_daily_figures():
+    summary = summarise(declining(0.3))
+    test, text = summary["test"], " ".join(summary["headline"])
+    declined = test["confusion"]["decline"]
+    good = declined["legitimate"] / (test["rows"] - test["frauds"])
+    assert f"{sum(declined.values()) / test['rows']:.0%} of transactions, and {good:.0%} of" in text
+    assert f"a day over the {test['workload']['days']} days from {test['start'][:10]} to" in text

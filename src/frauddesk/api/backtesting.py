@@ -22,7 +22,9 @@ from frauddesk.bundle.reference.tested import save_tested
 from frauddesk.bundle.storage import CONTENT, save_bundle
 from frauddesk.data.export import write_table
 from frauddesk.data.files import Source
+from frauddesk.data.outcomes import UNKNOWN
 from frauddesk.evaluation.backtest import run_backtest
+from frauddesk.evaluation.evidence import counted_labels
 from frauddesk.evaluation.health.expected import tested_performance
 from frauddesk.evaluation.summary import summarise
 from frauddesk.report import render_report
@@ -97,9 +99,10 @@ def backtest(
     known = dataset.outcomes.known_before(dataset.timeline.end) if dataset.outcomes else None
     rows = np.arange(run.trial.test.start, run.trial.test.stop)
     scores = scores_table(dataset.transactions, dataset.schema, rows, known, run.assessment)
+    scores = scores.with_columns(counted=counted_labels(run.trial) != UNKNOWN)
     alerted = alerts(run.assessment)
     log.info("Explaining %s alerts", f"{len(alerted):,}")
-    explained = with_reasons(scores, alerted, run.trial.reasons(alerted))[alerted]
+    explained = with_reasons(scores, alerted, run.trial.reasons(alerted))[alerted].drop("counted")
     viewing = Viewing.of(dataset, record.recorded.fingerprint, "backtest", run.bundle.record.model)
     tested = tested_performance(run.trial, run.bundle, summary["test"])
     scores = scores.sort("row")

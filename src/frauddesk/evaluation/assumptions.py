@@ -1,6 +1,7 @@
 """What every figure takes for granted, in sentences."""
 
 from frauddesk.config.durations import DAY, describe_duration
+from frauddesk.evaluation.evidence import Evidence, Matured
 from frauddesk.evaluation.today_figures import today_assumptions
 from frauddesk.evaluation.trial import Trial
 from frauddesk.evaluation.wording import counted, exact
@@ -9,11 +10,14 @@ from frauddesk.policy.week import describe_exceptions
 _SHORT_PERIOD = 7 * DAY
 
 
-def assumptions(trial: Trial) -> list[str]:
+def assumptions(evidence: Evidence) -> list[str]:
+    trial = evidence.trial
     sentences = [
         *_label_timing(trial),
+        *_uncounted(trial),
         *_costs(trial),
         _capacity(trial),
+        _days(evidence),
         *_part_days(trial),
         *today_assumptions(trial.today),
         *trial.fit.notes,
@@ -40,6 +44,12 @@ def _label_timing(trial: Trial) -> list[str]:
     return [f"No report within {delay} means legitimate ({source}). Younger rows are not counted."]
 
 
+def _uncounted(trial: Trial) -> list[str]:
+    if not Matured.of(trial.dataset, trial.test).lacks_legitimate:
+        return []
+    return ["No figure counts any test row, because too few are known to be legitimate."]
+
+
 def _costs(trial: Trial) -> list[str]:
     if trial.probability is None:
         return []
@@ -62,6 +72,12 @@ def _capacity(trial: Trial) -> str:
     if trial.settings.review_capacity is None:
         return sentence + " (1% of a median day; set yours with --review-capacity)."
     return sentence + "."
+
+
+def _days(evidence: Evidence) -> str:
+    uncounted = 0 < len(evidence.counted) < len(evidence.day)
+    rows = ", with the rows that other figures don't count" if uncounted else ""
+    return f"Alerts, reviews and declines a day are means over {evidence.period}{rows}."
 
 
 def _part_days(trial: Trial) -> list[str]:

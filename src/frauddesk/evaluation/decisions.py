@@ -27,6 +27,8 @@ def catches(evidence: Evidence) -> Figures:
         "alerts_per_fraud": reciprocal(precision),
         "money_stopped": _money_stopped(evidence),
         "good_declined": _good_declined(evidence),
+        "declined_share": bootstrap.share(decision == DECLINE, np.ones(len(fraud))),
+        "good_declined_share": bootstrap.share((decision == DECLINE) & ~fraud, ~fraud),
         "accuracy": {"policy": _mean(alert == fraud), "approve_all": _mean(~fraud)},
         "confusion": {
             name: {
@@ -48,10 +50,12 @@ def workload(evidence: Evidence) -> Figures:
     room = week_of(trial.capacity, trial.settings.weekday_capacity)[evidence.weekdays]
     return {
         "days": days,
+        "period": evidence.period,
         "capacity": trial.capacity,
         "weekday_capacity": trial.settings.weekday_capacity,
         "reviews": int(reviews.sum()),
         "declines": declines,
+        "declined_share": declines / len(trial.decision),
         "reviews_per_day": reviews.sum() / days,
         "declines_per_day": declines / days,
         "alerts_per_day": (reviews.sum() + declines) / days,

@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from frauddesk.arrays import Bools, Floats, Ints, Labels
-from frauddesk.data.outcomes import FRAUD, UNKNOWN
+from frauddesk.data.dataset import Dataset
+from frauddesk.data.outcomes import FRAUD, LEGITIMATE, UNKNOWN
 from frauddesk.evaluation.bootstrap import Bootstrap
 from frauddesk.evaluation.clusters import FEWEST_CLUSTERS, Clusters, choose_clusters
 from frauddesk.evaluation.trial import Trial
@@ -16,6 +17,39 @@ from frauddesk.policy.week import weekday_of
 Figures = dict[str, Any]
 
 FEW_FRAUDS = 30  # with fewer in the test period, every figure is rough
+_FEW_LEGITIMATE = 30
+
+
+@dataclass(frozen=True)
+class Matured:
+    """The test rows that are old enough to have an outcome, by what is known of them."""
+
+    frauds: int
+    legitimate: int
+    unknown: int
+
+    @classmethod
+    def of(cls, dataset: Dataset, test: slice) -> Self:
+        if dataset.outcomes is None:
+            return cls(0, 0, 0)
+        end = dataset.timeline.end
+        old = slice(test.start, min(test.stop, dataset.outcomes.count_matured(end)))
+        label = dataset.outcomes.matured_before(end)[old]
+        return cls(*(int((label == kind).sum()) for kind in (FRAUD, LEGITIMATE, UNKNOWN)))
+
+    @property
+    def lacks_legitimate(self) -> bool:
+        """Whether the labels pick out frauds and little else, so that no alert could be wrong."""
+        few = self.legitimate < min(max(self.frauds, _FEW_LEGITIMATE), self.unknown)
+        return self.frauds > 0 and (few or 10 * self.legitimate < self.frauds)
+
+
+def counted_labels(trial: Trial) -> Labels:
+    """Each test row's label, or UNKNOWN where no figure counts the row."""
+    dataset = trial.dataset
+    if dataset.outcomes is None or Matured.of(dataset, trial.test).lacks_legitimate:
+        return np.full(len(trial.score), UNKNOWN, np.int8)
+    return dataset.outcomes.matured_before(dataset.timeline.end)[trial.test]
 
 
 @dataclass(frozen=True)
@@ -35,9 +69,7 @@ class Evidence:
     @classmethod
     def of(cls, trial: Trial) -> Self:
         dataset, transactions = trial.dataset, trial.dataset.transactions
-        label = np.full(len(trial.score), UNKNOWN, np.int8)
-        if dataset.outcomes:
-            label = dataset.outcomes.matured_before(dataset.timeline.end)[trial.test]
+        label = counted_labels(trial)
         day = transactions.clock.day(transactions.time[trial.test])
         amount = None if transactions.amount is None else transactions.amount[trial.test]
         counted = np.flatnonzero(label != UNKNOWN)
@@ -62,6 +94,15 @@ class Evidence:
     def days(self) -> int:
         """Review days in the whole test period, quiet ones included."""
         return int(self.day.max()) + 1
+
+    @property
+    def period(self) -> str:
+        """The `days` in words, for figures that are given per day."""
+        transactions = self.trial.dataset.transactions
+        clock, ends = transactions.clock, transactions.time[self.trial.test][[0, -1]]
+        first, last = (clock.show(end) if clock.counts else clock.show(end)[:10] for end in ends)
+        span = f"from {'time ' if clock.counts else ''}{first} to {last}"
+        return f"the {self.days:,} days {span}" if self.days > 1 else f"the one day {span}"
 
     @property
     def priced(self) -> bool:

@@ -20,8 +20,28 @@ def headline(summary: Figures) -> list[str]:
     return [answer, *today_sentences(summary["today"]), *rest[:-1], *refits, *rest[-1:]]
 
 
+def without_legitimate(test: Figures) -> str | None:
+    """Why no row counts, where the labels name frauds and little else."""
+    matured = test["matured"]
+    if not (matured and matured["lacks_legitimate"]):
+        return None
+    good = matured["legitimate"]
+    known = f"only {counted(good, 'known legitimate row')}" if good else "no known legitimate row"
+    rest = f" and {counted(matured['unknown'], 'row')} with no outcome" * (matured["unknown"] > 0)
+    return (
+        f"The test period has {known}, beside {counted(matured['frauds'], 'fraud')}{rest}, so it "
+        "can't show what the model would cost good customers."
+    )
+
+
 def _sentences(summary: Figures) -> list[str]:
     test = summary["test"]
+    if cause := without_legitimate(test):
+        advice = (
+            "If a payment that nobody reported is legitimate, label it so, or list only the "
+            "frauds with --labels and give --label-delay."
+        )
+        return [f"{cause} No saving is claimed.", _work(test), advice]
     if test["confusion"] is None:
         return _without_outcomes(summary)
     if not test["frauds"]:
@@ -119,15 +139,23 @@ def _catches(test: Figures) -> str:
 def _work(test: Figures) -> str:
     work = test["workload"]
     sentence = (
-        f"Analysts would have had {counted(work['reviews_per_day'], 'review')} a day, "
-        f"with room for {number(work['capacity'])}{describe_exceptions(work['weekday_capacity'])}"
+        f"Analysts would have had {counted(work['reviews_per_day'], 'review')} a day over "
+        f"{work['period']}, with room for {number(work['capacity'])}"
+        f"{describe_exceptions(work['weekday_capacity'])}"
     )
     if not work["declines"]:
         return f"{sentence}, and nothing would have been declined."
     if test["confusion"] is None:
-        return f"{sentence}, beside {counted(work['declines_per_day'], 'decline')} a day."
+        return (
+            f"{sentence}, beside {counted(work['declines_per_day'], 'decline')} a day, which is "
+            f"{percent(work['declined_share'])} of transactions."
+        )
     good, fraud = (test["confusion"]["decline"][kind] for kind in ("legitimate", "fraud"))
-    return f"{sentence}. Of {counted(good + fraud, 'decline')}, {number(good)} hit a good customer."
+    return (
+        f"{sentence}. Of {counted(good + fraud, 'decline')}, {number(good)} hit a good customer: "
+        f"it would have declined {percent(test['declined_share']['value'])} of transactions, and "
+        f"{percent(test['good_declined_share']['value'])} of good customers' payments."
+    )
 
 
 def _sure_of_saving(test: Figures) -> str:
@@ -164,4 +192,5 @@ def _caution(test: Figures) -> str:
 
 
 def _alerts_a_day(test: Figures) -> str:
-    return f"{counted(test['workload']['alerts_per_day'], 'alert')} a day"
+    work = test["workload"]
+    return f"{counted(work['alerts_per_day'], 'alert')} a day over {counted(work['days'], 'day')}"

@@ -3,19 +3,23 @@
 import re
 from collections.abc import Iterator
 
-from frauddesk.config.durations import describe_duration
+from frauddesk.config.durations import DAY, describe_duration
 from frauddesk.evaluation.evidence import FEW_FRAUDS, Evidence, Figures
+from frauddesk.evaluation.headline import without_legitimate
 from frauddesk.evaluation.wording import counted, decimal, number, percent, small, with_interval
 from frauddesk.policy.week import describe_exceptions
 
 _MOST_WEAK_SLICES = 3
 _LONGEST_QUOTE = 70
+_SHORTEST_TEST = 7 * DAY  # traffic, fraud and staffing all differ by the day of the week
+_MOST_DECLINED = 0.1
+_MOST_GOOD_DECLINED = 0.03
 
 
 def release_argument(summary: Figures, evidence: Evidence) -> Figures:
     """Sentences drawn from the summary's figures, so that the two can't disagree."""
     return {
-        "verdict": _verdict(summary),
+        "verdict": _verdict(summary, evidence),
         "policy": list(_policy(summary)),
         "test": list(_test(summary)),
         "labels": list(_labels(summary, evidence)),
@@ -25,10 +29,12 @@ def release_argument(summary: Figures, evidence: Evidence) -> Figures:
     }
 
 
-def _verdict(summary: Figures) -> str:
+def _verdict(summary: Figures, evidence: Evidence) -> str:
     test, today = summary["test"], summary["today"]
     if not summary["data"]["labelled"]:
         return "Without labels the test shows the workload, but not whether the alerts are fraud."
+    if cause := without_legitimate(test):
+        return f"There is no verdict. {cause}"
     if not test["frauds"]:
         return "The test has no known fraud, so it can't show that the model works."
     if test["saving"]["value"] is None:
@@ -38,13 +44,38 @@ def _verdict(summary: Figures) -> str:
         saving, other = today["saving"], "today's policy"
     if saving["high"] < 0:
         return f"The test speaks against a release: the model costs more than {other}."
+    obstacles = "; ".join(_obstacles(test, evidence))
     if saving["low"] <= 0:
-        return f"The test can't tell whether the model costs less than {other}."
+        besides = f" Besides, {obstacles}." if obstacles else ""
+        return f"The test can't tell whether the model costs less than {other}.{besides}"
+    if obstacles:
+        return f"The test is no ground for a release, whatever it saved: {obstacles}."
     few = test["frauds"] < FEW_FRAUDS or summary["model"]["regime"] == "few labels"
     support = "supports a cautious trial, on few frauds" if few else "supports a release"
     serious = any(finding["serious"] for finding in summary["audit"]["findings"])
     proviso = " First explain the audit's serious findings." if serious else ""
     return f"The test {support}: the model costs less than {other}.{proviso}"
+
+
+def _obstacles(test: Figures, evidence: Evidence) -> Iterator[str]:
+    """What no saving makes up for."""
+    trial, matured = evidence.trial, test["matured"]
+    first, last = evidence.counted[[0, -1]]
+    time = trial.dataset.transactions.time[trial.test]
+    # Seven days of rows span a little less than a week.
+    if (length := int(time[last] - time[first])) < _SHORTEST_TEST - DAY / 2:
+        yield f"its counted rows cover only {describe_duration(length)}, and it takes a full week"
+    if matured["unknown"] > test["rows"]:
+        share = matured["unknown"] / (matured["unknown"] + test["rows"])
+        yield f"{percent(share)} of its matured rows have no outcome"
+    declined = max(test["declined_share"]["value"], test["workload"]["declined_share"])
+    if declined > _MOST_DECLINED:
+        yield f"the policy declines {percent(declined)} of payments (over {_MOST_DECLINED:.0%})"
+    if (good := test["good_declined_share"]["value"]) > _MOST_GOOD_DECLINED:
+        yield (
+            f"the policy declines {percent(good)} of good customers' payments "
+            f"(over {_MOST_GOOD_DECLINED:.0%})"
+        )
 
 
 def _policy(summary: Figures) -> Iterator[str]:
@@ -63,7 +94,8 @@ def _policy(summary: Figures) -> Iterator[str]:
     if share := summary["anomaly_share"]:
         yield f"Keep {percent(share['share'])} of the reviews for unusual rows that look safe."
     declines = counted(work["declines_per_day"], "decline") if work["declines"] else "no declines"
-    yield f"Expect {counted(work['reviews_per_day'], 'review')} and {declines} a day."
+    reviews = counted(work["reviews_per_day"], "review")
+    yield f"Expect {reviews} and {declines} a day, as over {work['period']}."
 
 
 def _test(summary: Figures) -> Iterator[str]:
@@ -92,7 +124,9 @@ def _labels(summary: Figures, evidence: Evidence) -> Iterator[str]:
     else:
         delay = describe_duration(dataset.timeline.delay)
         yield f"No report within {delay} counts as legitimate."
-    if uncounted := test["all_rows"] - test["rows"]:
+    if without_legitimate(test):
+        yield "No figure counts any test row, because too few are known to be legitimate."
+    elif uncounted := test["all_rows"] - test["rows"]:
         yield (
             f"No figure counts the {percent(uncounted / test['all_rows'])} of the test rows that "
             "are too young or have no outcome."
@@ -108,7 +142,9 @@ def _labels(summary: Figures, evidence: Evidence) -> Iterator[str]:
 
 def _negative_results(summary: Figures) -> Iterator[str]:
     test, weak = summary["test"], summary["slices"]["weak"]
-    if not test["frauds"]:
+    if without_legitimate(test):
+        yield "Without known legitimate rows, this test can't show where the model fails."
+    elif not test["frauds"]:
         yield "Without known frauds, this test can't show where the model fails."
     elif test["frauds"] < FEW_FRAUDS:
         yield f"With only {counted(test['frauds'], 'fraud')} to judge by, weaknesses can hide."

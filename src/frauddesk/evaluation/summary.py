@@ -1,5 +1,7 @@
 """Every figure of a backtest, as the plain data of `summary.json`."""
 
+from dataclasses import asdict
+
 from frauddesk.config.durations import describe_duration
 from frauddesk.evaluation import decisions
 from frauddesk.evaluation.ageing import ageing
@@ -11,7 +13,7 @@ from frauddesk.evaluation.cutoffs import cost_curve, threshold_table
 from frauddesk.evaluation.detectors import compare_detectors
 from frauddesk.evaluation.entities import entity_pasts
 from frauddesk.evaluation.errors import errors_by_cause
-from frauddesk.evaluation.evidence import Evidence, Figures
+from frauddesk.evaluation.evidence import Evidence, Figures, Matured
 from frauddesk.evaluation.examples import costliest_misses, sample_alerts
 from frauddesk.evaluation.explorer import explorer_data
 from frauddesk.evaluation.headline import headline
@@ -42,7 +44,7 @@ def summarise(trial: Trial) -> Figures:
     entities = entity_pasts(trial)
     figures = plain(
         {
-            "assumptions": masked(assumptions(trial)),
+            "assumptions": masked(assumptions(evidence)),
             "score_kind": "anomaly" if trial.probability is None else "probability",
             "data": masked(_data(trial)),
             "test": _test(evidence, tested),
@@ -96,6 +98,7 @@ def _test(evidence: Evidence, ranking: Ranking) -> Figures:
     transactions = trial.dataset.transactions
     labelled, start = trial.dataset.outcomes is not None, trial.dataset.timeline.cutoff
     last = transactions.time[trial.test][counted[-1] if len(counted) else -1]
+    matured = Matured.of(trial.dataset, trial.test)
     return {
         "start": transactions.clock.show(start),
         "end": transactions.clock.show(last),
@@ -103,6 +106,9 @@ def _test(evidence: Evidence, ranking: Ranking) -> Figures:
         "all_rows": len(trial.score),
         "rows": len(counted) if labelled else len(trial.score),
         "frauds": evidence.fraud.sum() if labelled else None,
+        "matured": asdict(matured) | {"lacks_legitimate": matured.lacks_legitimate}
+        if labelled
+        else None,
         "average_precision": ranking.average_precision,
         "roc_auc": ranking.roc_auc,
         **decisions.money(evidence),

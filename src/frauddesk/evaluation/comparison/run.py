@@ -68,7 +68,7 @@ def run_comparison(dataset: Dataset, settings: Settings, arms: list[Arm]) -> Com
             "chosen": chosen,
             "deployable": deployable,
             "rule": RULE,
-            "assumptions": [*assumptions(after.evidence.trial), *_notes(field)],
+            "assumptions": [*assumptions(after.evidence), *_notes(field)],
             "data": {
                 "name": dataset.name,
                 **{total: dataset.totals.get(total) for total in ("rows", "frauds", "amount")},

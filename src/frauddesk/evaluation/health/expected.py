@@ -6,7 +6,7 @@ from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.reference.model import Performance
 from frauddesk.bundle.reference.performance import Judged, performance
 from frauddesk.data.outcomes import FRAUD, UNKNOWN
-from frauddesk.evaluation.evidence import Figures
+from frauddesk.evaluation.evidence import Figures, counted_labels
 from frauddesk.evaluation.trial import Trial
 from frauddesk.policy.prices import APPROVE
 
@@ -16,7 +16,7 @@ def tested_performance(trial: Trial, bundle: Bundle, test: Figures) -> Performan
     dataset = trial.dataset
     if dataset.outcomes is None or bundle.reference is None:
         return None
-    labels = dataset.outcomes.matured_before(dataset.timeline.end)[trial.test]
+    labels = counted_labels(trial)
     if not (labels == FRAUD).any():
         return None
     weight = dataset.outcomes.log.weight
