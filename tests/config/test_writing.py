@@ -22,10 +22,12 @@ def test_values_load_back_and_everything_else_keeps_its_default(tmp_path):
     assert loaded(tmp_path, text) == Settings(file=tmp_path / "payments.csv", **values)
 
 
-def test_reasons_and_doubts_are_comments():
-    text = render_config({"time": "created"}, {"time": "It holds dates."}, ["Give --label."])
+def test_reasons_and_guesses_are_comments_and_doubts_are_not(tmp_path):
+    values = {"time": "created", "label": "flag"}
+    text = render_config(values, {"time": "It holds dates."}, ["Give --label."], ["label"])
     assert '# It holds dates.\ntime = "created"' in text
-    assert text.index("# Give --label.") < text.index("time =")
+    assert text.index("Give --label.") < text.index("time =") < text.index('# label = "flag"')
+    assert loaded(tmp_path, text) == Settings(time="created", doubts=["Give --label."])
 
 
 def test_costs_capacity_and_delay_are_ready_to_fill_in(tmp_path):
@@ -47,4 +49,4 @@ def test_a_table_does_not_swallow_the_settings_below_it(tmp_path):
 @given(st.text(min_size=1) | st.sampled_from(['a"\nmargin = 9\n#', "a\rb\x00\x7f\u2028", "'''\\"]))
 def test_any_column_name_stays_text(name):
     text = render_config({"time": name, "entity": [name]}, {"time": name}, [name])
-    assert tomllib.loads(text) == {"version": 1, "time": name, "entity": [name]}
+    assert tomllib.loads(text) == {"version": 1, "time": name, "entity": [name], "doubts": [name]}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from frauddesk.cluster.session import is_spark_frame
 from frauddesk.config import Settings, load_settings
 from frauddesk.config.rules import ListFile
 from frauddesk.config.section import as_list, shown
@@ -27,6 +28,7 @@ class Request:
     labels: list[Source]
     settings: Settings
     edges: Sequence[Source] = ()
+    assumptions: tuple[str, ...] = ()
 
     @property
     def sources(self) -> list[Source]:
@@ -65,25 +67,45 @@ def make_request(
             "To try it without data, run frauddesk demo."
         )
     outcomes = listed(settings.labels if labels is None else labels)
-    return Request(source, outcomes, settings, settings.edges if edges is None else listed(edges))
+    links = settings.edges if edges is None else listed(edges)
+    request = Request(source, outcomes, settings, links)
+    return settled(request, config) if settings.doubts else request
+
+
+def settled(request: Request, config: str | Path | None = None) -> Request:
+    """With the roles that the settings leave open, if all of them are beyond doubt.
+
+    `config` is the file that lists doubts, if one does.
+    """
+    settings, source, labels = request.settings, request.source, request.labels
+    if settings.file and (settings.spark or any(map(is_spark_frame, request.sources))):
+        source, labels = settings.file, [*settings.labels]  # what init read fits one machine
+    proposal = propose(source, labels, settings)
+    if proposal.doubts:
+        doubts = "".join(f"\n- {doubt}" for doubt in proposal.doubts)
+        if config:
+            raise InputError(
+                f"{config} has doubts that are not settled:{doubts}\n"
+                "Settle each with its flag, or with the setting of that name in the config."
+            )
+        raise InputError(
+            f"The roles of the columns are not beyond doubt:{doubts}\n"
+            "Give the roles as flags, or run frauddesk init and edit the config that it writes."
+        )
+    given = settings.model_dump(exclude_unset=True)
+    found = {k: v for k, v in proposal.settings.items() if v and k not in given}
+    roles = "; ".join(f"{k} = {shown(v)}" for k, v in found.items())
+    assumed = (f"Roles were taken from the columns' names and values: {roles}.",) if found else ()
+    settings = load_settings(**proposal.settings | given | {"doubts": ()})
+    return replace(request, settings=settings, assumptions=assumed)
 
 
 def load(request: Request, *, hold_out: bool) -> tuple[Dataset, Settings]:
     """Read the data. Until a time column is named, take the roles that are beyond doubt."""
     log.info("Reading the transactions")
-    settings, assumed = request.settings, []
-    if settings.time is None:
-        proposal = propose(request.source, request.labels, settings)
-        if proposal.doubts:
-            doubts = "".join(f"\n- {doubt}" for doubt in proposal.doubts)
-            raise InputError(
-                f"The roles of the columns are not beyond doubt:{doubts}\n"
-                "Give the roles as flags, or run frauddesk init and edit the config that it writes."
-            )
-        given = settings.model_dump(exclude_unset=True)
-        settings = load_settings(**proposal.settings | given)
-        roles = [f"{k} = {shown(v)}" for k, v in proposal.settings.items() if v and k not in given]
-        assumed = [f"Roles were taken from the columns' names and values: {'; '.join(roles)}."]
+    if request.settings.time is None:
+        request = settled(request)
+    settings, assumed = request.settings, request.assumptions
     dataset = load_dataset(
         request.source, request.labels, settings, hold_out=hold_out, edges=request.edges
     )

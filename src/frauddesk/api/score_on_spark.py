@@ -59,7 +59,12 @@ def score_on_spark(
     refuse_unsplittable(features)
     require_parquet(sources)
     labelling = schema.labelling or Labelling()
-    reading = Reading(encoding=schema.encoding, labels_sheet=labelling.sheet, id=schema.id)
+    reading = Reading(
+        encoding=schema.encoding,
+        labels_sheet=labelling.sheet,
+        id=schema.id,
+        skip_shifted=settings.skip_shifted or schema.skip_shifted,
+    )
     with spark_session(settings.spark, [*sources, *labels]) as session, ExitStack() as until:
         opened = partial(open_table, settings=reading, session=session, size=size, until=until)
         tables = list(map(opened, sources))

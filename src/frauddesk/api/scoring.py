@@ -40,16 +40,17 @@ def score(
     out: str | Path | None = None,
     spark: str | None = None,
     task_rows: int | None = None,
+    skip_shifted: bool = False,
 ) -> ScoreResult:
     """Decide on new transactions, each as it arrives.
 
     `history` holds earlier transactions and `labels` their outcomes, for features to look back
     on. `top` keeps only that many of the riskiest rows, ranked and with reasons; `reasons`
     explains every review and decline. `out` is a Parquet or CSV file. `edges` holds the links
-    between transactions. `spark` and `task_rows` are the settings of those names.
+    between transactions. `spark`, `task_rows` and `skip_shifted` are the settings of those names.
     """
     outcomes, links = listed(labels), listed(edges)
-    cluster = load_settings(spark=spark, task_rows=task_rows)
+    cluster = load_settings(spark=spark, task_rows=task_rows, skip_shifted=skip_shifted)
     if top is not None and top < 1:
         raise InputError(f"--top is {top}. Give 1 or more.")
     if out is not None:
@@ -64,8 +65,9 @@ def score(
             raise InputError("--edges can't run on Spark. Leave out --spark.")
         asked = Asked(top, reasons, None if out is None else Path(out))
         return score_on_spark(bundle, [file, history], outcomes, asked, cluster)
+    schema = bundle.reading
     batch = load_for_scoring(
-        bundle.reading,
+        schema.model_copy(update={"skip_shifted": True}) if skip_shifted else schema,
         file,
         history,
         outcomes,

@@ -43,10 +43,11 @@ def init(
 
     folder = Path(out or "").parent
     values = proposal.settings | request.settings.model_dump(exclude_unset=True)
+    values["entity_kind"] = proposal.settings.get("entity_kind")  # those given, and the rest
     values["file"] = next((_seen_from(folder, path) for path in paths_of([file])), None)
     values["labels"] = [_seen_from(folder, path) for path in paths_of(request.labels)]
     values["edges"] = [_seen_from(folder, path) for path in request.settings.edges]
-    text = render_config(values, proposal.reasons, proposal.doubts)
+    text = render_config(values, proposal.reasons, proposal.doubts, proposal.guesses)
     if out is not None:
         write_text(out, text)
     return InitResult(proposal, text)

@@ -72,7 +72,7 @@ def init(
     config = "" if out == Path(CONFIG_NAME) else f" --config {shlex.quote(str(out))}"
     say(f"\nWrote {out}.")
     if proposal.doubts:
-        say("Settle the doubts in it, or run init again with those flags and --force.")
+        say("No run starts until its doubts are settled, in the config or with those flags.")
     say(f"Fill in your costs and capacity, then run: frauddesk backtest{config}")
 
 
@@ -137,6 +137,9 @@ def score(
     task_rows: Annotated[
         int | None, typer.Option(help="Rows in one Spark task, which set its memory.")
     ] = None,
+    skip_shifted: Annotated[
+        bool, typer.Option("--skip-shifted", help="Leave out rows that miss the header's columns.")
+    ] = False,
 ) -> None:
     """Decide on a file of new transactions."""
     with working():
@@ -153,6 +156,7 @@ def score(
             out=out,
             spark=spark,
             task_rows=task_rows,
+            skip_shifted=skip_shifted,
         )
     say(repr(result))
     say(f"\nWrote {out}")

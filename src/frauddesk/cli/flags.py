@@ -21,7 +21,7 @@ from frauddesk.config.rules import Rules
 from frauddesk.config.section import Section
 from frauddesk.errors import InputError
 
-_NOT_FLAGS = {"file", "features", "rules", "lists", "recorded"}
+_NOT_FLAGS = {"file", "doubts", "features", "rules", "lists", "recorded"}
 _SECTIONS: dict[type[Section], str] = {
     Periods: "Periods",
     Costs: "Money",
@@ -36,7 +36,18 @@ _SECTIONS: dict[type[Section], str] = {
     Analysis: "Report",
 }
 _PANELS = {name: title for section, title in _SECTIONS.items() for name in section.model_fields}
-_ROLES = {"time", "id", "amount", "entity", "label", "labels", "label_time", "ignore", "keep"}
+_ROLES = {
+    "time",
+    "id",
+    "amount",
+    "entity",
+    "entity_kind",
+    "label",
+    "labels",
+    "label_time",
+    "ignore",
+    "keep",
+}
 _DURATIONS = ("_delay", "_every", "_window")
 _MOMENTS = {"train_from", "test_from", "as_of"}
 

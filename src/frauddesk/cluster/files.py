@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, groupby
@@ -18,6 +18,7 @@ from frauddesk.cluster.session import is_spark_frame
 from frauddesk.cluster.spread import Spread
 from frauddesk.config.reading import Reading
 from frauddesk.data.files import Table, read_table
+from frauddesk.data.files.formats import refuse_table_folders
 from frauddesk.data.files.frames import from_polars
 from frauddesk.data.files.read import files_in
 from frauddesk.data.joining.sources import read_labels_files
@@ -95,6 +96,7 @@ def _needs_spark(source: str | os.PathLike[str]) -> bool:
 
 
 def _read_by_spark(source: str | os.PathLike[str], session: "SparkSession") -> Any:
+    from py4j.protocol import Py4JJavaError
     from pyspark.errors import PySparkException
 
     # A path has lost the second slash of its URL.
@@ -103,9 +105,32 @@ def _read_by_spark(source: str | os.PathLike[str], session: "SparkSession") -> A
     if scheme:
         url = f"{scheme[1]}://{'/' * (scheme[1] == 'file' or ':///' in text)}{text[scheme.end() :]}"
     try:
-        return session.read.parquet(url)
-    except PySparkException as error:
+        _refuse_tables([f"{url}/"], session)
+        frame = session.read.parquet(url)
+        _refuse_tables(frame.inputFiles(), session)
+    except (PySparkException, Py4JJavaError) as error:
         raise InputError(f"Spark can't read {url}: {str(error).splitlines()[0]}") from None
+    return frame
+
+
+def _refuse_tables(urls: list[str], session: "SparkSession") -> None:
+    """Hadoop's file system is asked, because only it can see into a cluster or a bucket."""
+    from py4j.protocol import Py4JJavaError
+
+    context: Any = session.sparkContext
+    hadoop_path = context._jvm.org.apache.hadoop.fs.Path
+
+    def holds(folder: str, pattern: str) -> bool:
+        path = hadoop_path(f"{folder}/{pattern}")
+        # A role may be allowed to read a folder, and not to list those above it.
+        with suppress(Py4JJavaError):
+            return bool(path.getFileSystem(context._jsc.hadoopConfiguration()).globStatus(path))
+        return False
+
+    folders = {url[: slash.start()] for url in urls for slash in re.finditer(r"(?<![:/])/", url)}
+    # Partitions, as `day=3`, can be many, and a table's log lies above them.
+    roots = [folder for folder in folders if "=" not in folder.rpartition("/")[2]]
+    refuse_table_folders(sorted(roots), holds)
 
 
 def _of_files(path: Path, session: "SparkSession", size: int) -> LargeTable:

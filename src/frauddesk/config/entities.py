@@ -1,6 +1,10 @@
-"""How an entity's key is spelled: `card+zip+began(account_age)`."""
+"""What an entity can be, and how its key is spelled: `card+zip+began(account_age)`."""
 
 import re
+from typing import Literal
+
+# A merchant is whoever is paid, and an address is a street address.
+EntityKind = Literal["customer", "card", "device", "ip", "email", "merchant", "address", "other"]
 
 
 def age_column(part: str) -> str | None:

@@ -7,6 +7,7 @@ from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat
 
+from frauddesk.config.entities import EntityKind
 from frauddesk.config.section import Names, Section, as_list
 
 TimeUnit = Literal["s", "ms", "us", "ns", "h", "d", "step", "excel"]
@@ -53,6 +54,11 @@ class Reading(Section):
     id: str | None = Field(None, description="Column of the transaction id.")
     amount: str | None = Field(None, description="Column of the amount; CREDIT-DEBIT joins two.")
     entity: Names = Field((), description="Column of a card, account or merchant; A+B joins two.")
+    entity_kind: dict[str, EntityKind] = Field(
+        {},
+        description="What an entity is, as COLUMN=KIND: customer, card, device, ip, email, "
+        "merchant, address or other. Inferred unless given.",
+    )
     label: str | None = Field(None, description="Column of the outcome.")
     labels: Annotated[tuple[Path, ...], BeforeValidator(as_list)] = Field(
         (), description="File of outcomes, joined on the id."
@@ -65,6 +71,7 @@ class Reading(Section):
     store: Names = Field(
         (), description="Column of free text or a protected trait for the service to store."
     )
+    doubts: Names = Field((), description="What init could not settle. Each stops every run.")
 
     encoding: Annotated[str, AfterValidator(_known_encoding)] = Field(
         "utf-8", description="Encoding of text files, such as cp1252 or utf-16."
@@ -98,6 +105,9 @@ class Reading(Section):
     refund: Conditions = Field((), description="COLUMN=VALUE of the rows that are refunds.")
     declined: Conditions = Field((), description="COLUMN=VALUE of the rows that were declined.")
     skip: Conditions = Field((), description="COLUMN=VALUE of the rows that are not transactions.")
+    skip_shifted: bool = Field(
+        False, description="Leave out rows whose cells don't line up with the header."
+    )
 
     label_id: Names = Field((), description="Column of the transaction id in a labels file.")
     fraud_value: Values = Field((), description="Label that means fraud.")

@@ -29,4 +29,6 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
 
 def shown(value: Any) -> str:
     """A setting's value as a sentence gives it."""
+    if isinstance(value, dict):
+        value = [f"{key}={item}" for key, item in value.items()]
     return ", ".join(map(str, as_list(value)))

@@ -1,7 +1,7 @@
 """Writes a commented `frauddesk.toml`."""
 
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import tomli_w
@@ -16,7 +16,16 @@ _FLAGS = (
     'Every flag is also a setting of this file: --date-order dmy is date_order = "dmy", and '
     "--rate EUR=1.08 is rate = { EUR = 1.08 }."
 )
-_ROLES = ("file", "time", "id", "amount", "entity", "labels", "label_id", "label", "label_time")
+_DOUBTS = (
+    "No run starts while one of these doubts is open. Settle each with the flag that it names, or "
+    "with that setting in this file; a guess that is commented out below can be accepted by "
+    "removing its #. While this list is here, each run checks the doubts again and fills in the "
+    "roles that are left open. Delete the list once they are settled."
+)
+_ROLES = (
+    "file", "time", "id", "amount", "entity", "entity_kind", "labels", "label_id", "label",
+    "label_time",
+)  # fmt: skip
 _SECTIONS = {
     "When outcomes are known, and what is tested": tuple(Periods.model_fields),
     "Costs, in the currency of the amount. Replace the defaults with yours": tuple(
@@ -46,14 +55,17 @@ _EXAMPLES: dict[str, Any] = {
 
 
 def render_config(
-    values: Mapping[str, Any], comments: Mapping[str, str], doubts: Sequence[str] = ()
+    values: Mapping[str, Any],
+    comments: Mapping[str, str],
+    doubts: Sequence[str] = (),
+    guesses: Collection[str] = (),
 ) -> str:
     """The text of a config that holds `values`, each under its description and its comment.
 
-    The usual settings that `values` leaves open are commented out, ready to fill in. Paths are
-    written as given, and are read back from the config's folder.
+    The usual settings that `values` leaves open are commented out, ready to fill in, and so
+    are the `guesses`. Paths are written as given, and are read back from the config's folder.
     """
-    given = {name: value for name, value in values.items() if value not in (None, (), [])}
+    given = {name: value for name, value in values.items() if value not in (None, (), [], {})}
     placed = {*_ROLES, *(name for names in _SECTIONS.values() for name in names)}
     sections = {
         "Your files, and what their columns mean": _ROLES,
@@ -62,22 +74,27 @@ def render_config(
     }
     blocks = [f"version = {CONFIG_VERSION}"]
     if doubts:
-        blocks += [_heading("Settle these first"), *map(_comment, [*doubts, _FLAGS])]
+        lines = "".join(f"    {_inline(doubt)},\n" for doubt in doubts)
+        blocks += [_heading("Settle these first"), _comment(_FLAGS)]
+        blocks += [f"{_comment(_DOUBTS)}\ndoubts = [\n{lines}]"]
     for title, names in sections.items():
-        entries = list(_entries(names, given, comments))
+        entries = list(_entries(names, given, comments, guesses))
         blocks += [_heading(title), *entries] if entries else []
     return "\n\n".join(blocks) + "\n"
 
 
 def _entries(
-    names: Iterable[str], given: Mapping[str, Any], comments: Mapping[str, str]
+    names: Iterable[str],
+    given: Mapping[str, Any],
+    comments: Mapping[str, str],
+    guesses: Collection[str],
 ) -> Iterable[str]:
     for name in names:
         field = Settings.model_fields[name]
         suggestion = _EXAMPLES.get(name, field.default)
         if name in given:
-            line = _assignment(name, given[name])
-        elif suggestion not in (None, ()):
+            line = "# " * (name in guesses) + _assignment(name, given[name])
+        elif suggestion not in (None, (), {}):
             line = "# " + _assignment(name, suggestion)
         else:
             continue

@@ -115,6 +115,7 @@ def _settings(schema: Schema) -> Reading:
         encoding=schema.encoding,
         sheet=schema.sheet,
         header=schema.header,
+        skip_shifted=schema.skip_shifted,
         labels_sheet=labelling.sheet,
         time="+".join(schema.time),
         id=schema.id,

@@ -16,6 +16,7 @@ from frauddesk.data.joining.reports import Reports, outcome_columns
 from frauddesk.data.joining.sources import labelling_of
 from frauddesk.data.masking import quoted
 from frauddesk.data.outcomes import OutcomeLog, Outcomes
+from frauddesk.data.roles.entities import entity_kinds
 from frauddesk.data.rows.accounts import account_column
 from frauddesk.data.rows.assignment import Assignment, assign
 from frauddesk.data.rows.assumptions import money_assumptions, time_assumptions
@@ -87,6 +88,7 @@ class Reader:
             money=infer_money(table, roles.amount, spare, settings) if roles.amount else None,
             declined=marker_of(table, settings.declined, "--declined"),
             skip=skip,
+            skip_shifted=settings.skip_shifted,
             encoding=settings.encoding,
             sheet=settings.sheet,
             header=settings.header,
@@ -129,6 +131,7 @@ class Reader:
             "columns": self._kinds(before, inputs - secrets.keys()),
             "screened": True,
             "id_holds_cards": ids is not None and ids_hold_cards(ids),
+            "entity_kinds": entity_kinds(before, roles.entities, self.settings),
             "labelling": labelling,
             "declined": declined,
             "case_sensitive": tuple(

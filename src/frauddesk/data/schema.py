@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from frauddesk.config.entities import EntityKind
 from frauddesk.config.reading import DateOrder, DecimalMark
 from frauddesk.data.clock import Clock
 from frauddesk.data.values.labels import LabelWords
@@ -64,12 +65,14 @@ class Schema(BaseModel, frozen=True):
     labelling: Labelling | None = None  # None without labels
     declined: Marker = {}
     skip: Marker = {}
+    skip_shifted: bool = False
     encoding: str = "utf-8"
     sheet: str | None = None
     header: bool = True
     # The columns of the sender and the receiver, and those of an edge list's two ends.
     transfer: tuple[str, str] | None = None
     edge_ends: tuple[str, str] | None = None
+    entity_kinds: dict[str, EntityKind] = {}  # under each entity's parts, joined with `+`
     case_sensitive: tuple[str, ...] = ()  # key columns with values that differ only by case
     # From each name of a renamed column to all of them, oldest first. A database supplies these.
     synonyms: dict[str, tuple[str, ...]] = Field(default={}, exclude=True)
@@ -91,3 +94,7 @@ class Schema(BaseModel, frozen=True):
     def stored(self) -> list[str]:
         """The columns that the service writes to its database."""
         return [name for name in self.columns if name not in self.unstored]
+
+    def kind_of(self, entity: tuple[str, ...]) -> EntityKind:
+        """What an entity is. Older bundles don't say."""
+        return self.entity_kinds.get("+".join(entity), "other")

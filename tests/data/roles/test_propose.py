@@ -44,6 +44,7 @@ def test_a_plain_file_is_beyond_doubt_and_loads(cells, tmp_path):
         "label_time": "chargeback_date",
         "declined": ["status=Declined"],
         "entity": ["card_id", "merchant_id", "contact"],
+        "entity_kind": {"card_id": "card", "merchant_id": "merchant", "contact": "email"},
     }
     assert (proposal.doubts, proposal.preset) == ([], None)
     assert proposal.reasons.keys() == proposal.settings.keys()
@@ -57,11 +58,12 @@ def test_given_settings_stand(cells):
     assert proposal.settings == {
         "time": "later",
         "entity": ("shop",),
+        "entity_kind": {"shop": "merchant"},
         "ignore": ("amount",),
         "id": "id",
         "label": "fraud",
     }
-    assert proposal.reasons.keys() == {"id", "label"}
+    assert proposal.reasons.keys() == {"id", "label", "entity_kind"}
 
 
 TIME = col("time").dt
@@ -100,6 +102,25 @@ def test_ways_to_write_the_time(cells, columns, expected):
 )
 def test_a_doubt_names_the_flag_that_settles_it(cells, columns, flag):
     assert flag in only_doubt(cells.select(**columns))
+
+
+def test_a_few_broken_cells_change_no_role(cells):
+    clean = cells.select(
+        day=(col("time").min() + (col("time") - col("time").min()) / 9).dt.strftime("%Y-%m-%d"),
+        time=TIME.strftime("%H:%M:%S"),
+        zone=lit("UTC"),
+        reference="id",
+        amount=col("amount").cast(str),
+        card="card",
+        is_fraud=col("fraud").cast(str),
+    )
+    expected = proposed(clean).settings
+    assert (expected["time"], expected["id"]) == ("day+time+zone", "reference")
+    broken = pl.int_range(pl.len()) % 25 == 7
+    for name in clean.columns:
+        junk = None if name == "reference" else pl.format("#{}?", "reference")
+        spoilt = clean.with_columns(when(broken).then(junk).otherwise(name).alias(name))
+        assert proposed(spoilt).settings == expected, name
 
 
 def test_mixed_currencies_need_rates_or_a_converted_column(cells):

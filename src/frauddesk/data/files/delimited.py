@@ -14,7 +14,6 @@ import polars as pl
 from frauddesk.data.files.grid import HEAD_ROWS, find_header, numbered_header, table_under
 from frauddesk.data.files.limits import CELL_TOO_LONG, check_width
 from frauddesk.data.files.table import Table
-from frauddesk.data.masking import quoted
 from frauddesk.errors import InputError
 
 _SEPARATORS = ";\t|,"
@@ -39,19 +38,24 @@ def read_delimited(name: str, stream: IO[str], wanted: Collection[str] | None) -
     text = start + stream.read()
 
     body = _regular_body(text, separator, len(header))
-    fields = None
+    fields: list[int] = []
     if body is None:
         body, fields = _irregular_body(name, text, separator, len(header), above + 2)
     table = replace(table_under(name, header, body, above), separator=separator)
-    if fields:
-        named = max(position for position, title in enumerate(header, 1) if title.strip())
-        found = np.array(fields)[table.line - above - 2]
-        if (short := np.flatnonzero(found < named)).size:
-            raise InputError(
-                f"{table.place(short[0])} has {found[short[0]]} of the header's {named} fields. "
-                "Complete or remove the row; if the file was cut short, export it again."
-            )
-    return table
+    if not fields:
+        return table
+    named = max(position for position, title in enumerate(header, 1) if title.strip())
+    found = np.array(fields)[table.line - above - 2]
+    ragged = {
+        int(row): f"has {found[row]} of the header's {named} fields, so it is shifted or cut "
+        "short. If the file was cut short, export it again."
+        for row in np.flatnonzero(found < named)
+    } | {
+        int(row): f"has {found[row]} fields and the header has {len(header)}, so it is shifted. "
+        f"Put quotation marks round any value that contains {separator!r}."
+        for row in np.flatnonzero(found > len(header))
+    }
+    return replace(table, ragged=ragged)
 
 
 def _head(text: str, separator: str) -> tuple[list[list[str]], list[int]]:
@@ -102,20 +106,21 @@ def _regular_body(text: str, separator: str, width: int) -> pl.DataFrame | None:
 def _irregular_body(
     name: str, text: str, separator: str, width: int, first_line: int
 ) -> tuple[pl.DataFrame, list[int]]:
-    """The rows at the header's width, and how many fields each really has."""
+    """The rows at the header's width, and how many fields each really has.
+
+    Polars can't do this: it names no row in its errors, can't tell a short row from blank cells,
+    and refuses a quotation mark inside a value or after a space.
+    """
     fields: list[int] = []
+    blank = [""] * width
 
     def rows() -> Iterator[list[str]]:
         lines = io.StringIO(text)
         for row in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
-            if extra := "".join(row[width:]).strip():
-                raise InputError(
-                    f"{name}, row {first_line + len(fields)} has {len(row)} fields and the header "
-                    f"has {width}, so {quoted(extra)} is left over. Put quotation marks round "
-                    f"any value that contains {separator!r}."
-                )
-            fields.append(len(row))
-            yield row[:width] + [""] * (width - len(row))
+            extra = "".join(row[width:]).strip()
+            fields.append(len(row) if extra else min(len(row), width))
+            # What is left over stays in the last cell, so that the row can't pass for empty.
+            yield [*row[: width - 1], row[width - 1] + extra] if extra else (row + blank)[:width]
 
     schema = {f"field {position}": pl.String for position in range(width)}
     batches, remaining = [pl.DataFrame(schema=schema)], rows()

@@ -2,6 +2,7 @@
 
 import glob
 import gzip
+import io
 import os
 import zipfile
 import zlib
@@ -16,9 +17,11 @@ import polars as pl
 from frauddesk.config.reading import Reading
 from frauddesk.data.files.delimited import read_delimited
 from frauddesk.data.files.excel import read_workbook
+from frauddesk.data.files.formats import START_BYTES, refuse_table_files, require_text
 from frauddesk.data.files.frames import from_pandas, from_polars, read_json
 from frauddesk.data.files.limits import CELL_TOO_LONG, LONGEST_CELL, check_width
 from frauddesk.data.files.names import folded
+from frauddesk.data.files.shifted import without_shifted
 from frauddesk.data.files.table import Table
 from frauddesk.data.masking import mask_card_numbers, quoted
 from frauddesk.data.values.text import as_text
@@ -57,6 +60,10 @@ def read_table(source: Source, settings: Reading) -> Table:
     """The data rows of a source, under its own trimmed headers."""
     if isinstance(source, Table):
         return _checked(source)
+    return without_shifted(_read_source(source, settings), skip=settings.skip_shifted)
+
+
+def _read_source(source: Source, settings: Reading) -> Table:
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         tables = [_checked(_read_file(file, settings)) for file in files_in(path)]
@@ -81,14 +88,18 @@ def files_in(path: Path) -> list[Path]:
             for file in path.glob("*")
             if _format(file) in _IN_FOLDERS and not file.name.startswith((".", "_", "~$"))
         ]
+        if not found:
+            refuse_table_files([path])
         missing = f"The folder {path} holds no CSV, Parquet, JSON Lines or Excel file."
     elif os.path.exists(path):  # noqa: PTH110
-        return [path]
+        found, missing = [path], ""
     else:
         found = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
         missing = f"There is no file {path}. Check the name and the folder."
-    if not (files := sorted(file for file in found if file.is_file())):
+    files = sorted(file for file in found if file.is_file() or file == path)
+    if not files:
         raise InputError(missing)
+    refuse_table_files(file for file in files if _format(file) in _PARQUET)
     return files
 
 
@@ -107,7 +118,8 @@ def _read_file(path: Path, settings: Reading) -> Table:
                 return read_workbook(name, content, settings.sheet, wanted)
             check_width(name, len(pl.read_parquet_schema(content)))
             return from_polars(name, pl.read_parquet(content))
-        with opener(path, "rt", encoding=settings.encoding) as stream:
+        with opener(path, "rb") as raw, io.TextIOWrapper(raw, settings.encoding) as stream:
+            require_text(name, raw.peek(START_BYTES)[:START_BYTES], settings.encoding)
             if suffix in _JSON:
                 return read_json(name, stream.read())
             return read_delimited(name, stream, wanted)
@@ -172,4 +184,10 @@ def _stacked(name: str, tables: list[Table]) -> Table:
     firsts = np.cumsum([0, *map(len, tables[:-1])]).tolist()
     files = tuple(zip((table.name for table in tables), firsts, strict=True))
     frame, separator = pl.DataFrame(columns), tables[0].separator
-    return Table(name, frame, np.arange(len(line)), line, files, separator, dict(counts), unusable)
+    ragged = {
+        first + row: problem
+        for table, first in zip(tables, firsts, strict=True)
+        for row, problem in table.ragged.items()
+    }
+    row = np.arange(len(line))
+    return Table(name, frame, row, line, files, separator, dict(counts), unusable, ragged)

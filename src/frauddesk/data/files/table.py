@@ -27,6 +27,7 @@ class Table:
     separator: str | None = None  # of delimited text
     counts: dict[str, int] = field(default_factory=dict)  # of the rows that were not data
     unusable: dict[str, str] = field(default_factory=dict)  # column to why it can have no role
+    ragged: dict[int, str] = field(default_factory=dict)  # row to how it misses the header's width
 
     @classmethod
     def of(cls, name: str, frame: pl.DataFrame) -> Self:
@@ -41,6 +42,11 @@ class Table:
         if kept.all():
             return self
         return replace(self, frame=self.frame.filter(pl.Series(kept)), row=self.row[kept])
+
+    def without(self, rows: Bools, why: str) -> Self:
+        """The other rows, with those that are left out counted."""
+        counts = self.counts | {why: int(rows.sum())}
+        return replace(self.where(~rows), counts=counts, ragged={})
 
     def place(self, index: int) -> str:
         row = self.row[index]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from frauddesk.config import Settings
 from frauddesk.data.files import Source, read_table
+from frauddesk.data.files.shifted import ShiftedRowsError
 from frauddesk.data.joining.sources import read_labels_files
 from frauddesk.data.roles.amounts import propose_amount
 from frauddesk.data.roles.draft import Draft, Proposal
@@ -20,7 +21,13 @@ __all__ = ["Proposal", "propose"]
 
 def propose(source: Source, labels: Sequence[Source], settings: Settings) -> Proposal:
     """The roles that `settings` leaves open, judged from the columns' names and values."""
-    draft = Draft(read_table(source, settings), read_labels_files(labels, settings), settings)
+    try:
+        draft = Draft(read_table(source, settings), read_labels_files(labels, settings), settings)
+    except ShiftedRowsError as error:
+        # The rows that are in place say what the columns mean.
+        lenient = settings.model_copy(update={"skip_shifted": True})
+        draft = Draft(read_table(source, lenient), read_labels_files(labels, lenient), settings)
+        draft.doubt(str(error))
     if not len(draft.table):
         raise InputError(f"{draft.table.name} has no transactions. Check the export.")
     steps = (
@@ -34,6 +41,5 @@ def propose(source: Source, labels: Sequence[Source], settings: Settings) -> Pro
         propose_entities,
     )
     for step in steps:
-        with draft.errors_as_doubts():
-            step(draft)
+        draft.propose(step)
     return draft.finished()

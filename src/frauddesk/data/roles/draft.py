@@ -1,6 +1,6 @@
 """A proposal, and the draft of it that each role adds to."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,7 @@ from frauddesk.errors import InputError
 
 _GLIMPSE = 5_000
 _MOST_LISTED = 6
+_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Proposal:
     reasons: dict[str, str]  # for each that was found
     doubts: list[str]  # each names the flag that settles it
     preset: str | None  # the export that the headers belong to
+    guesses: tuple[str, ...] = ()  # the settings that a doubt is about
 
 
 class Draft:
@@ -34,10 +36,27 @@ class Draft:
         self._values = given.model_dump(exclude_defaults=True)
         self._reasons: dict[str, str] = {}
         self._doubts: list[str] = []
+        self._guesses: list[str] = []
 
-    def choose(self, setting: str, value: str | bool | list[str], reason: str) -> None:
+    def choose(self, setting: str, value: object, reason: str) -> None:
         self._values[setting], self._reasons[setting] = value, reason
         self.settings = Settings(**self._values)
+
+    def propose(self, step: Callable[["Draft"], None]) -> None:
+        """Take a step, and note its choices as guesses if stating them would silence its doubts.
+
+        A config must not state those, because a setting that is given is never doubted.
+        """
+        chosen, doubted = len(self._reasons), len(self._doubts)
+        with self.errors_as_doubts():
+            step(self)
+        choices, doubts = list(self._reasons)[chosen:], self._doubts[doubted:]
+        if choices and doubts:
+            stated = Draft(self.table, self.labels, self.settings)
+            with stated.errors_as_doubts():
+                step(stated)
+            if not set(doubts) <= set(stated._doubts):
+                self._guesses += choices
 
     def doubt(self, text: str) -> None:
         if text not in self._doubts:
@@ -73,7 +92,7 @@ class Draft:
 
     def finished(self) -> Proposal:
         preset = self.preset.name if self.preset else None
-        return Proposal(self._values, self._reasons, self._doubts, preset)
+        return Proposal(self._values, self._reasons, self._doubts, preset, tuple(self._guesses))
 
 
 def matching(headers: Iterable[str], columns: Iterable[str]) -> list[str]:
@@ -86,6 +105,18 @@ def glimpse(table: Table, name: str) -> pl.Series:
     """Enough of a column's filled cells, from all over the file, to see what it holds."""
     values = table.cells(name).values.drop_nulls()
     return values.gather_every(len(values) // _GLIMPSE + 1)
+
+
+def nearly_all(passed: pl.Series) -> bool:
+    """Whether a test holds for all cells but the few that broken rows account for."""
+    return passed.sum() >= _NEARLY_ALL * len(passed) > 0
+
+
+def common(values: pl.Series) -> pl.Series:
+    """The most frequent values, as many as it takes to cover nearly all cells."""
+    counts = values.alias("cell").value_counts().sort("count", "cell", descending=True)
+    before = counts["count"].cum_sum() - counts["count"]
+    return counts["cell"].filter(before < _NEARLY_ALL * len(values))
 
 
 def listed(names: Sequence[str]) -> str:

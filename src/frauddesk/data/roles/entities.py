@@ -1,83 +1,304 @@
-"""Finds the things that recur across transactions: cards, accounts, merchants, devices."""
+"""Finds the things that recur across transactions, and says what each is."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
-from frauddesk.data.roles.draft import Draft, glimpse, matching
-from frauddesk.data.roles.vocabulary import mentions, says_only
+from frauddesk.config import Settings
+from frauddesk.config.entities import EntityKind, age_column
+from frauddesk.data.files import Table
+from frauddesk.data.files.secrets import secret_in
+from frauddesk.data.masking import quoted
+from frauddesk.data.roles.draft import Draft, glimpse, matching, nearly_all
+from frauddesk.data.roles.times import holds_time, time_format
+from frauddesk.data.roles.vocabulary import mentions, says_only, word_list, words_of
+from frauddesk.data.rows.assignment import entity_of
+from frauddesk.data.rows.timing import time_cells
 from frauddesk.data.values.keys import key_kind
-from frauddesk.data.values.text import as_text, has_lost_digits
+from frauddesk.data.values.text import as_text, has_lost_digits, is_filled, without_placeholders
+from frauddesk.data.values.times import parse_times
+from frauddesk.errors import InputError
 
 _MOST_ENTITIES = 6
 _FEWEST_VALUES = 20  # fewer are kinds of device or card, unless the name says id
+_BY_WORD: dict[str, EntityKind] = {
+    "payer": "customer",
+    "payee": "merchant",
+    "business": "merchant",
+    "instrument": "card",
+    "device": "device",
+    "ip": "ip",
+    "email": "email",
+}
+_BY_VALUE: dict[str | None, EntityKind] = {
+    "email": "email",
+    "ip": "ip",
+    "card": "card",
+    "address": "address",
+}
+# What stands for the payer, best first.
+_PAYERS: tuple[EntityKind, ...] = ("customer", "card", "email", "device", "ip")
+_NEVER = ("aftermath", "fraud", "maybe_later", "protected", "free_text")
+_CODE = r"^[\w\-:+/=*#|]+$"
 
 
 @dataclass(frozen=True)
 class _Key:
+    """A column, or a pair of them, that may be an entity."""
+
     spelling: str
+    kind: EntityKind
     codes: pl.Series
     distinct: int
 
 
 def propose_entities(draft: Draft) -> None:
+    if not draft.settings.entity:
+        _choose(draft)
     if draft.settings.entity:
-        return
-    free = [name for name in draft.free() if draft.table.cells(name).values.count()]
-    if draft.preset and (known := matching(draft.preset.entities, free)):
-        draft.choose("entity", known, draft.preset_reason)
-        return
-    named = [name for name in free if _named_like_entity(name)]
-    valued = [name for name in free if name not in named and _holds_keys(draft, name)]
-    keys: list[_Key] = []
-    for name in named + valued:
-        key = _key(draft, name, named, certain=name in valued or mentions(name, "id"))
-        if key and len(keys) < _MOST_ENTITIES and not any(_same(key, other) for other in keys):
+        entities = [entity_of(draft.table, spelling) for spelling in draft.settings.entity]
+        kinds = entity_kinds(draft.table, entities, draft.settings)
+        if kinds != draft.settings.entity_kind:
+            draft.choose("entity_kind", kinds, "Judged from the columns' names and values.")
+
+
+def entity_kinds(
+    table: Table,
+    entities: Sequence[tuple[str, ...]],
+    settings: Settings,
+    earlier: Mapping[str, EntityKind] | None = None,
+) -> dict[str, EntityKind]:
+    """What each entity is, under its spelling: as the settings say, as it was `earlier`, or
+    else as it appears."""
+    told = {**(earlier or {}), **_told_kinds(table, settings.entity_kind)}
+    if settings.sender and settings.receiver:
+        told.setdefault(table.find(settings.sender) or "", "customer")
+        told.setdefault(table.find(settings.receiver) or "", "merchant")
+    kinds = {
+        "+".join(parts): told.get("+".join(parts)) or _kind(table, parts) for parts in entities
+    }
+    # The first entity stands for the payer, so it is the customer unless anything says otherwise.
+    for parts in entities[:1]:
+        first = "+".join(parts)
+        if kinds[first] == "other" and first not in told and "customer" not in kinds.values():
+            kinds[first] = "customer"
+    return kinds
+
+
+def _told_kinds(table: Table, told: Mapping[str, EntityKind]) -> dict[str, EntityKind]:
+    """A kind may outlast its entity, as when --entity overrides a config, but not be misspelt."""
+    for spelling in told:
+        for part in table.parts(spelling):
+            if not table.find(name := age_column(part) or part):
+                raise InputError(
+                    f"{table.name} has no column {quoted(name)} for --entity-kind. "
+                    f"{table.hint(name)}"
+                )
+    return {"+".join(entity_of(table, spelling)): kind for spelling, kind in told.items()}
+
+
+# --- What an entity is ---
+
+
+def _kind(table: Table, parts: Sequence[str]) -> EntityKind:
+    """A key of several columns is the narrowest thing that any of them names."""
+    if len(parts) == 1 and not age_column(parts[0]):
+        text = without_placeholders(as_text(glimpse(table, parts[0])))
+        return _BY_VALUE.get(key_kind(parts[0], text, is_key=False)) or _named_kind(parts[0])
+    kinds = [_named_kind(part) for part in parts if not age_column(part)]
+    narrowest: tuple[EntityKind, ...] = ("card", "device", "customer", "merchant")
+    return next((kind for kind in narrowest if kind in kinds), "other")
+
+
+def _named_kind(name: str) -> EntityKind:
+    """`customer_ip` is an IP address. Otherwise the last noun decides, as in `card_holder`."""
+    if _is_attribute(name):
+        return "other"
+    words = _words(name)
+    nouns = [kind for word in words for title, kind in _BY_WORD.items() if word in word_list(title)]
+    if nouns:
+        return ([kind for kind in nouns if kind in ("device", "ip", "email")] or nouns)[-1]
+    if "fingerprint" in words:
+        return "card"
+    if word_list("account").isdisjoint(words):
+        return "other"
+    return "merchant" if words[0] == "to" else "customer"
+
+
+def _words(name: str) -> list[str]:
+    """A name's words, with `userid` and `ipaddr` taken apart and `e-mail` left as `mail`."""
+    nouns = "|".join(sorted(word for title in (*_BY_WORD, "account") for word in word_list(title)))
+    tails = "|".join(sorted(word_list("id") | word_list("entity_qualifier") | {"addr", "address"}))
+    matches = ((word, re.fullmatch(f"({nouns})({tails})?", word)) for word in words_of(name))
+    return [part for word, m in matches for part in (m.groups() if m else [word]) if part]
+
+
+def _leaf(name: str) -> str:
+    """A nested field without its path: in `payment_details.card.brand` only `brand` says what."""
+    return name.rpartition(".")[2] or name
+
+
+def _is_attribute(name: str) -> bool:
+    """`merchant_zip` and `card_type` describe an entity, and are shared by many."""
+    return mentions(_leaf(name), "attribute")
+
+
+# --- Which columns are entities ---
+
+
+def _choose(draft: Draft) -> None:
+    table, preset = draft.table, draft.preset
+    free = [name for name in draft.free() if table.cells(name).values.count()]
+    known = matching(preset.entities, free) if preset else []
+    keys = [_key(name, _kind(table, [name]), table.cells(name).values) for name in known]
+    for name in free:
+        later = preset and any(map(preset.fills_in_later, (name, name.partition(".")[0])))
+        key = None if name in known or later else _candidate(draft, name, free)
+        # A preset lists the payer's keys. What it can't know is what a user added to the export.
+        if key and (not known or key.kind in ("card", "device", "ip")):
             keys.append(key)
-    if keys:
-        counts = "; ".join(f"{key.spelling} has {key.distinct:,} values" for key in keys)
-        reason = f"Named or written like the id of something that recurs: {counts}."
-        draft.choose("entity", [key.spelling for key in keys], reason)
+    chosen: list[_Key] = []
+    for key in _payer_first(keys):
+        if key.spelling in known or not any(_repeats(key, other) for other in chosen):
+            chosen.append(key)
+    if chosen := chosen[:_MOST_ENTITIES]:
+        counts = "; ".join(f"{key.spelling} has {key.distinct:,} values" for key in chosen)
+        why = draft.preset_reason if known else "These are ids that recur."
+        draft.choose("entity", [key.spelling for key in chosen], f"{why} Payer first: {counts}.")
+
+
+def _key(spelling: str, kind: EntityKind, codes: pl.Series) -> _Key:
+    return _Key(spelling, kind, codes, codes.drop_nulls().n_unique())
+
+
+def _candidate(draft: Draft, name: str, free: list[str]) -> _Key | None:
+    table, values = draft.table, draft.table.cells(name).values
+    if values.dtype.is_temporal() or mentions(_leaf(name), *_NEVER) or mentions(name, "aftermath"):
+        return None
+    some = without_placeholders(as_text(glimpse(table, name))).drop_nulls()
+    # A balance is no key, and neither is a column that a spreadsheet has rounded.
+    if 2 * (has_lost_digits(some) | some.str.contains(r"^-?\d*\.\d+$")).sum() >= len(some):
+        return None
+    if key_kind(name, some, is_key=False):
+        certain = True
+    elif _is_attribute(name) or not _holds_ids(name, some) or holds_time(table, name):
+        return None
+    else:
+        certain = _named_like_entity(name) and mentions(name, "id")
+
+    filled = is_filled(values)
+    key = _key(name, _kind(table, [name]), values.set(~filled, None))
+    if filled.sum() < 0.2 * len(values) or key.distinct > 0.95 * filled.sum():
+        return None
+    if key.kind == "card" and key.distinct > 1 and nearly_all(some.str.contains(r"^\d$")):
+        # A card numbered 0, 1 or 2 is a card only together with its holder.
+        for holder in free:
+            if _named_like_entity(holder) and _named_kind(holder) == "customer":
+                return _key(f"{holder}+{name}", "card", _paired(table.cells(holder).values, values))
+    if key.distinct < (3 if certain else _FEWEST_VALUES):
+        return None
+    if (secret := secret_in(name, values)) and (secret.certain or not _named_like_entity(name)):
+        return None
+    return key if certain or _named_like_entity(name) or _comes_back(draft, key) else None
 
 
 def _named_like_entity(name: str) -> bool:
-    return mentions(name, "entity") and says_only(
-        name, "entity", "entity_qualifier", "id", "filler"
-    )
+    nouns = (*_BY_WORD, "account")
+    said = " ".join(_words(".".join(name.split(".")[-2:])))
+    return mentions(said, *nouns) and says_only(said, *nouns, "entity_qualifier", "id", "filler")
 
 
-def _holds_keys(draft: Draft, name: str) -> bool:
-    """E-mail, IP and street addresses and card numbers are entities whatever they are called."""
-    values = glimpse(draft.table, name)
-    if values.dtype.is_float() or mentions(name, "aftermath", "fraud", "maybe_later"):
+def _holds_ids(name: str, some: pl.Series) -> bool:
+    """Whether the values are codes, and not measurements, categories or people's names."""
+    named = _named_like_entity(name)
+    if not named and (
+        mentions(_leaf(name), "amount", "time", "known_date", "personal_number")
+        or says_only(name, "transaction", "id", "id_qualifier", "filler")
+    ):
         return False
-    return key_kind(name, as_text(values), is_key=False) is not None
+    lengths = some.str.len_chars()
+    one_length = nearly_all(lengths == lengths.median())
+    if nearly_all(some.str.contains(r"^\d+$")):
+        if named or {"id", "key", "identifier"} & set(_words(name)):
+            return True
+        # Measurements vary in size. Ids are long, or are handed out one after another.
+        numbers = some.cast(pl.Float64, strict=False).drop_nulls().unique().to_numpy()
+        span = np.ptp(np.quantile(numbers, [0.05, 0.95]))
+        numbered = len(numbers) >= 100 and span <= 3 * len(numbers)
+        return one_length and bool(np.median(lengths) >= (4 if numbered else 7))
+    # Random tokens may lack a digit, but names differ in length.
+    tokens = one_length and np.median(lengths) >= 8
+    coded = tokens or 2 * some.str.contains(r"\d").sum() > len(some)
+    if named:
+        business = mentions(name, "business") and _named_kind(name) == "merchant"
+        login = mentions(name, "login") and nearly_all(some.str.contains(r"^[^\s\p{Lu}]+$"))
+        return bool(coded or business or login)
+    return bool(coded and nearly_all(some.str.contains(_CODE) & some.str.contains(r"\p{L}")))
 
 
-def _key(draft: Draft, name: str, named: list[str], *, certain: bool) -> _Key | None:
-    values = draft.table.cells(name).values
-    some = as_text(glimpse(draft.table, name))
-    # A balance is no key, and neither is a column that a spreadsheet has rounded.
-    if 2 * (has_lost_digits(some) | some.str.contains(r"^-?\d*\.\d+$")).sum() > len(some):
-        return None
-    filled, distinct = values.count(), values.drop_nulls().n_unique()
-    if filled < 0.2 * len(values) or distinct > 0.95 * filled:
-        return None
-    holders = [other for other in named if other != name and mentions(other, "holder")]
-    if holders and mentions(name, "card") and some.str.contains(r"^\d$").all() and distinct > 1:
-        # A card numbered 0, 1 or 2 is a card only together with its holder.
-        codes = _paired(draft.table.cells(holders[0]).values, values)
-        return _Key(f"{holders[0]}+{name}", codes, codes.n_unique())
-    if distinct < (3 if certain else _FEWEST_VALUES):
-        return None
-    return _Key(name, values, distinct)
+def _comes_back(draft: Draft, key: _Key) -> bool:
+    """Whether values return after a while, unlike a batch's or a session's, and none dominates."""
+    codes = key.codes
+    with suppress(InputError):  # the time's own step reports it
+        if draft.settings.time:
+            parts = draft.table.require_parts(draft.settings.time, "for --time")
+            form = time_format(draft.table, parts, draft.settings)
+            codes = codes[parse_times(time_cells(draft.table, parts).values, form).at.arg_sort()]
+    rows = codes.drop_nulls().to_frame("code").with_row_index("at")
+    at = pl.col("at")
+    each = rows.group_by("code").agg(size=pl.len(), span=at.max() - at.min())
+    repeated = each.filter(pl.col("size") > 1)
+    if repeated.is_empty() or (2 * each["size"] > len(rows)).any():
+        return False
+    lasting = repeated["span"] >= (3 * repeated["size"]).clip(len(rows) // 100)
+    return 2 * lasting.sum() > len(lasting)
 
 
-def _same(key: _Key, other: _Key) -> bool:
-    """Whether two keys group the rows alike, as a merchant's id and name do."""
-    return key.distinct == other.distinct and (
-        _paired(key.codes, other.codes).n_unique() == key.codes.n_unique()
-    )
+def _payer_first(keys: list[_Key]) -> list[_Key]:
+    """The payer, its cards, whatever else has a known kind, and then the rest."""
+    if not keys:
+        return []
+    # A guest checkout has no customer id, and then the card says better who pays.
+    filled = [key for key in keys if 2 * key.codes.count() >= len(key.codes)] or keys
+    payer = next((key for kind in _PAYERS for key in filled if key.kind == kind), None)
+    unnamed = sorted((k for k in filled if k.kind == "other"), key=lambda key: -key.distinct)
+    if payer is None or payer.kind != "customer":
+        # Payers outnumber payees, and a customer owns its cards and devices.
+        if unnamed and (payer is None or (payer.kind != "card" and _as_many(unnamed[0], payer))):
+            payer = unnamed[0]
+        if payer is not None:
+            owners = [key for key in unnamed if key is not payer and _owns(key, payer)]
+            payer = owners[-1] if owners else payer
+    ranks = {"customer": 1, "card": 2, "other": 4}
+    ordered = sorted(keys, key=lambda key: 0 if key is payer else ranks.get(key.kind, 3))
+    if payer is not None and payer.kind == "other":
+        ordered[0] = replace(payer, kind="customer")
+    return ordered
+
+
+def _as_many(key: _Key, other: _Key) -> bool:
+    return 2 * key.distinct >= other.distinct
+
+
+def _owns(key: _Key, other: _Key) -> bool:
+    """Whether each value of the `other` belongs to one of this key's, a few to each."""
+    pairs = _paired(key.codes, other.codes).n_unique()
+    return pairs <= 1.1 * other.distinct and key.distinct < other.distinct <= 4 * key.distinct
+
+
+def _repeats(key: _Key, other: _Key) -> bool:
+    """Whether a key only groups the rows as an earlier one does, as a merchant's name and id do.
+
+    A card that has had one customer so far is still a card, and the next to use it matters.
+    """
+    if key.kind != other.kind and key.kind in _PAYERS:
+        return False
+    pairs = _paired(key.codes, other.codes).n_unique()
+    return pairs <= 1.02 * min(key.codes.n_unique(), other.codes.n_unique())
 
 
 def _paired(first: pl.Series, second: pl.Series) -> pl.Series:

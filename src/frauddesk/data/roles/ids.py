@@ -3,7 +3,7 @@
 from frauddesk.data.files import Table
 from frauddesk.data.joining.matching import id_column
 from frauddesk.data.masking import quoted
-from frauddesk.data.roles.draft import Draft, glimpse
+from frauddesk.data.roles.draft import Draft, glimpse, nearly_all
 from frauddesk.data.roles.vocabulary import mentions, says_only, words_of
 from frauddesk.data.rows.identity import first_copies, read_ids
 from frauddesk.data.values.text import as_text
@@ -33,8 +33,10 @@ def _choose(draft: Draft) -> None:
         try:
             _check(draft, name)
         except InputError as error:
-            problems.append(str(error))
-            continue
+            # A few blanks leave it the id. The run names those rows.
+            if not _has_a_few_gaps(draft.table, name):
+                problems.append(str(error))
+                continue
         why = "The labels refer to it" if joinable else "It is named like an id"
         reason = draft.preset_reason if name in known else f"{why}, and no two payments share one."
         draft.choose("id", name, reason)
@@ -43,7 +45,10 @@ def _choose(draft: Draft) -> None:
     broken = [n for n in named if "id" in words_of(n) and _nearly_distinct(draft.table, n)]
     if problems and (draft.labels or known or broken):
         name = (joinable or named)[0]
-        draft.doubt(f"{quoted(name)} looks like the id (--id), but: {problems[0]}")
+        draft.doubt(
+            f"{quoted(name)} looks like the id (--id), but: {problems[0]} "
+            f"If it is no id, give --ignore {quoted(name)}."
+        )
     elif draft.labels:
         draft.doubt("No column looks like the id that the labels refer to. Give --id COLUMN.")
 
@@ -76,8 +81,15 @@ def _found_in_labels(draft: Draft, named: list[str]) -> list[str]:
 
 def _could_be_id(draft: Draft, name: str) -> bool:
     """Labels files repeat amounts and times too, and small numbers match by accident."""
-    measure = as_text(glimpse(draft.table, name)).str.contains(r"^-?\d{1,7}$|\d[.,:]\d").any()
-    return mentions(name, "id") or not measure
+    measure = as_text(glimpse(draft.table, name)).str.contains(r"^-?\d{1,7}$|\d[.,:]\d")
+    return mentions(name, "id") or nearly_all(~measure)
+
+
+def _has_a_few_gaps(table: Table, name: str) -> bool:
+    """Whether a column would be a flawless id, but for a few blank cells."""
+    ids = as_text(table.cells(name).values)
+    filled = ids.drop_nulls()
+    return len(filled) < len(ids) and nearly_all(ids.is_not_null()) and filled.is_unique().all()
 
 
 def _nearly_distinct(table: Table, name: str) -> bool:

@@ -5,7 +5,7 @@ import polars as pl
 from frauddesk.data.files import Table
 from frauddesk.data.masking import quoted
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE
-from frauddesk.data.roles.draft import Draft, listed
+from frauddesk.data.roles.draft import Draft, common, listed, nearly_all
 from frauddesk.data.roles.times import holds_time
 from frauddesk.data.roles.vocabulary import mentions, says_only, squashed, word_list
 from frauddesk.data.values.labels import LabelWords, parse_labels
@@ -78,12 +78,16 @@ def _rank(table: Table, name: str) -> int | None:
 
 
 def _reads_as_label(draft: Draft, rank: int, table: Table, name: str) -> bool:
-    if not 0 < table.cells(name).values.n_unique() <= _MOST_VALUES:
+    if not 0 < len(common(table.cells(name).values)) <= _MOST_VALUES:
         return False
     labels = _labels(draft, table, name)
     # A file of reports often repeats "fraud" in every row, which says nothing new.
     varied = rank != _TELLING or (labels == LEGITIMATE).any()
-    return varied and not labels.null_count() and labels.is_in([FRAUD, LEGITIMATE]).any()
+    if labels.null_count():
+        # Beside both outcomes, a few other values are broken cells and not a class of their own.
+        both = (labels == FRAUD).any() and (labels != FRAUD).any()
+        return varied and both and nearly_all(labels.is_not_null())
+    return varied and labels.is_in([FRAUD, LEGITIMATE]).any()
 
 
 def _labels(draft: Draft, table: Table, name: str) -> pl.Series:
@@ -92,7 +96,7 @@ def _labels(draft: Draft, table: Table, name: str) -> pl.Series:
 
 def _has_value(table: Table, name: str, *lists: str) -> bool:
     values = table.cells(name).values
-    if values.dtype != pl.String or values.head(1_000).n_unique() > _MOST_VALUES:
+    if values.dtype != pl.String or len(common(values.head(1_000))) > _MOST_VALUES:
         return False
     seen = {squashed(text) for text in values.drop_nulls().unique().sort().head(10 * _MOST_VALUES)}
     return any(seen & word_list(title) for title in lists)

@@ -7,7 +7,7 @@ import polars as pl
 
 from frauddesk.config import Settings
 from frauddesk.data.files import Table
-from frauddesk.data.roles.draft import Draft, glimpse, listed
+from frauddesk.data.roles.draft import Draft, common, glimpse, listed, nearly_all
 from frauddesk.data.roles.vocabulary import mentions, says_only, words_of
 from frauddesk.data.rows.kinds import holds_dates
 from frauddesk.data.rows.timing import infer_time, read_event_times, time_cells
@@ -42,9 +42,15 @@ def holds_time(table: Table, name: str, *words: str) -> bool:
     named = mentions(name, "time") or words_of(name)[-1:] == ("at",)
     if named and says_only(name, "time", "time_unit", *_PLAIN, *words):
         numbers = time_numbers(values)
-        if numbers.count() == len(values):
-            return bool((numbers > 24).any()) or "step" in words_of(name)
-    return holds_dates(values)
+        if nearly_all(numbers.is_not_null()):
+            return not nearly_all(numbers <= 24) or "step" in words_of(name)
+    return _holds_dates(table, name)
+
+
+def _holds_dates(table: Table, name: str) -> bool:
+    """A month has few dates, so a few broken cells can be many of the distinct values."""
+    values = glimpse(table, name)
+    return holds_dates(values) or (values.dtype == pl.String and holds_dates(common(values)))
 
 
 def _choose(draft: Draft) -> None:
@@ -55,7 +61,7 @@ def _choose(draft: Draft) -> None:
     filled = [n for n in draft.free() if table.cells(n).values.count() >= 0.9 * len(table)]
     found = [name for name in filled if holds_time(table, name)]
     named = [name for name in found if says_only(name, "time", "time_unit", *_PLAIN)]
-    written = [name for name in named if holds_dates(glimpse(table, name))]
+    written = [name for name in named if _holds_dates(table, name)]
     if not written and (parts := _calendar_parts(draft)):
         draft.choose("time", "+".join(parts), "Together these columns spell a date.")
         return
@@ -66,15 +72,15 @@ def _choose(draft: Draft) -> None:
         draft.doubt(f"No column looks like the event time. Give --time. {table.hint('')}")
         return
     best = candidates[0]
-    if any(not glimpse(table, name).equals(glimpse(table, best)) for name in candidates):
-        draft.doubt(f"{listed(candidates)} could each be the event time. Give --time COLUMN.")
-    held = "dates" if holds_dates(glimpse(table, best)) else "numbers"
+    held = "dates" if _holds_dates(table, best) else "numbers"
     why = "is named like a time" if named else "is not named after another event"
     draft.choose("time", _completed(draft, best), f"It holds {held} and {why}.")
     if held == "numbers" and not draft.settings.time_unit:
         for word, unit in (("step", "step"), ("ms", "ms"), ("millis", "ms")):
             if word in words_of(best):
                 draft.choose("time_unit", unit, "The name of the time column says so.")
+    if any(not glimpse(table, name).equals(glimpse(table, best)) for name in candidates):
+        draft.doubt(f"{listed(candidates)} could each be the event time. Give --time COLUMN.")
 
 
 def _is_another_event(name: str) -> bool:
@@ -87,13 +93,13 @@ def _preferring(names: list[str], test: Callable[[str], bool]) -> list[str]:
 
 def _has_clock(table: Table, name: str) -> bool:
     clocks = as_text(glimpse(table, name)).str.extract(r"(\d?\d:\d\d)")
-    return clocks.drop_nulls().n_unique() > 1 or (clocks.str.contains("[1-9]")).any()
+    return not nearly_all(~clocks.str.contains("[1-9]").fill_null(False))
 
 
 def _completed(draft: Draft, date: str) -> str:
     """The column together with any that hold its time of day and its zone."""
     parts = [date]
-    if holds_dates(glimpse(draft.table, date)):
+    if _holds_dates(draft.table, date):
         clock = [] if _has_clock(draft.table, date) else _clock_parts(draft)
         parts += clock
         if clock or _has_clock(draft.table, date):
@@ -109,17 +115,18 @@ def _calendar_parts(draft: Draft) -> list[str]:
 def _clock_parts(draft: Draft) -> list[str]:
     for name in _called(draft, "time") + _called(draft, "hour"):
         values = as_text(glimpse(draft.table, name))
-        if len(values) and values.str.contains(r"^\d?\d:\d\d").all():
+        if nearly_all(values.str.contains(r"^\d?\d:\d\d")):
             return [name]
     hour = _called(draft, "hour")[:1]
     return hour + _called(draft, "minute")[:1] if hour else []
 
 
 def _zone(draft: Draft, last: str) -> list[str]:
-    if as_text(glimpse(draft.table, last)).str.contains(r":\d\d\S*?(Z|[-+]\d\d:?\d\d)$").any():
+    offsets = as_text(glimpse(draft.table, last)).str.contains(r":\d\d\S*?(Z|[-+]\d\d:?\d\d)$")
+    if not nearly_all(~offsets):
         return []
     for name in _called(draft, "time_zone"):
-        zones = as_text(draft.table.cells(name).values.unique())
+        zones = as_text(common(draft.table.cells(name).values))
         if all(zone and parse_zone(zone, "UTC") is not None for zone in zones):
             return [name]
     return []
