@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from frauddesk.api.desk import erase as erase
     from frauddesk.api.desk import export as export
     from frauddesk.api.desk import list_users as list_users
+    from frauddesk.api.desk import purge as purge
     from frauddesk.api.desk import reset_password as reset_password
     from frauddesk.api.example import demo as demo
     from frauddesk.api.example_desk import serve_demo as serve_demo
@@ -56,7 +57,15 @@ _NAMES_IN = {
         "ChallengeResult",
     ),
     "api.comparing": ("compare", "CompareResult"),
-    "api.desk": ("add_user", "change_user", "erase", "export", "list_users", "reset_password"),
+    "api.desk": (
+        "add_user",
+        "change_user",
+        "erase",
+        "export",
+        "list_users",
+        "purge",
+        "reset_password",
+    ),
     "api.example": ("demo",),
     "api.example_desk": ("serve_demo",),
     "api.investigating": ("rings", "trace", "RingsResult", "TraceResult", "Tracer"),

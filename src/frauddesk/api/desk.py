@@ -7,14 +7,14 @@ from pathlib import Path
 import polars as pl
 import sqlalchemy as sa
 
-from frauddesk.api.managing import writing_to
+from frauddesk.api.managing import opened, writing_to
 from frauddesk.api.output import check_targets
 from frauddesk.config.serving import DEFAULT_DATABASE
 from frauddesk.data.export import check_table_path, write_table
 from frauddesk.errors import InputError
 from frauddesk.service.casework import stored_customer
 from frauddesk.service.exporting import TABLES, write_export
-from frauddesk.store import audit, erasure, models, rekeying, users
+from frauddesk.store import audit, erasure, models, purging, rekeying, users
 from frauddesk.store.audit import COMMAND_LINE
 from frauddesk.store.cards import CardKey
 from frauddesk.store.database import Database
@@ -79,6 +79,17 @@ def erase(
             naming = Naming(cards, models.read_model(connection, model).reading, entity)
         written = customer or id or ""
         return erasure.erase(database, naming, written, is_id=id is not None, by=COMMAND_LINE)
+
+
+def purge(*, delete: bool = False, db: str | Path = DEFAULT_DATABASE) -> purging.Purge:
+    """Count the secrets that an earlier version stored, and the free text and protected traits
+    that nothing asks for. With `delete`, remove them for good."""
+    with opened(db) as database:
+        with database.reading() as connection:
+            if not delete:
+                return purging.preview(connection)
+            customer = stored_customer(connection) or ()
+        return purging.purge(database, customer, COMMAND_LINE)
 
 
 def export(

@@ -104,6 +104,8 @@ def marking(bundle: Bundle, secrets: Collection[str]) -> Bundle:
 def without_secrets(bundle: Bundle) -> Bundle:
     """The copy that may be written. To it, every secret is a value that it has never seen."""
     secrets = bundle.reading.secrets
+    if bundle.reading.screened:
+        return bundle
     features = {
         name: _with_known(feature, (lambda _: HIDDEN) if hidden else mask_card_numbers)
         for name, feature in bundle.features.items()

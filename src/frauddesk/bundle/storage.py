@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from frauddesk.bundle.bundle import Bundle
+from frauddesk.bundle.secrets import with_secrets_marked, without_secrets
 from frauddesk.errors import InputError
 
 FORMAT = "frauddesk-bundle"
@@ -15,7 +16,7 @@ CONTENT = "bundle.json"
 
 
 def save_bundle(bundle: Bundle, folder: Path) -> None:
-    content = bundle.model_dump_json().encode()
+    content = without_secrets(bundle).model_dump_json().encode()
     manifest = {
         "format": FORMAT,
         "version": FORMAT_VERSION,
@@ -41,7 +42,7 @@ def load_bundle(folder: str | Path) -> Bundle:
             content = (folder / CONTENT).read_bytes()
             if hashlib.sha256(content).hexdigest() != manifest["sha256"]:
                 raise ValueError("checksum")
-            return Bundle.stored(content, manifest["sha256"])
+            return with_secrets_marked(Bundle.stored(content, manifest["sha256"]))
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(
             f"The bundle {folder} is damaged or was edited. Copy it again, or train a new one."

@@ -100,6 +100,24 @@ def erase(
 
 
 @app.command()
+def purge(
+    yes: Annotated[bool, typer.Option("--yes", help="Delete them, and don't only count.")] = False,
+    db: Db = DEFAULT_DATABASE,
+) -> None:
+    """Count, and then delete, the secrets and private text that an earlier version stored."""
+    with working():
+        from frauddesk.api import desk
+
+        found = desk.purge(delete=yes, db=db)
+    if not found:
+        say("The database holds no secrets, and no free text or traits that nothing asks for.")
+    elif yes:
+        say(f"Deleted {found}. Backups from before now still hold them.")
+    else:
+        say(f"The database holds {found}. Nothing was deleted. To delete them for good, add --yes.")
+
+
+@app.command()
 def export(
     table: Annotated[
         Literal["cases", "audit", "transfers"], typer.Argument(help="What to export.")

@@ -37,7 +37,9 @@ HIDDEN = "[secret]"
 # The look-ahead finds overlapping candidates, as when a year comes just before a grouped number.
 _CANDIDATE = re.compile(rf"(?<!{_DIGIT})(?=({_DIGIT}{{12,20}}|{_GROUPED})(?!{_DIGIT}))")
 # The decimals of a number that stands alone, such as a latitude; not those after `v2.`.
-_DECIMALS = re.compile(r"(?<![\w.])[0-9]{1,3}\.([0-9]{12,20})(?![0-9]|[./-][0-9])")
+_DECIMALS = re.compile(
+    r"(?<![\w.])(?:[0-9]{1,3}|(?=[0-9.]{1,18}(?![0-9.]))[0-9]+)\.([0-9]{12,20})(?![0-9]|[./-][0-9])"
+)
 _LAST_GROUP = re.compile(rf"{_GAP}{_DIGIT}{{1,3}}$")
 # Only the large schemes' numbers are looked for in a longer run, or many references would pass.
 _WITH_EXPIRY = re.compile(

@@ -15,7 +15,7 @@ from frauddesk.data.files.read import Source, files_in
 from frauddesk.service.casework import Casework, chosen_customer, stored_customer
 from frauddesk.service.pulse import Pulse
 from frauddesk.service.runtime import Runtime
-from frauddesk.store import accord, audit, keys, models, rekeying, retention, users
+from frauddesk.store import accord, audit, keys, models, purging, rekeying, retention, users
 from frauddesk.store.accord import Accord
 from frauddesk.store.cards import CardKey
 from frauddesk.store.database import Database
@@ -64,6 +64,7 @@ def start(
             book = Log(connection)
             rekeyed = rekeying.hide_whole_numbers(book, cards, stored_customer(connection))
             bundle = (_join if pulse.others(connection) else _open)(book, bundle, settings)
+            bundle = purging.check_at_start(connection, bundle)
             loaded_after = book.head
             if files and fact(connection, files):
                 log.info("The history is in the database already")

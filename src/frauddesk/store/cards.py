@@ -17,7 +17,8 @@ import sqlalchemy as sa
 from frauddesk.config.serving import CARD_KEY_VARIABLE
 from frauddesk.data.events import Event
 from frauddesk.data.events.event import Value
-from frauddesk.data.masking import is_card_number, mask_card_numbers, mask_series
+from frauddesk.data.files.secrets import is_credential
+from frauddesk.data.masking import CREDENTIAL, is_card_number, mask_card_numbers, mask_series
 from frauddesk.data.schema import Schema
 from frauddesk.data.values.currencies import DECIMALS
 from frauddesk.errors import InputError
@@ -60,20 +61,25 @@ class CardKey:
         return f"{masked}#{self._hash(text)}"
 
     def hide_event(self, event: Event, schema: Schema) -> Event:
-        hidden = {
-            name: stand_in
+        """The transaction as it is stored."""
+        values = {
+            name: self.hide_value(value, name, schema)
             for name, value in event.values.items()
-            if (stand_in := self.hide_value(value, name, schema)) != value
+            if name not in schema.unstored
         }
         id_ = event.id and self.hide(event.id)
         amount = event.amount and _blurred_amount(event.amount, schema)
-        if hidden or id_ != event.id or amount != event.amount:
-            return replace(event, id=id_, amount=amount, values=event.values | hidden)
+        if values != event.values or id_ != event.id or amount != event.amount:
+            return replace(event, id=id_, amount=amount, values=values)
         return event
 
     def hide_column(self, values: pl.Series, schema: Schema) -> pl.Series:
         """What `hide_event` does to one column, for many rows."""
         if values.dtype == pl.String:
+            if _may_stray_into(values.name, schema):
+                suspects = values.filter(values.str.contains(CREDENTIAL)).unique()
+                strays = [one for one in suspects if is_credential(values.name, one)]
+                values = values.set(values.is_in(strays), None) if strays else values
             return self.hide_series(values, is_card=schema.columns[values.name].kind == "card")
         if schema.columns[values.name].kind != "number":
             return values
@@ -100,6 +106,8 @@ class CardKey:
 
     def hide_value(self, value: Value, name: str, schema: Schema) -> Value:
         if isinstance(value, str):
+            if is_credential(name, value) and _may_stray_into(name, schema):
+                return None
             return self.hide(value, is_card=schema.columns[name].kind == "card")
         if value is None or not _may_be_card(value) or schema.columns[name].kind != "number":
             return value
@@ -111,6 +119,11 @@ class CardKey:
     def _hash(self, text: str) -> str:
         digest = hmac.digest(self._secret, text.encode(), "sha256")
         return base64.b32encode(digest[:15]).decode().lower()
+
+
+def _may_stray_into(name: str, schema: Schema) -> bool:
+    """Whether an access token in this column is one by mistake, and not the key of an entity."""
+    return not any(name in entity for entity in schema.entities)
 
 
 def shown(stored: str) -> str:

@@ -4,6 +4,7 @@ import orjson
 import sqlalchemy as sa
 
 from frauddesk.bundle.bundle import Bundle
+from frauddesk.bundle.secrets import with_secrets_marked, without_secrets
 from frauddesk.bundle.storage import FORMAT_VERSION
 from frauddesk.data.masking import quoted
 from frauddesk.errors import InputError
@@ -33,12 +34,28 @@ def read_model(connection: sa.Connection, id_: str) -> Bundle:
     row = connection.execute(models.select().where(models.c.id == id_)).one()
     if row.format > FORMAT_VERSION:
         raise InputError(f"The model {id_} is from a newer frauddesk. Upgrade this one.")
-    return Bundle.stored(row.bundle, id_)
+    return with_secrets_marked(Bundle.stored(row.bundle, id_))
 
 
 def keep(connection: sa.Connection, bundle: Bundle) -> None:
-    row = {"id": bundle.id, "bundle": bundle.model_dump_json(), "format": FORMAT_VERSION}
-    connection.execute(upsert(connection, models).on_conflict_do_nothing(), row)
+    connection.execute(upsert(connection, models).on_conflict_do_nothing(), _row(bundle))
+
+
+def lists_too_much(connection: sa.Connection, bundle: Bundle) -> bool:
+    """Whether an earlier version's copy of a bundle has values that `keep` would have hidden."""
+    content = connection.scalar(sa.select(models.c.bundle).where(models.c.id == bundle.id))
+    stored, safe = Bundle.stored(content, bundle.id), without_secrets(bundle)
+    parts = ("features", "rules", "reference")
+    return any(getattr(stored, part) != getattr(safe, part) for part in parts)
+
+
+def rewrite(connection: sa.Connection, bundle: Bundle) -> None:
+    connection.execute(models.update().where(models.c.id == bundle.id), _row(bundle))
+
+
+def _row(bundle: Bundle) -> dict[str, str | int]:
+    content = without_secrets(bundle).model_dump_json()
+    return {"id": bundle.id, "bundle": content, "format": FORMAT_VERSION}
 
 
 def promote(log: Log, bundle: Bundle, by: str = "promote") -> str:
@@ -73,9 +90,9 @@ def check_beside(challenger: Bundle, champion: Bundle) -> None:
     own, logged = challenger.reading, champion.reading
     lacks = [
         f"the column {quoted(name)} as {form}"
-        for name in sorted(challenger.columns)
+        for name in sorted(challenger.columns - {*own.secrets})
         for form in [_STORED_AS.get(own.columns[name].kind, "text")]
-        if name not in logged.columns or _STORED_AS.get(logged.columns[name].kind, "text") != form
+        if name not in logged.stored or _STORED_AS.get(logged.columns[name].kind, "text") != form
     ]
     lacks += ["an amount"] * bool(own.amount and not logged.amount)
     lacks += ["times of another kind"] * (own.clock.counts != logged.clock.counts)
