@@ -1,6 +1,7 @@
 """Each kind of finding, on files."""
 
 import json
+import re
 from datetime import timedelta
 
 import polars as pl
@@ -69,6 +70,55 @@ def test_days_without_transactions_are_an_outage(issuer, bundle):
     new = pl.concat([issuer.between(0, 4), issuer.between(6, 10)])
     (found,) = alarms(issuer.check(bundle, new), "inputs")
     assert (found["since"], found["until"]) == (f"{issuer.date(4):%F}", f"{issuer.date(5):%F}")
+
+
+def test_a_gap_after_the_history_is_an_outage(issuer, bundle):
+    (found,) = alarms(issuer.check(bundle, issuer.between(5, 12)), "inputs")
+    assert (found["since"], found["until"]) == (f"{issuer.date(0):%F}", f"{issuer.date(4):%F}")
+    assert "after the history" in found["action"]
+
+
+@pytest.mark.parametrize(("first", "end"), [(10, 14), (0, 4), (4, 8)])
+def test_most_of_the_traffic_gone_needs_attention(issuer, bundle, first, end):
+    thin = issuer.between(first, end).gather_every(6)
+    new = pl.concat([issuer.between(0, first), thin, issuer.between(end, 14 if first else end)])
+    for result in (issuer.check(bundle, new), frauddesk.monitor(bundle, new)):
+        (found,) = alarms(result, "inputs")
+        assert ("far fewer" in found["title"], found["since"]) == (True, f"{issuer.date(first):%F}")
+
+
+def test_an_earlier_outage_does_not_hide_a_loss_of_traffic(issuer, bundle):
+    new = pl.concat([issuer.between(3, 10), issuer.between(10, 14).gather_every(6)])
+    since = [one["since"] for one in alarms(issuer.check(bundle, new), "inputs")]
+    assert since == [f"{issuer.date(0):%F}", f"{issuer.date(10):%F}"]
+
+
+def test_a_sample_whose_history_is_as_thin_has_lost_nothing(issuer, bundle):
+    new, history = (issuer.between(*days).gather_every(6) for days in ((0, 7), (-70, 0)))
+    found = issuer.check(bundle, new, history=history).findings
+    assert [one["level"] for one in found if one["subject"] == "volume"] == ["watch"]
+
+
+def test_seconds_come_with_their_unit(issuer):
+    def counting(payments):
+        seconds = (pl.col("time") - issuer.date(-70)).dt.total_seconds()
+        return payments.select("card", time=seconds)
+
+    history, week = counting(issuer.between(-70, 0)), issuer.between(0, 7)
+    gap = {"kind": "since_last", "per": "card", "window": "1d"}
+    bundle = frauddesk.train(
+        history, time="time", time_unit="s", entity="card", features=[gap]
+    ).bundle
+    reference = bundle.reference
+    gaps = {name: one for name, one in reference.features.items() if "since_last" in name}
+    bundle = bundle.model_copy(
+        update={"reference": reference.model_copy(update={"features": gaps})}
+    )
+    again = week.with_columns(pl.col("time") + timedelta(minutes=9))
+    result = frauddesk.monitor(bundle, counting(pl.concat([week, again])), history=history)
+    (found,) = [one for one in result.findings if one["kind"] == "features"]
+    assert found["since"] == f"second {70 * 86_400}"
+    assert re.search(r"card: at most [\d.]+ (minute|hour)s? in", found["moved"])
 
 
 def test_drift_counts_by_importance(issuer, bundle):
@@ -155,7 +205,8 @@ def test_new_codes_need_no_history_even_if_the_model_has_no_list_of_them(issuer)
 
 
 def test_a_gap_after_the_history_is_not_drift(issuer, unlabelled):
-    assert alarms(issuer.check(unlabelled, issuer.between(30, 37), labels=None)) == []
+    (found,) = alarms(issuer.check(unlabelled, issuer.between(30, 37), labels=None))
+    assert found["subject"] == "volume"
 
 
 def test_a_night_alone_is_not_drift(issuer, bundle):
@@ -164,10 +215,15 @@ def test_a_night_alone_is_not_drift(issuer, bundle):
 
 def test_a_model_without_labels_is_watched_too(issuer, unlabelled):
     assert alarms(issuer.check(unlabelled, issuer.between(0, 14), labels=None)) == []
-    dearer = issuer.changed(3, 6, amount=pl.col("amount") * 12)
+    dearer = issuer.changed(3, 6, amount=pl.col("amount") * 6)
     result = issuer.check(unlabelled, dearer, labels=None)
     assert {"queue", "alerts"} <= {one["kind"] for one in alarms(result)}
     assert "Scores have risen" in [one["title"] for one in result.findings]
+
+
+def test_the_usual_alerts_leave_out_the_days_on_which_every_customer_was_new(issuer, unlabelled):
+    alerts = issuer.check(unlabelled, issuer.between(0, 40), labels=None).summary["alerts"]
+    assert sum(alerts["usual_alerts"]) == pytest.approx(sum(alerts["alerts"]), rel=0.25)
 
 
 def with_new_fraud(issuer, today):

@@ -3,10 +3,11 @@
 import pytest
 from desk_kit import Desk, add_accounts, open_desk
 from prometheus_client.parser import text_string_to_metric_families
-from serving_kit import decide, serving
+from serving_kit import decide, eventually, serving
 
 import frauddesk
 from frauddesk import InputError
+from frauddesk.service.desk import Ask
 
 
 def metrics(client):
@@ -52,6 +53,40 @@ def test_a_problem_that_has_ended_is_over_and_declines_stay_unknown(world, sqlit
     assert "'amount' is stuck on one value" in titles(result, "over")
     assert "decline" in made[:100]
     assert not result.summary["matured"]["includes_declines"]
+
+
+def test_checks_span_a_promotion_and_notice_silence(world, db):
+    def note(result):
+        return next(one["note"] for one in result.summary["checks"] if one["kind"] == "matured")
+
+    def send(payments):
+        writer = desk.client.app.app.app.state.writer
+        desk.client.portal.call(writer.run, lambda turn: turn.decide(list(map(Ask, payments))))
+
+    first = world.bundle()
+    second = first.model_copy(update={"policy": first.policy.model_copy(update={"capacity": 9})})
+    earlier = [one for one in world.new if one["time"] < "2025-05-06"]
+    earlier = [one | {"amount": 9} if one["time"] > "2025-05-04" else one for one in earlier]
+    later = world.new[len(earlier) :][:10]
+    with open_desk(world, db, world.history, [world.labels]) as desk:
+        runtime = desk.client.runtime
+        send(earlier)
+        frauddesk.promote(second, db=db)
+        eventually(lambda: runtime.model == second.id)
+        send(later)
+        result = frauddesk.monitor("serving", db=db)
+        assert result.summary["data"]["rows"] == len(earlier) + len(later)
+        assert f"decided {len(earlier):,} of" in result.summary["notes"][0]
+        assert "'amount' is stuck on one value" in titles(result)
+        assert "Transactions stopped arriving" not in titles(result)
+        assert result.summary["matured"]["rows"] > 0
+
+        fitted_since = second.reference.model_copy(update={"end": runtime.now})
+        refitted = frauddesk.monitor(second.model_copy(update={"reference": fitted_since}), db=db)
+        assert "fitted on their period" in note(refitted)
+
+        desk.sql("UPDATE log SET recorded_at = recorded_at - 4 * 86400000000")
+    assert "Transactions stopped arriving" in titles(frauddesk.monitor("serving", db=db))
 
 
 def test_reviews_that_are_all_legitimate_are_found(world, sqlite_db):

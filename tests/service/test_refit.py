@@ -118,7 +118,7 @@ def test_after_a_flood_a_refit_brings_the_queue_under_capacity(world, sqlite_db,
     def day(number):
         return [
             world.payment(f"{number}-{n}", f"2025-04-{number} {n // 3 + 2:02}:{n % 3}0:00")
-            | {"card": str(random.choice(cards)), "amount": f"{random.uniform(600, 3000):.2f}"}
+            | {"card": str(random.choice(cards)), "amount": f"{random.uniform(300, 1500):.2f}"}
             for n in range(60)
         ]
 
@@ -129,7 +129,11 @@ def test_after_a_flood_a_refit_brings_the_queue_under_capacity(world, sqlite_db,
         made = frauddesk.score(roomy, pl.DataFrame(payments), history=history, labels=labels)
         return made.decisions["review"]
 
-    champion = with_policy(world.bundle(name), capacity=10, bar=-1)
+    # A linear model is sure to find a dear product riskier, where trees may or may not.
+    learning = {"labels": world.labels, "label_time": "reported_at", "label_delay": "14d"} | QUICK
+    roles = {"time": "time", "id": "transaction_id", "amount": "amount"}
+    roles |= {"entity": ["card", "merchant"]} | (learning if name == "labelled" else {})
+    champion = with_policy(frauddesk.train(world.history, **roles).bundle, capacity=10, bar=-1)
     flood, after = [*day(20), *day(21), *day(22), *day(23)], [*day(24), *day(25)]
     with service(world, sqlite_db, champion, labels=name == "labelled") as runtime:
         send(runtime, flood)

@@ -128,22 +128,23 @@ def _matching(bundle: Bundle, batch: Batch, labels: Sequence[Source]) -> Matchin
 
 
 def from_service(bundle: Bundle, log: Log) -> Read:
-    """The model's own decisions or, if it has made none, what it would make of the traffic."""
+    """The recent traffic, whichever models decided it."""
     since = present(log) - WATCHED - (bundle.label_delay or 0)
     reach = max(MEMORY, *map(look_back, bundle.features.values()))
     traffic = read_traffic(log, bundle, since=since, look_back=reach)
     transactions, model, notes = traffic.transactions, bundle.id, []
     decided_by = traffic.decisions["model"].fill_null("").to_numpy()
-    recent = transactions.time >= since
-    own = recent & (decided_by == model)
-    rows = np.flatnonzero(own if own.any() else recent & (decided_by != ""))
+    rows = np.flatnonzero((transactions.time >= since) & (decided_by != ""))
     if not len(rows):
         raise InputError(
             "The service has decided no recent transaction, so there is nothing to check yet. "
             "To check a file of transactions, name it after the bundle."
         )
-    if not own.any():
-        notes.append("This model has decided nothing yet, so its decisions were replayed.")
+    if others := np.count_nonzero(decided_by[rows] != model):
+        notes.append(
+            f"Other models decided {others:,} of these {len(rows):,} transactions. "
+            "This model's decisions on them were replayed."
+        )
     if (serving := models.succession(log)[-1]) != model:
         notes.append(f"The service runs the model {serving}. Check it with: monitor serving.")
     observed = Observed(
@@ -154,6 +155,7 @@ def from_service(bundle: Bundle, log: Log) -> Read:
         traffic.as_of,
         Matching(*health.recent_outcomes(log.connection), since=None, certain=True),
         live=True,
-        stored=traffic.decisions[rows] if own.any() else None,
+        stored=traffic.decisions[rows],
+        silence=health.silence(log.connection),
     )
     return Read("the service's database", observed, notes=tuple(notes))

@@ -56,6 +56,14 @@ def recent(connection: sa.Connection, most: int) -> list[sa.Row[Any]]:
     return list(connection.execute(query.order_by(_NEWEST_FIRST).limit(most)))
 
 
+def silence(connection: sa.Connection) -> int:
+    """The time since the service last decided a transaction, by the wall clock."""
+    last = sa.select(sa.func.max(tables.decisions.c.seq)).scalar_subquery()
+    query = sa.select(tables.log.c.recorded_at).where(tables.log.c.seq == last)
+    recorded_at: int = connection.execute(query).scalar_one()
+    return max(wall_clock() - recorded_at, 0)
+
+
 def recent_outcomes(connection: sa.Connection) -> tuple[int, int]:
     """How many outcomes found their transaction, and how many did not: since the check of a week
     ago or, before there is one, since the first decision."""

@@ -18,20 +18,20 @@ def with_reference(bundle: Bundle, ruled: Ruled, past: Past, fit: Supervised | N
     importance = distributions.importance_of(recent)
     features, ageing = distributions.of_features(recent, list(importance))
     volume, large_payments = workload.traffic(recent)
-    demand, alerts, declines = zip(*workload.workloads(recent, fit), strict=True)
+    demand, alerts, declines = zip(*workload.workloads(recent, fit, importance), strict=True)
     delays, large_fraud = frauds.report_delays(past), frauds.large_fraud(past)
     is_sample = ruled.dataset.stands_for is not None  # whose customers have lost their past
     end = past.rows.start + int(recent.every[-1]) + 1
     reference = Reference(
         start=int(time[0]) // HOUR * HOUR,
         end=int(time[-1]) // HOUR * HOUR + HOUR,
-        age=int(time[len(time) // 2] - transactions.time[0]) // HOUR * HOUR,
+        age=recent.age,
         hours=recent.hours,
         importance=importance,
         symptoms=tuple(usual_symptoms(recent)),
         features=features,
         ageing=tuple(ageing),
-        scores=distributions.of_scores(recent),
+        scores=distributions.of_scores(recent, importance),
         volume=volume,
         large_payments=large_payments,
         demand=demand,

@@ -30,8 +30,8 @@ def of_features(recent: Recent, names: list[str]) -> tuple[dict[str, Distributio
     return {name: found for name, found in tried.items() if found}, ageing
 
 
-def of_scores(recent: Recent) -> Distribution:
-    return _distribution(recent, recent.score, np.ones(len(recent.score), bool), 0)
+def of_scores(recent: Recent, importance: dict[str, float]) -> Distribution:
+    return _distribution(recent, recent.score, recent.warm(recent.sample, importance), 0)
 
 
 def _is_comparable(recent: Recent, feature: Feature) -> bool:

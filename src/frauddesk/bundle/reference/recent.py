@@ -1,8 +1,10 @@
 """The last weeks before the cutoff, which the reference describes."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from frauddesk.arrays import Floats
+from frauddesk.arrays import Bools, Floats, Ints
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.past import Past
 from frauddesk.bundle.reference import signals
@@ -33,6 +35,9 @@ class Recent:
         whole = signals.whole_days(local, self.hours)[past.day[every] - past.day[every].min()]
         self.every = every = every[whole] if whole.any() else every
 
+        # How far back the data went, in the middle of the period.
+        self.age = int(past.time[every[len(every) // 2]] - transactions.time[0]) // HOUR * HOUR
+
         stride = -(-len(every) // _SAMPLE)
         self.sample = sample = every[::stride]
         self.calendar = Calendar(past.day[sample], past.stands_for[sample] * stride)
@@ -40,6 +45,17 @@ class Recent:
         inputs = ruled.inputs.rows(position).columns(bundle.layout.names)
         self.rows = signals.Rows(transactions, bundle.reading, position, inputs)
         self.score = bundle.scorer.score(inputs)
+
+    def warm(self, rows: Ints, importance: Mapping[str, float]) -> Bools:
+        """Which rows lie on days with enough history, or all of them if such days are too few.
+
+        Early in the data customers look new and alerts are many. That fades, and would pass for
+        the usual variation, within which a real flood could hide.
+        """
+        _, first, day = np.unique(self.past.day[rows], return_index=True, return_inverse=True)
+        starts, features = self.past.time[rows[first]], self.bundle.features
+        warm = signals.is_warm(self.transactions.time, starts, features, importance, self.age)
+        return warm[day] if warm.sum() >= FEWEST_DAYS else np.ones(len(rows), bool)
 
     def grows(self, values: Floats) -> bool:
         """Whether a column's days rise or fall steadily, as a count of days since a start does."""

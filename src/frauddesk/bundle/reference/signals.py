@@ -18,6 +18,8 @@ from frauddesk.models.inputs import Inputs
 MEMORY = 14 * DAY  # a value that did not occur within this time is unseen
 FAR = 20  # times the median, or a part of it
 FULL = 0.9  # of a look-back or of a day, which is as good as all of it
+_COLD = 0.05  # of the importance: with more on a short look-back, scores are not comparable
+_NEARLY = 0.8  # of the look-back that the reference had
 _GAP = 4 * DAY  # without a transaction: longer than a holiday weekend
 
 
@@ -113,6 +115,24 @@ def coverage(time: Ints, moments: Ints, length: int) -> Floats:
         moments - length, edges, covered
     )
     return within / length
+
+
+def is_warm(
+    time: Ints,
+    moments: Ints,
+    features: Mapping[str, Feature],
+    importance: Mapping[str, float],
+    age: int,
+) -> Bools:
+    """For each moment, whether the model could look about as far back as in data of that `age`."""
+    weights: dict[int, float] = {}
+    for name, share in importance.items():
+        length = look_back(features[name])
+        weights[length] = weights.get(length, 0) + share
+    cold = np.zeros(len(moments))
+    for length, share in weights.items():
+        cold += share * (coverage(time, moments, length) < _NEARLY * min(age / max(length, 1), 1))
+    return cold <= _COLD
 
 
 def whole_days(local: Ints, hours: Sequence[float]) -> Bools:

@@ -28,19 +28,25 @@ def traffic(recent: Recent) -> tuple[Usual, LargePayments | None]:
     return volume, LargePayments(least=least, count=usual_of(calendar.count(amount >= least)))
 
 
-def workloads(recent: Recent, fit: Supervised | None) -> Iterator[tuple[Usual, Usual, Usual]]:
+def workloads(
+    recent: Recent, fit: Supervised | None, importance: dict[str, float]
+) -> Iterator[tuple[Usual, Usual, Usual]]:
     """Reviews asked for, alerts and declines: by the final model, and then out of time."""
     past = recent.past
-    scored = [(recent.calendar, wishes_of(recent, recent.sample, recent.score))]
+    scored = [(recent.calendar, recent.sample, recent.score)]
     if fit and len(rows := fit.scored_rows):
         calendar = Calendar(past.day[rows], past.stands_for[rows])
-        scored.append((calendar, wishes_of(recent, rows, fit.scores)))
-    for calendar, wishes in scored:
+        scored.append((calendar, rows, fit.scores))
+    for calendar, rows, score in scored:
+        wishes, warm = (
+            wishes_of(recent, rows, score),
+            calendar.sum(recent.warm(rows, importance)) > 0,
+        )
         declined = ~wishes.review & (wishes.fallback == DECLINE)
         yield (
-            usual_of(calendar.count(wishes.review)),
-            usual_of(calendar.share(wishes.review | declined)),
-            usual_of(calendar.share(declined)),
+            usual_of(calendar.count(wishes.review).only(warm)),
+            usual_of(calendar.share(wishes.review | declined).only(warm)),
+            usual_of(calendar.share(declined).only(warm)),
         )
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from frauddesk.arrays import Bools, Floats
 from frauddesk.bundle.reference import signals
 from frauddesk.bundle.reference.model import Distribution
+from frauddesk.config.durations import SECOND, describe_duration
 from frauddesk.evaluation.health.findings import (
     CHANCE,
     NO_REFERENCE,
@@ -117,7 +118,9 @@ def _describe(feature: Feature, usual: Distribution, place: int, shift: Shift) -
     if place and isinstance(feature, Category | Mismatch | IsNew | FirstUse):
         subject, state = f"“{feature.explain(usual.cuts[place - 1])}”", "true"
     elif place:
-        state = f"at most {number(usual.cuts[place - 1])}"
+        cut = usual.cuts[place - 1]
+        is_duration = getattr(feature, "statistic", "").startswith("seconds_")
+        state = f"at most {describe_duration(cut * SECOND) if is_duration else number(cut)}"
     return (
         f"{subject[:1].upper()}{subject[1:]}: {state} in {percent(shift.seen)} of transactions, "
         f"against {percent(shift.expected)} usually."

@@ -24,6 +24,7 @@ _LEAST_RISE = {
     "small": 0.2,
 }
 _LEAST_ANGLE = 0.6
+_EARLIER_DAYS = 56
 _FIX = "Fix the feed that supplies it. Do not refit on these rows until it is fixed."
 _MAP_BACK = f"If its codes or ids were renamed, map them back. If they are real, {REFIT}."
 
@@ -118,21 +119,49 @@ def _unit(ratio: float, fault: str) -> str:
 
 
 def _volume(watch: Watch, usual: Usual) -> Iterator[Finding]:
-    """A file may be a sample, so only days that are empty by its own standard are an outage."""
-    calendar = watch.calendar
-    daily = Daily(calendar.days, calendar.rows, np.where(watch.whole_days, CHANCES, 0.0))
+    calendar, daily = watch.calendar, _daily_volume(watch)
+    # A file may be a sample, so only days that are empty by its own standard are an outage.
     typical = float(np.median(calendar.rows[calendar.rows > 0])) / CHANCES
-    scaled = usual.on(calendar.days) * min(typical / usual.level, 1)
+    scaled = usual.on(daily.day) * min(typical / usual.level, 1)
     outage = find_shift(daily, usual, DOWN, CHANCE, lambda seen, due: seen < due / 10, scaled)
     if outage:
         action = "Check that transactions still reach the service or the export."
+        if outage.first < calendar.days[0]:
+            action = (
+                "Load the days that are missing after the history, which features look back on."
+            )
         yield _about_volume("Transactions stopped arriving", outage, action, "attention")
-    elif fall := find_shift(daily, usual, DOWN, CHANCE, lambda seen, due: seen < due / 2):
-        action = "Check that no part of the traffic is being lost."
-        yield _about_volume("There are far fewer transactions", fall, action, "watch")
+        daily = daily.only(daily.part / CHANCES >= scaled / 10)
+    if fall := find_shift(daily, usual, DOWN, CHANCE, lambda seen, due: seen < due / 2):
+        action = f"Check that no part of the traffic is being lost. If the fall is real, {REFIT}."
+        # Where the history was as thin, this is a sample or a known level, and nothing new.
+        level: Level = (
+            "watch" if _earlier_volume(watch) < fall.expected * CHANCES / 2 else "attention"
+        )
+        yield _about_volume("There are far fewer transactions", fall, action, level)
     if rise := find_shift(daily, usual, UP, CHANCE, lambda seen, due: seen > 1.5 * due):
         action = "If this is the new normal, check that the review capacity still fits."
         yield _about_volume("There are far more transactions", rise, action, "watch")
+
+
+def _daily_volume(watch: Watch) -> Daily:
+    """With the empty days since the history ended, and those since a service fell silent."""
+    observed, calendar = watch.observed, watch.calendar
+    transactions = observed.transactions
+    previous = transactions.time[max(transactions.count_before(int(watch.time[0])) - 1, 0)]
+    first, last = transactions.clock.day(np.array([previous, watch.time[-1] + observed.silence]))
+    before, after = max(calendar.days[0] - first - 1, 0), max(last - calendar.days[-1] - 1, 0)
+    days = np.arange(calendar.days[0] - before, calendar.days[-1] + after + 1)
+    whole = np.pad(watch.whole_days, (before, after), constant_values=True)
+    return Daily(days, np.pad(calendar.rows, (before, after)), np.where(whole, CHANCES, 0.0))
+
+
+def _earlier_volume(watch: Watch) -> float:
+    """The transactions on a typical day of the history, or infinity if there is none."""
+    transactions = watch.observed.transactions
+    earlier = transactions.time[: transactions.count_before(int(watch.time[0]))]
+    _, counts = np.unique(transactions.clock.day(earlier), return_counts=True)
+    return float(np.median(counts[-_EARLIER_DAYS:])) if len(counts) else np.inf
 
 
 def _about_volume(title: str, shift: Shift, action: str, level: Level) -> Finding:

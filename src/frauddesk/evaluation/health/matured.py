@@ -43,7 +43,13 @@ def check_matured(watch: Watch) -> Result:
         return unchecked(why)
     if not watch.matured.any():
         return unchecked("No transaction is older than the label delay yet.")
-    due = watch.matured & watch.warm
+    if watch.fitted_on[watch.matured].all():
+        return unchecked(
+            f"The {watch.matured.sum():,} matured transactions were decided by earlier models, and "
+            "this one was fitted on their period, so they can't test it. Later ones have not "
+            "matured yet."
+        )
+    due = watch.matured & watch.testable
     counted = due & (watch.known != UNKNOWN)
     declined, reviewed = (due & (watch.decision == made) for made in (DECLINE, REVIEW))
     # Unless enough declines were let through to stand for the rest, both sides leave them out.

@@ -73,7 +73,7 @@ def check_reports(watch: Watch) -> Result:
         return unchecked(why_nothing_expected(watch))
     usual = watch.expected.overall
     # Verdicts report the fraud among alerts early, and declines hide it. The rest are untouched.
-    scopes = {"missed": (watch.decision == APPROVE, watch.warm)}
+    scopes = {"missed": (watch.decision == APPROVE, watch.testable)}
     if not (watch.acted_on and watch.observed.live):
         scopes["fraud"] = (np.ones(len(watch.time), bool),) * 2
     fraud = (watch.known == FRAUD) & (watch.reported_by_now > 0)
@@ -93,6 +93,8 @@ def check_reports(watch: Watch) -> Result:
         usual = usual | {"safe_rate": usual["safe_rate"].model_copy(update={"bunch": bunch})}
     shown = "missed_rate" if watch.acted_on else "fraud_rate"
     if not any(due.any() for _, due in tests.values()):
+        if watch.fitted_on.any():
+            return unchecked("No fraud is due to have been reported since this model was fitted.")
         return unchecked("No fraud is due to have been reported yet, or the history is too short.")
 
     result = Result()
@@ -190,9 +192,9 @@ def check_reviews(watch: Watch) -> Result:
     verdict = stored["verdict"].fill_null("").to_numpy()
     fraud = verdict == "fraud"
     # Reviews of unusual rows and of declines that were let through are not the usual kind.
-    judged = (fraud | (verdict == "legitimate")) & (watch.decision == REVIEW)
+    judged = (fraud | (verdict == "legitimate")) & (watch.decision == REVIEW) & watch.own
     if not judged.any():
-        return unchecked("No review has been judged yet.")
+        return unchecked("None of this model's reviews has been judged yet.")
     daily = watch.calendar.share(fraud, judged)
     figures = {"judged": int(judged.sum()), "legitimate": float(1 - fraud[judged].mean())}
     typical = float(daily.whole[daily.whole > 0].mean())

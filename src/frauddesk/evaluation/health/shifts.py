@@ -62,17 +62,18 @@ def find_shift(
     # The days that lie nearer to the new level than to the usual one.
     begin = max(first - WINDOWS[-1] + 1, 0)
     nearer = way * (daily.part - due - daily.whole * size / 2)
-    start, stop = (begin + place for place in _best_run(nearer[begin:]))
+    start = begin + _best_start(nearer[begin : last + 1])
+    stop = start + int(nearer[start:].cumsum().argmax()) + 1
     whole = daily.whole[start:stop].sum()
     seen_, due_ = daily.part[start:stop].sum() / whole, due[start:stop].sum() / whole
     return Shift(int(daily.day[start]), int(daily.day[stop - 1]), float(seen_), float(due_))
 
 
-def _best_run(gains: Floats) -> tuple[int, int]:
-    """The shortest slice with the largest sum."""
+def _best_start(gains: Floats) -> int:
+    """Where the shortest slice with the largest sum starts."""
     sums = np.append(0, gains.cumsum())
     stop = int((sums - np.minimum.accumulate(sums)).argmax())
-    return stop - int(sums[stop::-1].argmin()), stop
+    return stop - int(sums[stop::-1].argmin())
 
 
 def chance_of(total: float, over: float, usual: Figure, way: int, bunch: float = 0) -> float:

@@ -18,6 +18,15 @@ from frauddesk.evaluation.wording import counted
 HEALTH_VERSION = 1
 _LINGERS = 3  # days for which a problem in the service still needs attention after its last day
 _LEVELS: tuple[Level, ...] = get_args(Level)
+_UNITS = {
+    "ns": "nanosecond",
+    "us": "microsecond",
+    "ms": "millisecond",
+    "s": "second",
+    "h": "hour",
+    "d": "day",
+    "step": "step",
+}
 _RUN: dict[Kind, Callable[[Watch], Result]] = {
     "inputs": inputs.check_inputs,
     "queue": workload.check_queue,
@@ -74,7 +83,7 @@ def summarise_health(
         "headline": headline,
         "model": bundle.id,
         "reference": reference
-        and {"from": clock.show(reference.start), "to": clock.show(reference.end)},
+        and {"from": _moment(clock, reference.start), "to": _moment(clock, reference.end)},
     }
     return {**summary, **masked(words), **plain(figures)}
 
@@ -120,12 +129,20 @@ def _data(watch: Watch) -> Figures:
     clock = watch.observed.transactions.clock
     return {
         "rows": len(watch.time),
-        "from": clock.show(watch.time[0]),
-        "to": clock.show(watch.time[-1]),
-        "days": [_date(clock, day) for day in watch.calendar.days.tolist()],
+        "from": _moment(clock, watch.time[0]),
+        "to": _moment(clock, watch.time[-1]),
+        "days": [  # for an axis, so with no unit
+            clock.show(day * DAY) if clock.counts else _date(clock, day)
+            for day in watch.calendar.days.tolist()
+        ],
         "transactions": watch.calendar.rows,
     }
 
 
 def _date(clock: Clock, day: int) -> str:
-    return clock.show(day * DAY) if clock.counts else str(date(1970, 1, 1) + timedelta(day))
+    return _moment(clock, day * DAY) if clock.counts else str(date(1970, 1, 1) + timedelta(day))
+
+
+def _moment(clock: Clock, moment: int) -> str:
+    """A date or, where times count from an unknown start, words such as `second 86400`."""
+    return f"{_UNITS[clock.counts]} {clock.show(moment)}" if clock.counts else clock.show(moment)

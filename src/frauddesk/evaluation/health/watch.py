@@ -16,8 +16,6 @@ from frauddesk.data.outcomes import FRAUD, UNDATED, UNKNOWN, Outcomes
 from frauddesk.data.transactions import Transactions
 from frauddesk.policy.prices import APPROVE, DECISIONS, DECLINE
 
-_COLD = 0.05  # of the importance: with more on a short look-back, scores are not comparable
-_NEARLY = 0.8  # of the look-back that the reference had
 _SOME_REPORTED = 0.2  # of the frauds among declines, if nobody acted on the declines
 
 
@@ -40,11 +38,12 @@ class Observed:
     as_of: int
     matching: Matching | None = None
     live: bool = False  # from the service, which goes on, so that a problem can be over
-    stored: pl.DataFrame | None = None  # what the service did with each of `rows`
+    stored: pl.DataFrame | None = None  # what the service did with each of `rows`, by any model
+    silence: int = 0  # since the service last decided a transaction, by the wall clock
 
 
 class Watch:
-    """Each array has a value per row under watch."""
+    """Each array has a value per row under watch. Rows that another model decided are replayed."""
 
     def __init__(self, bundle: Bundle, observed: Observed, tested: Performance | None) -> None:
         self.bundle, self.observed, self.reference = bundle, observed, bundle.reference
@@ -59,12 +58,16 @@ class Watch:
         assessed = bundle.assess(inputs, transactions, position)
         self.score, self.probability = assessed.score, assessed.probability
         decision, explored = assessed.decision, assessed.explored
+        self.own = own = np.zeros(len(position), bool)  # which rows this model decided live
         if (stored := observed.stored) is not None:
-            self.score, explored = stored["score"].to_numpy(), stored["explored"].to_numpy()
-            self.probability = stored["probability"].to_numpy() if bundle.calibrator else None
-            decision = stored["decision"].cast(pl.Enum(DECISIONS)).to_physical().to_numpy()
+            self.own = own = (stored["model"] == bundle.id).to_numpy()
+            self.score = np.where(own, stored["score"].to_numpy(), self.score)
+            explored = np.where(own, stored["explored"].to_numpy(), explored)
+            if self.probability is not None:
+                self.probability = np.where(own, stored["probability"].to_numpy(), self.probability)
+            made = stored["decision"].cast(pl.Enum(DECISIONS)).to_physical().to_numpy()
             let_through = stored["let_through_chance"].fill_null(0).to_numpy() > 0
-            decision = np.where(let_through, DECLINE, decision).astype(np.int8)
+            decision = np.where(own, np.where(let_through, DECLINE, made), decision)
         # As in the reference, a review that was kept for unusual rows is no alert.
         self.decision: Labels = np.where(explored, APPROVE, decision).astype(np.int8)
         unusualness = self.score if self.probability is None else None
@@ -77,30 +80,36 @@ class Watch:
         hours = self.reference.hours if self.reference else np.arange(1, 25) / 24
         return signals.whole_days(self.observed.transactions.clock.local(self.time), list(hours))
 
+    @cached_property
+    def _day_starts(self) -> Ints:
+        return self.time[self.calendar.place.searchsorted(np.arange(len(self.calendar.days)))]
+
     def coverage(self, length: int) -> Floats:
         """For each day, how much of a look-back the data held at its first transaction."""
-        first = self.time[self.calendar.place.searchsorted(np.arange(len(self.calendar.days)))]
-        return signals.coverage(self.observed.transactions.time, first, length)
+        return signals.coverage(self.observed.transactions.time, self._day_starts, length)
 
     @cached_property
     def warm_days(self) -> Bools:
         """For each day, whether the model could look as far back as it could in the reference."""
         features, reference = self.bundle.features, self.reference
         even = dict.fromkeys(features, 1 / max(len(features), 1))
-        weights: dict[int, float] = {}
-        for name, share in (reference.importance if reference else even).items():
-            length = signals.look_back(features[name])
-            weights[length] = weights.get(length, 0) + share
-        age = reference.age if reference else 28 * DAY
-        cold = np.zeros(len(self.calendar.days))
-        for length, share in weights.items():
-            cold += share * (self.coverage(length) < _NEARLY * min(age / max(length, 1), 1))
-        return np.asarray(cold <= _COLD)
+        importance, age = (reference.importance, reference.age) if reference else (even, 28 * DAY)
+        time = self.observed.transactions.time
+        return signals.is_warm(time, self._day_starts, features, importance, age)
+
+    @cached_property
+    def fitted_on(self) -> Bools:
+        """The replayed rows that the model may have learnt from, which would flatter it."""
+        if self.observed.stored is None or self.reference is None:
+            return np.zeros(len(self.time), bool)
+        # The reference leaves out the last day of the fit, unless that was whole.
+        return ~self.own & (self.time < self.reference.end + DAY)
 
     @property
-    def warm(self) -> Bools:
-        warm: Bools = self.warm_days[self.calendar.place]
-        return warm
+    def testable(self) -> Bools:
+        """The rows whose outcomes are a fair test of the model."""
+        testable: Bools = self.warm_days[self.calendar.place] & ~self.fitted_on
+        return testable
 
     @property
     def lacks_outcomes(self) -> bool:
@@ -140,7 +149,7 @@ class Watch:
         """Whether the decisions changed which outcomes can be seen, and how soon."""
         if (stored := self.observed.stored) is not None:
             return not stored["shadow"].all() or stored["verdict"].is_not_null().any()
-        return self.observed.live or self._declines_were_enforced
+        return self._declines_were_enforced
 
     @cached_property
     def _declines_were_enforced(self) -> bool:
