@@ -1,9 +1,13 @@
+import re
+
 import polars as pl
 import pytest
 from data_samples import load, payments
 from serving_kit import card_number
 
+from frauddesk.config import load_settings
 from frauddesk.data.files.secrets import secret_in
+from frauddesk.data.roles import propose
 from frauddesk.errors import InputError
 
 CODES = [f"{n * 37 % 1000:03}" for n in range(200)]
@@ -86,3 +90,16 @@ def test_no_setting_brings_a_secret_back(setting):
 def test_ids_with_a_card_inside_are_known_to_need_masking():
     assert load(payments(id=[f"v2.{card_number(n)}" for n in range(200)])).schema.id_holds_cards
     assert not load(payments(id=[f"v2.{4 * 10**15 + n}" for n in range(200)])).schema.id_holds_cards
+
+
+@pytest.mark.parametrize("wrong", [{"amount": "Senha"}, {"time": "Senha"}, {"label": "Senha"}])
+def test_no_message_quotes_a_secret(wrong):
+    with pytest.raises(InputError, match="Senha") as error:
+        load(payments(Senha=WORDS), **wrong)
+    assert not any(word in str(error.value) for word in WORDS)
+
+
+def test_a_secret_gets_no_role_however_it_recurs():
+    file = payments(user_password=[f"word{n}!" for n in range(40)], access_token=JWTS)
+    proposal = propose(file, [], load_settings())
+    assert not re.search("password|token", str(proposal))

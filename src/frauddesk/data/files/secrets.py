@@ -54,6 +54,7 @@ _PLACES = {"postal", "zip", "billing", "shipping", "delivery", "address", "area"
 _NUMBERED = {
     "id", "store", "branch", "terminal", "merchant", "shop", "bank", "country", "currency", "mcc",
     "region", "product", "sku", "last", "last3", "batch", "customer", "user", "account", "device",
+    "cust", "client", "member", "sender", "receiver", "payer", "payee", "seller", "vendor", "agent",
 }  # fmt: skip
 _OF_PAYMENTS = {"payment", "card", "network", "wallet", "source", "instrument"}
 

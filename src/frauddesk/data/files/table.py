@@ -3,6 +3,7 @@
 import difflib
 import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,6 +11,7 @@ import polars as pl
 
 from frauddesk.arrays import Bools, Ints
 from frauddesk.data.files.names import folded
+from frauddesk.data.files.secrets import secret_in
 from frauddesk.data.masking import quoted
 from frauddesk.errors import InputError
 
@@ -47,6 +49,15 @@ class Table:
         """The other rows, with those that are left out counted."""
         counts = self.counts | {why: int(rows.sum())}
         return replace(self.where(~rows), counts=counts, ragged={})
+
+    @cached_property
+    def secrets(self) -> list[str]:
+        """The columns that hold passwords, PINs, security codes or access tokens."""
+        return [name for name in self.frame.columns if secret_in(name, self.cells(name).values)]
+
+    def shown(self, value: object) -> str:
+        """A cell for a message. Beside secrets none is quoted, as a broken row moves them."""
+        return "its value" if self.secrets else quoted(value)
 
     def place(self, index: int) -> str:
         row = self.row[index]
@@ -116,7 +127,7 @@ class Cells:
         if found.is_empty():
             return
         value = self.values[found[0]]
-        text = "a blank" if value is None or value == "" else quoted(value)
+        text = "a blank" if value is None or value == "" else self.table.shown(value)
         others = f" The same goes for {len(found) - 1:,} more." if len(found) > 1 else ""
         place = self.table.place(found[0])
         raise InputError(f"{place}, column {quoted(self.name)}: {text} {problem}{others}")

@@ -79,7 +79,7 @@ class Draft:
             others = (settings.label_time, settings.currency, settings.sender, settings.receiver)
             for spelling in filter(None, (*roles, *others)):
                 used += table.parts(spelling)
-        taken = set(map(folded, [*used, *table.unusable]))
+        taken = set(map(folded, [*used, *table.unusable, *table.secrets]))
         return [name for name in table.frame.columns if folded(name) not in taken]
 
     def from_preset(self, role: str) -> list[str]:
