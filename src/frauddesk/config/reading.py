@@ -33,7 +33,7 @@ def _known_encoding(name: str) -> str:
 def _checked_conditions(conditions: tuple[str, ...]) -> tuple[str, ...]:
     for condition in conditions:
         if "=" not in condition:
-            raise ValueError(f"write {condition!r} as COLUMN=VALUE")
+            raise ValueError(f"write {condition!r} as COLUMN=VALUE or COLUMN!=VALUE")
     return conditions
 
 
@@ -97,14 +97,21 @@ class Reading(Section):
     amount_unit: Literal["major", "minor"] | None = Field(
         None, description="Whether amounts are in major units (euros) or minor ones (cents)."
     )
+    minor_units: Literal["iso", "stripe", "adyen"] | None = Field(
+        None, description="Whose table of minor units applies; they differ for ISK and a few more."
+    )
     currency: str | None = Field(None, description="Column of the amount's currency.")
     rate: dict[str, PositiveFloat] = Field(
         {}, description="Worth of one unit of a currency in the currency of the costs: EUR=1.08."
     )
     converted: bool = Field(False, description="The amounts are already in one currency.")
     refund: Conditions = Field((), description="COLUMN=VALUE of the rows that are refunds.")
-    declined: Conditions = Field((), description="COLUMN=VALUE of the rows that were declined.")
-    skip: Conditions = Field((), description="COLUMN=VALUE of the rows that are not transactions.")
+    declined: Conditions = Field(
+        (), description="COLUMN=VALUE of the rows that were declined; != names those that were not."
+    )
+    skip: Conditions = Field(
+        (), description="COLUMN=VALUE of the rows that are not transactions; != names the others."
+    )
     skip_shifted: bool = Field(
         False, description="Leave out rows whose cells don't line up with the header."
     )

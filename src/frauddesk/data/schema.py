@@ -1,20 +1,48 @@
 """How each column was read. The bundle keeps this, so that new rows are read the same way."""
 
-from typing import Literal
+import re
+from fnmatch import fnmatchcase
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from frauddesk.config.entities import EntityKind
 from frauddesk.config.reading import DateOrder, DecimalMark
 from frauddesk.data.clock import Clock
+from frauddesk.data.values.currencies import DECIMALS
 from frauddesk.data.values.labels import LabelWords
 from frauddesk.data.values.spelling import Spelling
 from frauddesk.data.values.times import TimeFormat
 
 # Addresses of any kind and card numbers are keys only, never model inputs.
 Kind = Literal["number", "category", "date", "email", "ip", "address", "card", "wallet"]
-# Picks out rows: those in which any of the columns holds one of its words.
-Marker = dict[str, tuple[str, ...]]
+
+
+class Match(BaseModel, frozen=True):
+    """The values of one column that pick a row out. In a pattern, * is any text."""
+
+    words: tuple[str, ...] = ()
+    patterns: tuple[str, ...] = ()
+    all_but: tuple[str, ...] = ()  # with any, so does each value that fits none and is not blank
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_words(cls, stored: Any) -> Any:
+        """Older bundles hold a list of words."""
+        return {"words": stored} if isinstance(stored, list | tuple) else stored
+
+    def __contains__(self, word: str) -> bool:
+        if word in self.words or _fits(word, self.patterns):
+            return True
+        return bool(word and self.all_but) and not _fits(word, self.all_but)
+
+
+def _fits(word: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(word, re.sub(r"[\[?]", r"[\g<0>]", one)) for one in patterns)
+
+
+# Picks out the rows in which any of the columns has a match.
+Marker = dict[str, Match]
 
 
 class Column(BaseModel, frozen=True):
@@ -33,6 +61,12 @@ class Money(BaseModel, frozen=True):
     currency: str | None = None  # the column; without one, a sign beside the number counts
     rates: dict[str, float] = {}  # empty where nothing names a currency
     refund: Marker = {}
+    decimals: dict[str, int] = {}  # of the currencies whose minor unit is not that of ISO 4217
+    # Without rates, the currencies that an amount may be written with. None allows any.
+    written_as: tuple[str, ...] | None = None
+
+    def decimals_of(self, code: str) -> int:
+        return self.decimals.get(code, DECIMALS.get(code, 2))
 
 
 class Labelling(BaseModel, frozen=True):
@@ -46,6 +80,8 @@ class Labelling(BaseModel, frozen=True):
     date_order: DateOrder | None = None
     ids: tuple[str, ...] = ()  # what labels files call the transaction id
     reasons: tuple[str, ...] = ()  # the columns; without any, they are found by name
+    codes: tuple[str, ...] = ()  # the columns of labels files that were seen to hold reason codes
+    kinds: tuple[str, ...] = ()  # and those that were seen to say what each row is
     fraud_reasons: tuple[str, ...] = ()
     other_reasons: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()

@@ -42,8 +42,10 @@ def examples(bundle: Bundle, now: int | None) -> list[dict[str, Any]]:
                 payment[next(iter(money.signs))] = f"{amount} {next(iter(money.rates))}"
         for name, column in schema.columns.items():
             payment.setdefault(name, _value(column, number))
-        for name, words in schema.skip.items():
-            if "" in words:
+        for name, match in schema.skip.items():
+            if match.all_but:
+                payment[name] = match.all_but[0].replace("*", "").strip()
+            elif "" in match:
                 payment.setdefault(name, "example")
         made.append(payment)
     return made

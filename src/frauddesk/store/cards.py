@@ -20,7 +20,6 @@ from frauddesk.data.events.event import Value
 from frauddesk.data.files.secrets import is_credential
 from frauddesk.data.masking import CREDENTIAL, is_card_number, mask_card_numbers, mask_series
 from frauddesk.data.schema import Schema
-from frauddesk.data.values.currencies import DECIMALS
 from frauddesk.errors import InputError
 from frauddesk.store.sql import fact, set_fact
 
@@ -151,7 +150,7 @@ def _scales(schema: Schema) -> list[float]:
     if (money := schema.money) is None:
         return [1.0]
     rates = money.rates or {"": 1.0}
-    return [10.0 ** (DECIMALS.get(code, 2) * money.minor) / rate for code, rate in rates.items()]
+    return [10.0 ** (money.decimals_of(code) * money.minor) / rate for code, rate in rates.items()]
 
 
 def _may_be_card(number: float) -> bool:

@@ -50,7 +50,7 @@ def table_under(name: str, header: Sequence[str | None], body: pl.DataFrame, abo
     echoes = (pl.nth(index).eq_missing(title or None) for index, title in enumerate(titles))
     repeats = body.select(pl.all_horizontal(echoes)).to_series().to_numpy()
     data &= ~repeats
-    footer = _footer(body, data)
+    footer = _trailers(body, data, titles[0]) or _footer(body, data)
     data[footer] = False
 
     names, repeated = distinct_names(titles)
@@ -68,6 +68,26 @@ def table_under(name: str, header: Sequence[str | None], body: pl.DataFrame, abo
 
 def repeated_columns(name: str, repeated: Collection[str]) -> dict[str, str]:
     return {c: f"{name} has several columns called {c!r}. Rename all but one." for c in repeated}
+
+
+def _trailers(body: pl.DataFrame, data: Bools, title: str) -> list[int]:
+    """Where every row starts with its type of record, the rows that close a section or the file."""
+    rows = np.flatnonzero(data)
+    types = body.to_series().gather(rows)
+    if len(rows) < 3 or (usual := types[0]) is None:
+        return []
+    # A row that was cut short within its type is no trailer.
+    others = types.ne(usual) & ~pl.select(pl.lit(usual).str.starts_with(types)).to_series()
+    other = others.fill_null(False).to_numpy()
+    if (title, usual) == ("CH", "SB"):  # PayPal's column header and section body
+        return rows[other].tolist()  # type: ignore[no-any-return]
+    count = int(other.sum())
+    if not 0 < count <= min(_FOOTER_ROWS, len(rows) // 2) or not other[-count:].all():
+        return []
+    gaps = body[rows[:-count]].null_count().row(0)
+    always = [name for name, gap in zip(body.columns, gaps, strict=True) if not gap]
+    last = body[rows[-count:]][always].rows()
+    return rows[-count:].tolist() if all(2 * r.count(None) >= len(always) for r in last) else []
 
 
 def _footer(body: pl.DataFrame, data: Bools) -> list[int]:

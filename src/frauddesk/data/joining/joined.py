@@ -1,8 +1,9 @@
 """The reports of every source, and how each source turned out to be written."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 import polars as pl
@@ -67,10 +68,17 @@ class Joining:
 def as_found(
     labelling: Labelling, sources: Sequence[Reports], id_columns: Sequence[str | None]
 ) -> Labelling:
-    """With these id columns, and the sources' order of dates if they agree on one."""
+    """With these id columns, what the sources' values showed, and their order of dates if they
+    agree on one."""
     orders = {source.date_order for source in sources} - {None}
     settled = {
         "ids": tuple(dict.fromkeys(filter(None, id_columns))),
+        "codes": _with(labelling.codes, (source.columns.codes for source in sources)),
+        "kinds": _with(labelling.kinds, (source.columns.kinds for source in sources)),
         "date_order": orders.pop() if len(orders) == 1 else labelling.date_order,
     }
     return labelling.model_copy(update=settled)
+
+
+def _with(names: Sequence[str], more: Iterable[Sequence[str]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(chain(names, *more)))

@@ -2,8 +2,10 @@
 
 import re
 import tomllib
-from functools import cache
+from collections.abc import Collection, Sequence
+from functools import cache, reduce
 from importlib.resources import files
+from typing import Literal
 
 import polars as pl
 
@@ -16,6 +18,11 @@ _REASON = {"reason", "reasoncode", "motivo", "motif", "grund"}
 _DISPUTE = {"dispute", "chargeback", "cb", "rfi", "nof"}
 _BESIDE = {"code", "description", "desc", "text", "category", "network", "scheme", "refund"}
 _SCHEME = r"(?:(?:visa|mastercard|mc|amex|discover)\W+)?"
+_SCHEMES = {"scheme", "network", *_DISPUTE}
+_NOT_CODES = {"id", "ref", "reference", "amount", "fee", "total", "mcc", "last4", "4", "decline"}
+_MOST_CODES = 100
+# Other codes could as well be a price, a merchant category or a customer.
+_UNMISTAKABLE = rf"^{_SCHEME}(?:10[.,]4|48(?:37|53|63)|ua0[12])\b"
 
 
 def reason_columns(table: Table, labelling: Labelling, *, among_transactions: bool) -> list[str]:
@@ -33,31 +40,77 @@ def reason_columns(table: Table, labelling: Labelling, *, among_transactions: bo
     ]
 
 
-def parse_reasons(values: pl.Series, labelling: Labelling) -> pl.Series:
-    """True for a fraud reason, false for another, and null for a blank or an unknown one."""
+def code_columns(table: Table, labelling: Labelling, taken: Collection[str]) -> list[str]:
+    """A labels file's other columns that hold the schemes' reason codes, whatever their names."""
+    settled, found = set(map(folded, labelling.codes)), []
+    for name in () if labelling.reasons else open_columns(table, labelling, taken):
+        words, values = set(name_words(name)), table.cells(name).values
+        if folded(name) in settled:
+            found.append(name)
+        elif not words & _NOT_CODES and values.head(1_000).n_unique() <= _MOST_CODES:
+            texts = as_words(values).drop_nulls()
+            codes = texts.filter(_verdicts(texts, "codes").is_not_null())
+            named = bool(words & (_REASON | {"rc"})) or ("code" in words and bool(words & _SCHEMES))
+            sure = codes.str.contains(r"^\S{3}" if named else _UNMISTAKABLE).any()
+            if sure and len(codes) >= 0.8 * len(texts):
+                found.append(name)
+    return found
+
+
+def open_columns(table: Table, labelling: Labelling, taken: Collection[str]) -> list[str]:
+    closed = set(map(folded, [*labelling.ignored, *labelling.ids, *taken]))
+    return [name for name in table.frame.columns if folded(name) not in closed]
+
+
+def parse_reasons(table: Table, columns: Sequence[str], labelling: Labelling) -> pl.Series:
+    """For each row, true for a fraud reason, false for another, and null for none that is known.
+
+    The user's own lists count first, then a scheme's code, then words. A chargeback's code counts
+    before that of the inquiry which led to it.
+    """
     own = dict.fromkeys(labelling.other_reasons, False) | dict.fromkeys(
         labelling.fraud_reasons, True
     )
+    columns = sorted(columns, key=lambda name: {"cb", "chargeback"}.isdisjoint(name_words(name)))
+    texts = [as_words(table.cells(name).values) for name in columns]
+    # NA is also how R writes a blank, so elsewhere than on a Discover card it yields to words.
+    unsure = [(text == "na").fill_null(False) for text in texts]
+    if any(rows.any() for rows in unsure):
+        others = [as_words(table.cells(name).values) for name in table.frame.columns]
+        discover = pl.select(pl.any_horizontal(t.is_in(["discover", "diners"]) for t in others))
+        unsure = [rows & ~discover.to_series().fill_null(False) for rows in unsure]
+    codes = [_verdicts(text, "codes") for text in texts]
+    sure = [code.set(rows, None) for code, rows in zip(codes, unsure, strict=True)]
+    alone = [text.str.contains(f"^{_SCHEME}\\S+$").fill_null(False) for text in texts]
+    ranked = [
+        *(text.replace_strict(own, default=None, return_dtype=pl.Boolean) for text in texts if own),
+        *(code.set(~rows, None) for code, rows in zip(sure, alone, strict=True)),
+        *sure,
+        *(_verdicts(text, "words") for text in texts),
+        *codes,
+    ]
+    nothing = pl.repeat(None, len(table), dtype=pl.Boolean, eager=True)
+    return reduce(lambda verdict, later: verdict.fill_null(later), ranked, nothing)
 
+
+def _verdicts(texts: pl.Series, part: Literal["codes", "words"]) -> pl.Series:
     def verdict(reason: str) -> bool | None:
-        usual = (fraud for pattern, fraud in _patterns() if pattern.search(reason))
-        return own[reason] if reason in own else next(usual, None)
+        return next((fraud for pattern, fraud in _patterns(part) if pattern.search(reason)), None)
 
-    return per_distinct(
-        as_words(values), lambda reasons: pl.Series(list(map(verdict, reasons)), dtype=pl.Boolean)
-    )
+    return per_distinct(texts, lambda some: pl.Series(list(map(verdict, some)), dtype=pl.Boolean))
 
 
 @cache
-def _patterns() -> list[tuple[re.Pattern[str], bool]]:
+def _patterns(part: Literal["codes", "words"]) -> list[tuple[re.Pattern[str], bool]]:
     lists = tomllib.loads(files(__package__).joinpath("reasons.toml").read_text("utf-8"))["reasons"]
-    patterns = []
-    for entry in lists:
-        # A code of letters alone must be the whole reason: "at" also starts "at risk of fraud".
-        codes = [
-            f"^{_SCHEME}{code}" + ("$" if code.isalpha() else r"(?![\w.])")
-            for code in entry.get("codes", ())
-        ]
-        either = "|".join([*codes, *entry.get("words", ())]).replace(r"\.", "[.,]")
-        patterns.append((re.compile(either), entry["fraud"]))
-    return patterns
+
+    def at_start(code: str) -> str:
+        # A code of letters alone must be set off: "at" also starts "at risk of fraud".
+        end = r"(?![\w.])" if re.search(r"\d|\\d", code) else r"(?:$| ?[-–—:(])"
+        return f"^{_SCHEME}{code}{end}".replace(r"\.", "[.,]")
+
+    return [
+        (re.compile("|".join(map(at_start if part == "codes" else str, some))), entry["fraud"])
+        for entry in lists
+        if (some := entry.get(part))
+    ]

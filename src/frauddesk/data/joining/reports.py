@@ -1,7 +1,7 @@
 """Reads what one table says about outcomes: a labels file, or the transactions' own columns."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,8 @@ from frauddesk.arrays import Bools, Ints, Labels
 from frauddesk.config.reading import DateOrder
 from frauddesk.data.files import Table
 from frauddesk.data.files.names import folded, name_words
-from frauddesk.data.joining.reasons import parse_reasons, reason_columns
+from frauddesk.data.joining.entries import kind_columns, parse_kinds
+from frauddesk.data.joining.reasons import code_columns, parse_reasons, reason_columns
 from frauddesk.data.masking import quoted
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE, UNDATED
 from frauddesk.data.rows.timing import (
@@ -35,6 +36,9 @@ class OutcomeColumns:
     label: str | None
     time: tuple[str, ...]
     reasons: tuple[str, ...]
+    # In a labels file, found by their values:
+    codes: tuple[str, ...] = ()  # the schemes' reason codes
+    kinds: tuple[str, ...] = ()  # what each row is: a chargeback, a refund, a fee
 
     @property
     def names(self) -> set[str]:
@@ -50,6 +54,7 @@ class Reports:
     label: Labels  # FRAUD, LEGITIMATE, UNKNOWN or BLANK
     known_at: Ints
     date_order: DateOrder | None
+    columns: OutcomeColumns
 
 
 def outcome_columns(table: Table, labelling: Labelling, *, own: bool) -> OutcomeColumns:
@@ -63,7 +68,12 @@ def outcome_columns(table: Table, labelling: Labelling, *, own: bool) -> Outcome
             if not time and all(map(table.find, table.parts(spelling))):
                 time = table.require_parts(spelling, "for --label-time")
     reasons = reason_columns(table, labelling, among_transactions=own)
-    return OutcomeColumns(label, time, tuple(name for name in reasons if name != label))
+    columns = OutcomeColumns(label, time, tuple(name for name in reasons if name != label))
+    if own:
+        return columns
+    codes = code_columns(table, labelling, columns.names)
+    kinds = [] if label else kind_columns(table, labelling, [*columns.names, *codes])
+    return replace(columns, codes=tuple(codes), kinds=tuple(kinds))
 
 
 def read_reports(
@@ -85,7 +95,7 @@ def read_reports(
             won = as_words(values).is_in(_WON).sum()
             counts["fraud disputes that were won, and are still fraud"] += int(won)
     found = position.fill_null(0).to_numpy().astype(np.int64)
-    return Reports(table.name, found[kept], label[kept], known_at[kept], order)
+    return Reports(table.name, found[kept], label[kept], known_at[kept], order, columns)
 
 
 def _labels(table: Table, columns: OutcomeColumns, labelling: Labelling) -> Labels:
@@ -133,13 +143,16 @@ def _known_at(
 def _about_fraud(
     table: Table, columns: OutcomeColumns, labelling: Labelling, claims: Bools, counts: Counter[str]
 ) -> Bools:
-    """Which rows are not disputes of another kind. `claims` are those that would be frauds."""
-    if not columns.reasons:
-        return np.ones(len(table), bool)
-    reasons = [table.cells(name) for name in columns.reasons]
-    verdict = parse_reasons(reasons[0].values, labelling)
-    for cells in reasons[1:]:
-        verdict = verdict.fill_null(parse_reasons(cells.values, labelling))
+    """Which rows are not disputes of another kind, or no disputes at all. `claims` are those that
+    would be frauds."""
+    verdict = parse_reasons(table, [*columns.reasons, *columns.codes], labelling)
+    reported = _are_reports(table, columns, labelling, claims, verdict)
+    counts["refunds and other entries in a labels file, not counted"] += int(
+        (claims & ~reported).sum()
+    )
+    if not (columns.reasons or columns.codes):
+        return reported
+    claims, reasons = claims & reported, [table.cells(name) for name in columns.reasons]
     undecided = claims & verdict.is_null().to_numpy()
     # A column that is called fraud has already answered the question.
     for cells in () if "fraud" in (columns.label or "").lower() else reasons:
@@ -151,4 +164,21 @@ def _about_fraud(
     kept = verdict.fill_null(True).to_numpy()
     counts["disputes for reasons other than fraud, not counted"] += int((claims & ~kept).sum())
     counts["reports without a known reason, counted as fraud"] += int(undecided.sum())
-    return kept
+    return kept & reported
+
+
+def _are_reports(
+    table: Table, columns: OutcomeColumns, labelling: Labelling, claims: Bools, verdict: pl.Series
+) -> Bools:
+    """Which rows report something. A refund does if the `verdict` on its reason is fraud."""
+    reported = np.ones(len(table), bool)
+    for name in columns.kinds:
+        cells, is_report = table.cells(name), parse_kinds(table, name, labelling)
+        unclear = is_report.is_null() & verdict.is_null() & as_text(cells.values).is_not_null()
+        cells.reject(
+            claims & reported & unclear.to_numpy(),
+            "may or may not report a fraud. Say which with --fraud-reason or --other-reason, or "
+            "--ignore the column to count every row as fraud.",
+        )
+        reported &= (is_report.fill_null(True) | verdict.fill_null(False)).to_numpy()
+    return reported

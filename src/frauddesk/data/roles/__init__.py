@@ -12,7 +12,7 @@ from frauddesk.data.roles.entities import propose_entities
 from frauddesk.data.roles.ids import propose_id
 from frauddesk.data.roles.labels import propose_label
 from frauddesk.data.roles.report_times import propose_label_time
-from frauddesk.data.roles.statuses import propose_declined, propose_skip
+from frauddesk.data.roles.statuses import propose_declined, propose_refund, propose_skip
 from frauddesk.data.roles.times import propose_time
 from frauddesk.errors import InputError
 
@@ -35,6 +35,7 @@ def propose(source: Source, labels: Sequence[Source], settings: Settings) -> Pro
         propose_time,
         propose_id,
         propose_amount,
+        propose_refund,
         propose_label,
         propose_label_time,
         propose_declined,

@@ -4,9 +4,9 @@ from frauddesk.data.files import Table
 from frauddesk.data.masking import quoted
 from frauddesk.data.roles.draft import Draft, glimpse, listed
 from frauddesk.data.roles.vocabulary import mentions, says_only
-from frauddesk.data.rows.money import amount_signs, infer_money
+from frauddesk.data.rows.money import amount_signs, infer_money, processor_of
 from frauddesk.data.schema import Money
-from frauddesk.data.values.currencies import DECIMALS
+from frauddesk.data.values.currencies import DECIMALS, PROCESSOR_DECIMALS
 from frauddesk.data.values.numbers import MARKS, parse_numbers
 from frauddesk.data.values.text import is_filled
 from frauddesk.errors import InputError
@@ -30,7 +30,9 @@ def propose_amount(draft: Draft) -> None:
 
     money = _money(draft, draft.settings.amount)
     if money.currency and not draft.settings.currency:
-        draft.choose("currency", money.currency, "It is named like the amount's currency.")
+        draft.choose("currency", money.currency, "It holds the amount's currency.")
+    if money.minor and not draft.settings.minor_units:
+        _propose_minor_units(draft, money)
     if draft.settings.amount_unit:
         return
     if money.minor:
@@ -39,6 +41,18 @@ def propose_amount(draft: Draft) -> None:
         draft.doubt(
             f"{quoted(draft.settings.amount)} holds only large whole numbers, which may be cents. "
             "Give --amount-unit minor or --amount-unit major."
+        )
+
+
+def _propose_minor_units(draft: Draft, money: Money) -> None:
+    """Only for the few currencies whose decimals depend on who wrote the file."""
+    disputed = sorted(money.rates.keys() & set[str]().union(*PROCESSOR_DECIMALS.values()))
+    if disputed and (processor := processor_of(draft.table)):
+        draft.choose("minor_units", processor, "The ids or headers are this processor's.")
+    elif disputed:
+        draft.doubt(
+            f"Processors differ by a factor of 100 on the minor unit of {listed(disputed)}. "
+            "Give --minor-units iso, --minor-units stripe or --minor-units adyen."
         )
 
 

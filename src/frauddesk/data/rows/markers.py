@@ -1,5 +1,6 @@
 """Picks out refunds, declined rows and rows to skip, by the words in a column."""
 
+import re
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 from frauddesk.arrays import Bools
 from frauddesk.data.files import Table
 from frauddesk.data.files.names import name_words
-from frauddesk.data.schema import Marker
+from frauddesk.data.schema import Marker, Match
 from frauddesk.data.values.text import as_words, spelled
 
 # A name with any other word, as `cvv_result` or `kyc_status`, is about something else.
@@ -24,45 +25,94 @@ _DECLINED = (
 _APPROVED = ("approved", "accepted", "authorised", "authorized", "succeeded", "paid", "completed")
 _YES, _NO = ("1", "true", "yes", "y"), ("0", "false", "no", "n")
 
+_ANSWER = {"response", "resp", "result", "answer", "reply"}
+_ANSWERING = {"acquirer", "issuer", "processor", "gateway", "bank", "network", "psp", "scheme"}
+_APPROVAL = Match(
+    words=("approval", "authorised", "authorized", "accepted", "ok"),
+    patterns=("*approved*", "success*"),
+)
+# What an issuer says, and no other status does.
+_REFUSAL = re.compile(
+    r"do not hono|insufficient fund|not enough balance|expired card|card expired|pick ?up card"
+    r"|(invalid|restricted|lost|stolen|block(ed)?) card"
+)
+# These are no answer yet, or came after an approval.
+_NO_REFUSAL = re.compile(
+    r"pending|review|received|challenge|captur|settled|refund|charge ?back|disput|paid|complete"
+)
+
 
 def marker_of(table: Table, conditions: Iterable[str], flag: str) -> Marker:
-    """The marker for settings of the form `COLUMN=VALUE`."""
-    marker: Marker = {}
+    """The marker for settings of the forms `COLUMN=VALUE` and `COLUMN!=VALUE`."""
+    among: dict[str, list[str]] = {}
+    outside: dict[str, list[str]] = {}
     for condition in conditions:
         name, _, value = condition.partition("=")
-        column = table.require(name, f"for {flag}")
-        marker[column] = marker.get(column, ()) + spelled(value)
-    return marker
+        negated = name.endswith("!") and not table.find(name)
+        column = table.require(name[:-1] if negated else name, f"for {flag}")
+        (outside if negated else among).setdefault(column, []).extend(spelled(value))
+    return {
+        column: Match(
+            words=tuple(word for word in among.get(column, ()) if "*" not in word),
+            patterns=tuple(word for word in among.get(column, ()) if "*" in word),
+            all_but=tuple(outside.get(column, ())),
+        )
+        for column in among | outside
+    }
 
 
 def marked(table: Table, marker: Marker) -> Bools:
     """Which rows the marker picks out. A column that the table lacks picks out none."""
     rows = np.zeros(len(table), bool)
-    for name, words in marker.items():
+    for name, match in marker.items():
         if column := table.find(name):
-            rows |= as_words(table.cells(column).values).fill_null("").is_in(words).to_numpy()
+            words = as_words(table.cells(column).values).fill_null("")
+            picked = [word for word in words.unique() if word in match]
+            rows |= words.is_in(picked).to_numpy()
     return rows
 
 
 def infer_refund(columns: Iterable[str]) -> Marker:
-    return {name: ("refund",) for name in columns if _subject(name) in ({"type"}, {"kind"})}
+    typed = [name for name in columns if _subject(name) in ({"type"}, {"kind"})]
+    return dict.fromkeys(typed, Match(words=("refund",)))
 
 
 def infer_declined(table: Table, columns: Collection[str], early: Bools) -> Marker:
     """The columns that hold the old system's decision, judging by the `early` rows."""
     marker: Marker = {}
     for name in columns:
-        subject = _subject(name)
+        values, subject = table.cells(name).values, _subject(name)
         is_flag = len(subject) == 1 and subject <= {"declined", "refused"}
-        if not (is_flag or (subject and subject <= _STATUS)):
+        is_status = bool(subject) and subject <= _STATUS
+        named = is_flag or is_status or subject & _ANSWER
+        if not (named or values.dtype == pl.String):
             continue
+        values = values.filter(pl.Series(early))
+        if not named and values.head(1_000).n_unique() > 100:
+            continue
+        seen = set(as_words(values.unique()).drop_nulls())
         declined, approved = (_YES, _NO) if is_flag else (_DECLINED, _APPROVED)
-        seen = set(
-            as_words(table.cells(name).values.filter(pl.Series(early)).unique()).drop_nulls()
-        )
-        if seen & set(declined) or (seen and seen <= set(approved)):
-            marker[name] = declined
+        if approvals := _approvals(name, seen):
+            marker[name] = Match(all_but=approvals)
+        elif (is_flag or is_status) and (seen & set(declined) or (seen and seen <= set(approved))):
+            marker[name] = Match(words=declined)
     return marker
+
+
+def _approvals(name: str, seen: set[str]) -> tuple[str, ...]:
+    """The values that are no refusal, if the column holds an issuer's answers. There are too many
+    ways to refuse for a list of them to be complete."""
+    subject = _subject(name)
+    is_answer = bool(subject & _ANSWER) and subject <= _ANSWER | _ANSWERING | {"code", "raw"}
+    is_answer &= subject != {"result"}  # which may as well be a review's
+    if is_answer and seen & {"00", "0"} and seen & {"05", "5", "51"}:
+        return ("00", "0", "08", "8", "10", "11", "85")  # the approvals of ISO 8583
+    refused = {word for word in seen if re.search(r"\b(not|un) ?(approved|success)", word)}
+    approvals = {word for word in seen - refused if word in _APPROVAL}
+    if not approvals or not (is_answer or any(map(_REFUSAL.search, seen))):
+        return ()
+    later = {word for word in seen if _NO_REFUSAL.search(word) and not _REFUSAL.search(word)}
+    return tuple(sorted(approvals | later | seen & set(_APPROVED)))
 
 
 def _subject(name: str) -> set[str]:

@@ -10,21 +10,31 @@ import polars as pl
 from frauddesk.arrays import Floats
 from frauddesk.config.reading import DecimalMark, Reading
 from frauddesk.data.files import Cells, Table
-from frauddesk.data.files.names import name_words
+from frauddesk.data.files.names import folded, name_words
 from frauddesk.data.masking import mask_card_numbers, quoted
 from frauddesk.data.rows.markers import infer_refund, marked, marker_of
 from frauddesk.data.rows.numeric import infer_decimal, read_numbers
 from frauddesk.data.schema import Money
-from frauddesk.data.values.currencies import COMMON_CODES, DECIMALS, SIGN_CODES
+from frauddesk.data.values.currencies import (
+    CODES,
+    COMMON_CODES,
+    NUMERIC_CODES,
+    PROCESSOR_DECIMALS,
+    SIGN_CODES,
+    may_be_same,
+)
 from frauddesk.data.values.numbers import currency_signs
 from frauddesk.data.values.text import as_text, per_distinct, sample
 from frauddesk.errors import InputError
 
 LARGEST_AMOUNT = 1e12
 _CURRENCY = {"currency", "ccy", "curr", "divisa", "moneda", "moeda", "devise", "wahrung", "valuta"}
-_SAYS_NOTHING = {"code", "iso", "id", "transaction", "txn", "tx", "trans", "payment"}
+_SAYS_NOTHING = {"code", "cd", "iso", "id", "transaction", "txn", "tx", "trans", "payment"}
 _MINOR = {"cents", "cent", "pence", "pennies", "minor", "centavos"}
 _CURRENCY_VALUE = r"^(?:\p{L}[\p{L} ]{2,}|\d{2,3}|\p{L}*\p{Sc})$"
+_JOINED = re.compile(r"(?i)(currency|ccy)")  # found within a word too, as in `currencycode`
+# Beside amounts that were plain numbers these are a way of writing, and name no other currency.
+_EVERYDAY_SIGNS = "[$€£]"
 
 
 def amount_signs(table: Table, spelling: str) -> dict[str, int]:
@@ -64,10 +74,21 @@ def infer_money(
         currency=None if settings.converted else currency,
         refund=marker_of(table, settings.refund, "--refund") or infer_refund(others),
     )
-    if settings.converted:
-        return money
+    if money.minor:
+        units = settings.minor_units or processor_of(table) or "iso"
+        money = money.model_copy(update={"decimals": PROCESSOR_DECIMALS[units]})
     cells = currency_cells(table, money)
     found = sorted(cells.values.drop_nulls().unique())
+    # A name such as `amount_usd` says which code may be written beside a number.
+    titled = sorted({word.upper() for word in words} & COMMON_CODES)
+    money = money.model_copy(update={"written_as": tuple(found or titled)})
+    if settings.converted:
+        if not kept_apart and not all(may_be_same(found[0], code) for code in found):
+            raise InputError(
+                f"{table.name} mixes currencies in {quoted(cells.name)} ({', '.join(found[:10])}), "
+                "so it is not converted. Give the worth of each with --rate CODE=NUMBER."
+            )
+        return money
     codes = _as_codes(pl.Series(list(settings.rate), dtype=pl.String))
     rates = dict(zip(codes, settings.rate.values(), strict=True))
     if rates and not found:
@@ -98,10 +119,12 @@ def read_amounts(
         part = sign * numbers.to_numpy()
         amount = np.where(np.isnan(amount), part, amount + np.nan_to_num(part))
 
+    _check_written_currencies(table, money)
     decimals: Floats | int = 2
     if money.rates:
         codes = _priced_currencies(table, money, amount)
-        decimals = codes.replace_strict(DECIMALS, default=2, return_dtype=pl.Float64).to_numpy()
+        places = {code: money.decimals_of(code) for code in money.rates}
+        decimals = codes.replace_strict(places, default=2, return_dtype=pl.Float64).to_numpy()
         rate = codes.replace_strict(money.rates, default=1, return_dtype=pl.Float64).to_numpy()
         counts["amounts converted at a given rate"] += int((~np.isnan(amount) & (rate != 1)).sum())
         amount = amount * rate
@@ -119,12 +142,9 @@ def _currency_column(table: Table, amount_words: set[str], others: Collection[st
     """The column that gives this amount's currency: `Net Currency` for `Net Credit`."""
     subjects = {}
     for name in others:
-        words = set(name_words(name))
-        if words & _CURRENCY:
-            values = sample(as_text(table.cells(name).values))
-            named = values.str.contains(_CURRENCY_VALUE) & ~values.is_in(["true", "false"])
-            if 2 * named.sum() > len(values):
-                subjects[name] = words - _CURRENCY - _SAYS_NOTHING
+        words = set(name_words(_JOINED.sub(r" \1 ", name)))
+        if _holds_currencies(table.cells(name).values, named=bool(words & _CURRENCY)):
+            subjects[name] = words - _CURRENCY - _SAYS_NOTHING
     if own := [name for name, subject in subjects.items() if subject & amount_words]:
         return own[0]
     if "converted" in amount_words or {word.upper() for word in amount_words} & COMMON_CODES:
@@ -136,15 +156,89 @@ def _currency_column(table: Table, amount_words: set[str], others: Collection[st
     )
 
 
+def _holds_currencies(values: pl.Series, *, named: bool) -> bool:
+    """Codes speak for themselves. Under a name that says so, names and signs count too."""
+    if named:
+        texts = sample(as_text(values))
+        fitting = texts.str.contains(_CURRENCY_VALUE) & ~texts.is_in(["true", "false"])
+        return bool(2 * fitting.sum() > len(texts))
+    if values.dtype != pl.String and not values.dtype.is_integer():
+        return False
+    if values.drop_nulls().head(1_000).n_unique() > len(CODES):
+        return False
+    distinct = _as_codes(values.unique()).drop_nulls()
+    # Most numeric codes are also a country's, but those from 900 up are not.
+    numbers = distinct.str.strip_chars_start("0")
+    if numbers.is_in(list(NUMERIC_CODES)).mean() == 1:
+        return any(int(number) >= 900 for number in numbers)
+    # `ALL` and `TOP` are also words, so rare codes alone are not enough.
+    if not distinct.is_in(list(COMMON_CODES)).any():
+        return False
+    codes = _as_codes(values).drop_nulls()
+    return bool(codes.is_in(list(CODES)).sum() >= 0.9 * len(codes))
+
+
+def processor_of(table: Table) -> str | None:
+    """The processor whose ids or field names the table has, and so whose minor units."""
+    for name in table.frame.columns:
+        if folded(name).endswith("pspreference"):
+            return "adyen"
+        if folded(name) in ("livemode", "balancetransaction"):
+            return "stripe"
+        if name_words(name)[-1:] in (["id"], ["charge"], ["intent"]):
+            ids = as_text(table.cells(name).values.drop_nulls().head(100))
+            if len(ids) and ids.str.contains("^(?:ch|pi|py)_").all():
+                return "stripe"
+    return None
+
+
 def currency_cells(table: Table, money: Money) -> Cells:
-    if money.currency and (column := table.find(money.currency)):
-        return Cells(table, column, _as_codes(table.cells(column).values))
-    signs = pl.Series("cell", dtype=pl.String).extend_constant(None, len(table))
-    columns = [table.require(name, "for the amount") for name in money.signs]
-    for values in (table.cells(column).values for column in columns if not money.currency):
-        if values.dtype == pl.String and values.str.contains(r"[^-+\d.,]").any():
-            signs = signs.fill_null(currency_signs(values))
-    return Cells(table, columns[0], _as_codes(signs))
+    """Each row's currency: that of the currency column, or else what is written by the amount."""
+    written = _written_currencies(table, money)
+    if not (money.currency and (column := table.find(money.currency))):
+        column, codes = written[0].name, pl.repeat(None, len(table), dtype=pl.String, eager=True)
+    else:
+        codes = _as_codes(table.cells(column).values)
+    for cells in written:
+        # `$` fills no blank in a column of codes: it is checked against the code that does.
+        signs = cells.values.set(~cells.values.is_in(list(CODES)), None)
+        codes = codes.fill_null(signs if money.currency else cells.values)
+    return Cells(table, column, codes)
+
+
+def _written_currencies(table: Table, money: Money) -> list[Cells]:
+    """For each column of the amount, the code or sign beside each number."""
+    written = []
+    for name in money.signs:
+        cells = table.cells(table.require(name, "for the amount"))
+        signs = pl.repeat(None, len(table), dtype=pl.String, eager=True)
+        if cells.values.dtype == pl.String and cells.values.str.contains(r"[^-+\d.,]").any():
+            signs = _as_codes(currency_signs(cells.values))
+        written.append(Cells(table, cells.name, signs))
+    return written
+
+
+def _check_written_currencies(table: Table, money: Money) -> None:
+    """Refuse an amount that names another currency than the one it would be counted in."""
+    for written in _written_currencies(table, money):
+        if not written.values.count():
+            continue
+        cells = table.cells(written.name)
+        if money.rates:
+            only = next(iter(money.rates)) if len(money.rates) == 1 else ""
+            codes = currency_cells(table, money).values.fill_null(only)
+            pairs = written.values + " " + codes
+            wrong = [p for p in pairs.drop_nulls().unique() if not may_be_same(*p.split(" ", 1))]
+            problem = "is not in the currency of its transaction. Correct one of the two."
+            cells.reject(pairs.is_in(wrong), problem)
+        elif (usual := money.written_as) is not None:
+            signs = written.values.drop_nulls().unique()
+            wrong = [sign for sign in signs if not any(may_be_same(sign, u) for u in usual)]
+            foreign = written.values.is_in(wrong)
+            cells.reject(
+                foreign if usual else foreign & ~cells.values.str.contains(_EVERYDAY_SIGNS),
+                "names a currency that has no rate. Convert it, and write it as a plain number.",
+            )
 
 
 def _priced_currencies(table: Table, money: Money, amount: Floats) -> pl.Series:

@@ -33,8 +33,10 @@ def time_cells(table: Table, columns: Sequence[str]) -> Cells:
     if len(columns) == 1:
         return table.cells(columns[0])
     texts = {name: as_text(table.cells(name).values) for name in columns}
-    # Some programs save a date as its midnight.
-    texts[columns[0]] = texts[columns[0]].str.replace(r"[ T]00:00:00(?:\.0+)?$", "")
+    # Some programs save a date as its midnight. Before a zone, midnight is the time itself.
+    date = texts[columns[0]].str.replace(r"[ T]00:00:00(?:\.0+)?$", "")
+    has_clock = texts[columns[1]].str.contains(r"^\d").fill_null(False)
+    texts[columns[0]] = date.zip_with(has_clock, texts[columns[0]])
     joined, clock_parts = texts[columns[0]], 0
     for name in columns[1:]:
         text, last_word = texts[name], (name_words(name) or [""])[-1]

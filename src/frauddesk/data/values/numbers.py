@@ -45,7 +45,9 @@ def fitting_marks(values: pl.Series) -> tuple[DecimalMark, ...]:
 
 def currency_signs(values: pl.Series) -> pl.Series:
     """The sign or code that is written beside each number, if any."""
-    return per_distinct(values, lambda text: text.str.extract(CURRENCY_SIGN, 0))
+    return per_distinct(
+        values, lambda text: text.str.normalize("NFKC").str.extract(CURRENCY_SIGN, 0)
+    )
 
 
 def _parse_written(text: pl.Series, decimal: DecimalMark) -> pl.Series:
