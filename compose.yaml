@@ -1,4 +1,4 @@
-# The service on PostgreSQL. docs/deploy.md shows how to make the secrets that it needs.
+# The service on PostgreSQL. docs/guide/production.md shows how to make its secrets.
 name: frauddesk
 
 x-replica: &replica

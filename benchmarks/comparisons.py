@@ -1,4 +1,4 @@
-"""`python -m benchmarks.comparisons [PART ...]`: the figures of docs/compare.md."""
+"""`python -m benchmarks.comparisons [PART ...]`: the figures of `compare` in the manual."""
 
 import sys
 from typing import Any

@@ -44,11 +44,13 @@ def add_key(name: str, *, db: str | Path = DEFAULT_DATABASE) -> str:
 
 
 def revoke_key(name: str, *, db: str | Path = DEFAULT_DATABASE) -> None:
+    """Stop an API key from working, within a second."""
     with writing_to(db) as connection:
         keys.revoke_key(connection, name)
 
 
 def list_keys(*, db: str | Path = DEFAULT_DATABASE) -> list[keys.KeyRecord]:
+    """List the API keys, with their names and dates."""
     with writing_to(db) as connection:
         return keys.list_keys(connection)
 
