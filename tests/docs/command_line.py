@@ -4,20 +4,10 @@ import shlex
 
 import typer
 
-from frauddesk.cli import app
+from scripts.generate_reference import all_commands
 
 _SEPARATORS = {";", "&&", "||", "|", ">", ">>", ">&", "&", "(", ")"}
-
-
-def _commands(group, path=()):
-    for name, command in group.commands.items():
-        yield (*path, name), command
-        if hasattr(command, "commands"):
-            yield from _commands(command, (*path, name))
-
-
-_ROOT = typer.main.get_command(app)
-COMMANDS = {(): _ROOT} | dict(_commands(_ROOT))
+COMMANDS = all_commands()
 
 
 def flags_of(command):

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from datetime import datetime
 
 import numpy as np
@@ -75,57 +76,54 @@ def no_database(terminal):
         path.unlink()
 
 
-def demo(terminal):
-    terminal.run("frauddesk demo")
-
-
-def with_mlflow(terminal):
+def tracked_comparison(terminal):
     no_config(terminal)
     terminal.configure(**ROLES, **{name: QUICK[name] for name in QUICK.keys() - {"mlflow"}})
+    return {"RUN_ID": re.search(r"runs:/(\w+)/model", terminal.run("frauddesk compare"))[1]}
 
 
 def two_label_files(terminal):
-    no_roles(terminal)
     folder = terminal.folder
-    pl.read_csv(folder / "payments.csv").rename({"payment_id": "id"}).write_csv(
-        folder / "payments.csv"
-    )
-    reports = pl.read_csv(folder / "chargebacks.csv").rename({"payment_id": "id"})
+    reports = pl.read_csv(folder / "chargebacks.csv")
     reports[::2].rename({"reported_at": "created"}).write_csv(folder / "disputes.csv")
     reports[1::2].rename({"reported_at": "warned_at"}).write_csv(folder / "warnings.csv")
 
 
-def frames(terminal):
-    for name in ("new", "earlier", "chargebacks"):
-        terminal.names[name] = pl.read_csv(terminal.folder / f"{name}.csv", infer_schema=False)
-    terminal.names["transaction"] = terminal.names["new"].row(0, named=True)
+def device_list(terminal):
+    (terminal.folder / "devices.txt").write_text("dev_0932285602\n")
 
 
-def networks(terminal):
-    """Transfers, and linked transactions in the shape of the Elliptic files."""
-    no_roles(terminal)
-    folder, random, rows = terminal.folder, np.random.default_rng(0), 1000
-    row, fraud = np.arange(rows), random.random(rows) < 0.1
-    amount = (random.exponential(50, rows) + 200 * fraud).round(2)
-    sender, receiver = (pl.Series(random.integers(0, 80, rows)).cast(str) + "a" for _ in "ab")
-    at = pl.datetime_range(datetime(2025, 1, 1), datetime(2025, 2, 28), "1h", eager=True)[:rows]
+def transaction(terminal):
+    new = pl.read_csv(terminal.folder / "new.csv", infer_schema=False)
+    terminal.names["transaction"] = new.row(0, named=True)
+
+
+def _frauds(rows=1000):
+    random = np.random.default_rng(0)
+    fraud = random.random(rows) < 0.1
+    return random, fraud, (random.exponential(50, rows) + 200 * fraud).round(2)
+
+
+def labelled_transfers(terminal):
+    random, fraud, amount = _frauds()
+    sender, receiver = (pl.Series(random.integers(0, 80, 1000)).cast(str) + "a" for _ in "ab")
+    at = pl.datetime_range(datetime(2025, 1, 1), datetime(2025, 2, 28), "1h", eager=True)[:1000]
     transfers = {"at": at, "from": sender, "to": receiver, "amount": amount, "is_fraud": fraud}
-    pl.DataFrame(transfers).write_csv(folder / "transfers.csv", **SPELLING)
+    pl.DataFrame(transfers).write_csv(terminal.folder / "labelled-transfers.csv", **SPELLING)
+    terminal.configure(**QUICK)
 
+
+def elliptic(terminal):
+    """Linked transactions in the shape of the Elliptic files."""
+    no_roles(terminal)
+    folder, row = terminal.folder, np.arange(1000)
+    _, fraud, amount = _frauds()
     linked = pl.DataFrame({"column1": row + 1000, "column2": row // 25 + 1, "column3": amount})
     edges = pl.DataFrame({"txId1": row[:-1] + 1000, "txId2": row[1:] + 1000})
     classes = pl.DataFrame({"txId": row + 1000, "class": np.where(fraud, "1", "2")})
     linked.write_csv(folder / "elliptic_txs_features.csv", include_header=False)
     edges.write_csv(folder / "elliptic_txs_edgelist.csv")
     classes.write_csv(folder / "elliptic_txs_classes.csv")
-
-    linked.with_columns(fraud=fraud).write_csv(folder / "linked.csv")
-    linked[-50:].write_csv(folder / "new.csv")
-    edges[-49:].write_csv(folder / "new_edges.csv")
-    terminal.run(
-        "frauddesk train linked.csv --id column1 --time column2 --time-unit step --label fraud "
-        "--edges elliptic_txs_edgelist.csv --out out/model"
-    )
 
 
 def flows(terminal):
@@ -164,17 +162,14 @@ def prestate(terminal):
         (terminal.folder / name).write_text(json.dumps(content))
 
 
+# A setup may return what a reader would fill in from its output.
 SETUPS = {
     "README.md": [no_config],
-    "backtest.md": [demo],
-    "chain-desk.md": [traces, no_config, no_database],
-    "chain-simulate.md": [prestate],
-    "chain.md": [traces, no_config],
-    "compare.md": [with_mlflow],
-    "data.md": [two_label_files],
-    "graph-features.md": [networks],
-    "graph.md": [flows],
-    "init.md": [no_config],
-    "monitor.md": [frames],
-    "serving.md": [frames, no_database],
+    "guide/chain.md": [traces, prestate, no_config, no_database],
+    "guide/data.md": [no_config, two_label_files],
+    "guide/rings.md": [flows, labelled_transfers],
+    "guide/rules.md": [device_list],
+    "guide/serve.md": [transaction, no_database],
+    "reference/compare.md": [tracked_comparison],
+    "reference/features.md": [elliptic],
 }

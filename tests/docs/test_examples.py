@@ -1,21 +1,21 @@
-"""Each page's commands and Python run in order, in a folder of small simulated files."""
+"""Each page's commands, settings and Python run in order, in a folder of small simulated files."""
 
 import re
 import shutil
+import tomllib
 from contextlib import closing
 
 import pytest
-from docs.manual import PAGES, examples, text_of
+from docs.manual import PAGES, examples
 from docs.scratch import QUICK, SETUPS, write_shared
 from docs.terminal import Terminal
 from serving_kit import API_KEY, SECRETS
 from trace_kit import BANK
 
 import frauddesk
-from frauddesk.service.openapi import describe
 
 # These have tests of their own.
-APART = {"tutorial.md", "pitfalls.md"}
+APART = {"guide/tutorial.md", "guide/pitfalls.md"}
 # An example that holds one of these is only parsed, by test_reference.py.
 CANNOT_RUN = {
     r"docker ": "needs Docker",
@@ -29,7 +29,7 @@ CANNOT_RUN = {
 STAND_INS = {
     "0x5c504e...": f"0x{'5c' * 32}",
     "0x...": BANK,
-    "--trials 20": "--trials 1 --no-mlflow",
+    "--trials 20": "--trials 1",
 }
 
 
@@ -37,7 +37,7 @@ def runnable(page):
     return [
         example
         for example in examples(page)
-        if example.language in ("sh", "python")
+        if example.language in ("sh", "python", "toml")
         and not re.search("|".join(CANNOT_RUN), example.text)
     ]
 
@@ -54,17 +54,19 @@ def test_the_examples_run(page, shared, tmp_path):
     folder = shutil.copytree(shared, tmp_path / "reader")
     with closing(Terminal(folder, KEY=API_KEY, **SECRETS)) as terminal:
         terminal.names["frauddesk"] = frauddesk
-        for setup in SETUPS.get(page, ()):
-            setup(terminal)
         stand_ins = dict(STAND_INS)
+        for setup in SETUPS.get(page, ()):
+            stand_ins |= setup(terminal) or {}
         for example in runnable(page):
             text = example.text
             for written, real in stand_ins.items():
                 text = text.replace(written, real)
             if example.language == "python":
                 terminal.run_python(text)
-            elif run := re.search(r"runs:/(\w+)/model", terminal.run(text)):
-                stand_ins.setdefault("RUN_ID", run[1])
+            elif example.language == "toml":
+                terminal.configure(**tomllib.loads(text))
+            else:
+                terminal.run(text)
             if text.startswith("frauddesk init"):
                 terminal.configure(**QUICK)
 
@@ -72,10 +74,3 @@ def test_the_examples_run(page, shared, tmp_path):
 @pytest.mark.parametrize("pattern", CANNOT_RUN)
 def test_no_excuse_is_left_over(pattern):
     assert any(re.search(pattern, one.text) for page in PAGES for one in examples(page))
-
-
-def test_the_endpoints_named_are_those_of_the_description(shared):
-    paths = describe(frauddesk.load_bundle(shared / "model"), None)["paths"]
-    real = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
-    manual = "".join(map(text_of, PAGES))
-    assert set(re.findall(r"`((?:GET|POST|PUT|PATCH|DELETE) /[^`? ]*)", manual)) == real

@@ -15,7 +15,7 @@ def figures(text):
 def test_the_code_prints_the_figures_shown(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     write_example(tmp_path / "frauddesk-demo")
-    setup, *blocks = examples("pitfalls.md")
+    setup, *blocks = examples("guide/pitfalls.md")
     exec(setup.text, names := {})
     assert [block.language for block in blocks] == ["python", "text"] * 6
     for code, shown in zip(blocks[::2], blocks[1::2], strict=True):

@@ -6,9 +6,8 @@ import pytest
 from docs.command_line import COMMANDS, calls, flags_of, parse
 from docs.manual import PAGES, ROOT, examples, spans, text_of
 
-from frauddesk import api
 from frauddesk.config import Settings
-from frauddesk.features.catalogue import KINDS
+from scripts.generate_reference import TABLES, regenerated
 
 MANUAL = "\n".join(map(text_of, PAGES))
 FLAGS = {name for one in COMMANDS.values() for names in flags_of(one) for name in names}
@@ -25,35 +24,36 @@ def source(*folders):
     return "\n".join(path.read_text(encoding="utf-8") for path in files)
 
 
-def test_every_setting_is_listed_with_its_description():
-    listed = dict(re.findall(r"^\| `(\w+)` \|.*?\| (.*) \|$", text_of("settings.md"), re.MULTILINE))
-    fields = Settings.model_fields.items()
-    assert listed == {name: field.description.replace("|", r"\|") for name, field in fields}
+@pytest.mark.parametrize("page", [page for page in PAGES if "<!-- generated" in text_of(page)])
+def test_generated_tables_are_fresh(page):
+    assert text_of(page) == regenerated(text_of(page)), "Run scripts/generate_reference.py"
 
 
-def test_every_kind_of_feature_is_described():
-    text = text_of("features.md") + text_of("graph-features.md")
-    kinds = [kind.model_fields["kind"].default for kind in KINDS]
-    assert [kind for kind in kinds if f"`{kind}`" not in text] == []
+def test_every_generated_table_has_a_place():
+    assert sorted(re.findall(r"<!-- generated: (\w+) -->", MANUAL)) == sorted(TABLES)
+
+
+def test_every_setting_is_listed():
+    listed = re.findall(r"^\| `(\w+)` \|", text_of("reference/settings.md"), re.MULTILINE)
+    assert sorted(listed) == sorted(Settings.model_fields)
 
 
 @pytest.mark.parametrize("path", COMMANDS, ids=" ".join)
-def test_every_command_is_shown_with_its_flags(path):
-    """A flag counts only on a page that shows its command. Settings have a page of their own."""
-    name, command = " ".join(["frauddesk", *path]), COMMANDS[path]
+def test_every_command_and_flag_has_help(path):
+    command = COMMANDS[path]
     assert command.help
-    text = "\n".join(text for text in map(text_of, PAGES) if has(text, name))
-    assert text
-    settings = {f"--{name.replace('_', '-')}" for name in Settings.model_fields}
-    own = [names[0] for names in flags_of(command)]
-    if "--encoding" in own:
-        own = [flag for flag in own if flag not in settings]
-    assert [flag for flag in own if not has(text, flag)] == []
+    assert [one.name for one in command.params if not one.help] == []
 
 
-def test_every_python_function_is_named():
-    functions = [name for name in api.HOMES if name.islower()]
-    assert [name for name in functions if not re.search(rf"(`|frauddesk\.){name}\b", MANUAL)] == []
+def test_the_guide_shows_every_command():
+    guide = "\n".join(text_of(page) for page in PAGES if page.startswith("guide/"))
+    names = [f"frauddesk {path[0]}" for path in COMMANDS if len(path) == 1]
+    assert [name for name in names if not has(guide, name)] == []
+
+
+def test_the_endpoints_named_exist():
+    endpoint = re.compile(r"`((?:GET|POST|PUT|PATCH|DELETE) /[^`? ]*)")
+    assert set(endpoint.findall(MANUAL)) == set(endpoint.findall("".join(TABLES["endpoints"]())))
 
 
 def test_the_variables_named_are_those_that_are_read():
@@ -96,7 +96,8 @@ def test_a_wrong_command_would_be_noticed(line, whole):
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_links_lead_somewhere(page):
+def test_links_lead_somewhere_on_a_code_host(page):
+    """`mkdocs build` checks them on the site, which has other paths and anchors."""
     broken = []
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(page)):
         path = PAGES[page].parent / target if target else PAGES[page]
@@ -113,3 +114,10 @@ def anchors(path):
 
 def test_the_readme_leads_to_every_page():
     assert [p for p in PAGES if p != "README.md" and f"docs/{p}" not in text_of("README.md")] == []
+
+
+def test_the_source_names_only_pages_that_exist():
+    text = source("src", "benchmarks", "examples") + (ROOT / "compose.yaml").read_text("utf-8")
+    named = set(re.findall(r"docs/([\w/-]+\.md)", text))
+    assert named
+    assert named - PAGES.keys() == set()

@@ -193,7 +193,7 @@ def test_card_numbers_are_masked_and_other_ids_are_kept():
 
 
 def test_the_docs_name_every_key(summary):
-    docs = (Path(__file__).parents[2] / "docs" / "report.md").read_text(encoding="utf-8")
+    docs = (Path(__file__).parents[2] / "docs/reference/summary.md").read_text(encoding="utf-8")
     assert [key for key in [*summary, *summary["test"]] if f"`{key}`" not in docs] == []
 
 

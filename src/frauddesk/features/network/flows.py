@@ -207,8 +207,8 @@ class PassThrough(FlowFeature):
 
 
 class Dormancy(FlowFeature):
-    """Seconds since the account last sent or received. The last `short` while is overlooked, so
-    that the whole burst of an account that wakes shows the silence before it."""
+    """Seconds since the account last sent or received. Transfers in the last `short` are ignored,
+    so that every transfer of a burst shows the silence before it."""
 
     kind: Literal["dormancy"] = "dormancy"
     short: Window = "1d"
