@@ -50,7 +50,12 @@ def test_a_few_labels_get_the_cautious_model_and_a_warning(labelled, roles, know
 
 
 def test_the_anomaly_share_finds_fraud_of_a_new_kind_within_capacity(roles):
-    simulation = simulate(cards=400, days=120, new_fraud_from_day=80)
+    found = [scams_found_as_unusual(roles, seed) for seed in range(8)]
+    assert sum(found) / len(found) >= 3
+
+
+def scams_found_as_unusual(roles, seed):
+    simulation = simulate(cards=400, days=120, new_fraud_from_day=80, seed=seed)
     result = frauddesk.backtest(
         simulation.transactions,
         labels=simulation.chargebacks,
@@ -59,10 +64,12 @@ def test_the_anomaly_share_finds_fraud_of_a_new_kind_within_capacity(roles):
         test_from=START + timedelta(days=80),
         review_capacity=4,
         anomaly_share=0.5,
+        model="trees",  # the default model would itself draw on the anomaly score here
+        parameters={"rounds": 60},
         **roles,
     )
     scams = simulation.truth.filter(kind="gift_card_scam")["transaction_id"].implode()
     explored = result.alerts.filter(pl.col("reasons").str.starts_with("unusual"))
     assert set(explored["decision"]) == {"review"}
-    assert explored["id"].is_in(scams).mean() > 3 * result.scores["id"].is_in(scams).mean()
     assert result.summary["test"]["workload"]["most_reviews"] <= 4
+    return explored["id"].is_in(scams).sum()

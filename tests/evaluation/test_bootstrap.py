@@ -7,7 +7,7 @@ from frauddesk.evaluation.bootstrap import Bootstrap, reciprocal, undefined
 from frauddesk.evaluation.clusters import Clusters
 from frauddesk.evaluation.ranking import Ranking
 
-CUTOFF, SEPARATION, RUNS = 1.5, 2.0, 150
+CUTOFF, SEPARATION, RUNS = 1.5, 2.0, 1000
 
 
 def bootstrap_of(key, fraud, seed=0):
@@ -81,5 +81,5 @@ def test_intervals_cover_the_truth_with_repeated_entities(stolen_share, most):
             ),
         }
         covered.append([one["low"] <= truth[name] <= one["high"] for name, one in figures.items()])
-    assert np.mean(covered, axis=0).min() >= 0.9
+    assert np.mean(covered, axis=0).min() >= 0.91
     assert np.mean(covered) <= most
