@@ -33,7 +33,7 @@ def test_an_unlabelled_bundle_scores_as_it_was_tested(unlabelled, payments, tmp_
     unlabelled.save(tmp_path)
     new = payments.filter(pl.col("time") >= TEST_FROM)
     scores = frauddesk.score(tmp_path / "model", new, history=payments).scores
-    assert scores.drop("row").equals(unlabelled.scores.drop("row"))
+    assert scores.drop("row").equals(unlabelled.scores.drop("row", "counted"))
 
 
 @pytest.mark.parametrize("known", [1, 9])

@@ -71,7 +71,8 @@ def test_the_saved_bundle_gives_the_backtests_decisions(result, payments, charge
     scored = frauddesk.score(result.out / "model", new, history=history, labels=chargebacks).scores
     assert result.bundle.reads_outcomes
     assert_same_decisions(scored, result.scores)
-    assert_frame_equal(scored.drop("row"), result.scores.drop("row"), check_row_order=False)
+    tested = result.scores.drop("row", "counted")
+    assert_frame_equal(scored.drop("row"), tested, check_row_order=False)
 
 
 def test_no_day_exceeds_the_review_capacity(result):

@@ -121,10 +121,12 @@ def _by_band(numbers: Floats, labelled: Labelled) -> Iterator[tuple[Shape, str, 
     low, high = cuts[:, None], cuts[None, :]
 
     def inside(of: Floats) -> Ints:
-        return np.maximum(of.searchsorted(high, "right") - of.searchsorted(low), 0)
+        count: Ints = of.searchsorted(high, "right") - of.searchsorted(low)
+        return count.clip(min=0)
 
     def outside(of: Floats) -> Ints:
-        return np.minimum(of.searchsorted(low, "right") + len(of) - of.searchsorted(high), len(of))
+        count: Ints = of.searchsorted(low, "right") + len(of) - of.searchsorted(high)
+        return count.clip(max=len(of))
 
     start, end = cuts[[*divmod(_best(inside(of_frauds), inside(others), labelled), len(cuts))]]
     yield "fit", "lies within one range", (numbers >= start) & (numbers <= end)

@@ -57,7 +57,7 @@ def headline(summary: Figures) -> list[str]:
 
 def _on_test(summary: Figures, test: Figures) -> str:
     if not summary["test"]["frauds"]:
-        return "The test period has no matured fraud, so it can't check the choice."
+        return "The test period has no fraud that counts, so it can't check the choice."
     opening = "On the test period, scored after the choice, "
     if not (gains := test["over_default"]):
         return f"{opening}the default {_saves(test['saving'], 'approving everything')}."
