@@ -82,7 +82,8 @@ class Watch:
 
     @cached_property
     def _day_starts(self) -> Ints:
-        return self.time[self.calendar.place.searchsorted(np.arange(len(self.calendar.days)))]
+        first: Ints = self.calendar.place.searchsorted(np.arange(len(self.calendar.days)))
+        return self.time[first]
 
     def coverage(self, length: int) -> Floats:
         """For each day, how much of a look-back the data held at its first transaction."""
