@@ -41,9 +41,21 @@ def test_a_run_of_wrong_clocks_expires_nothing_unless_it_lasts():
     assert not state.has_past_of(2)
 
 
-def test_a_few_wrong_clocks_do_not_date_an_outcome():
-    assert Present([0] * 98 + [3000 * DAY] * 3).for_reports == 0
-    assert Present([0] * 98 + [30 * DAY] * 3).for_reports == 30 * DAY
+@pytest.mark.parametrize(
+    ("arrivals", "now"),
+    [
+        ([300] * 3, 100),  # a few wrong clocks
+        ([104], 104),  # a long weekend
+        ([300] * 51, 300),  # a pause
+        ([300] * 500 + [101] * 51, 101),  # the end of a run of wrong clocks
+        ([40] * 5_000, 100),  # a backfill
+        ([-900] * 500, 100),  # one from before the history
+    ],
+)
+def test_now_is_the_end_of_the_busiest_stretch_that_recent_arrivals_reach(arrivals, now):
+    present = Present.of(np.arange(1_001) * DAY // 10)
+    present.add(day * DAY for day in arrivals)
+    assert present.now == now * DAY
 
 
 def test_a_full_explanation_repeats_no_sentence_and_adds_up():

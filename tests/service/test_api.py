@@ -127,7 +127,7 @@ def test_labels_follow_what_really_happened(world, sqlite_db, shadow):
             )
         client.patch("/v1/decisions/0", json={"status": "declined"})
         client.patch("/v1/decisions/let through", json={"status": "approved"})
-        for number in range(3):
+        for number in range(7):  # most of the traffic
             decide(client, world.payment(f"later {number}", "2025-06-01 00:00:00"))
         labels = [
             client.get(f"/v1/decisions/{i}").json()["label"]

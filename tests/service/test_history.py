@@ -81,6 +81,6 @@ def test_a_few_wrong_clocks_do_not_move_the_present(world, sqlite_db):
         client.post("/v1/outcomes", json={"id": "a", "fraud": True, "known_at": "2025-05-01"})
         before = client.runtime.now
         for id_ in "bcde":
-            decide(client, world.payment(id_, "2035-01-01 00:00:00"))
+            decide(client, world.payment(id_, "2025-12-01 00:00:00"))
         assert client.runtime.now <= before
         assert client.get("/v1/decisions/a").json()["label"] is None

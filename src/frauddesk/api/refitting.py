@@ -28,7 +28,7 @@ from frauddesk.evaluation.wording import counted
 from frauddesk.features.catalogue import parse_feature
 from frauddesk.features.defaults import LOOK_BACK
 from frauddesk.policy.rulebook import check_syntax
-from frauddesk.store import models
+from frauddesk.store import models, past
 from frauddesk.store.log import Log
 from frauddesk.store.stand_ins import with_made_up_cards
 from frauddesk.store.traffic import Traffic, present, read_traffic
@@ -67,8 +67,12 @@ def load_stored(db: str | Path, config: str | Path | None, flags: dict[str, Any]
             look_back=_look_back(champion, settings),
             as_of=as_of,
         )
+        ahead = past.count_after(book, traffic.as_of) if as_of is None else 0
 
     outcomes, notes = _to_learn_from(traffic, champion)
+    if ahead:
+        left_out = counted(ahead, "transaction")
+        notes.append(f"Left out, as dated well after the rest of the traffic: {left_out}.")
     transactions = with_made_up_cards(traffic.transactions)
     schema, ignored = _roles(champion, transactions.columns, settings)
     if outcomes and not schema.labelling:

@@ -26,6 +26,8 @@ class OutcomeLog:
     unknowable: Bools
     # One per transaction: 1 over the chance that its outcome could be seen. None means all 1.
     weight: Floats | None = None
+    # One per report: it came live with no date, and `known_at` is when it did. None means none.
+    stamped: Bools | None = None
 
     def keeping(self, kept: Bools) -> Self:
         """With only some of its reports."""
@@ -35,6 +37,7 @@ class OutcomeLog:
             fraud=self.fraud[kept],
             known_at=self.known_at[kept],
             source=self.source[kept],
+            stamped=None if self.stamped is None else self.stamped[kept],
         )
 
     def last_moment(self, time: Ints) -> int:
@@ -123,6 +126,19 @@ class Outcomes:
         overturned = np.flatnonzero(position[1:] == position[:-1])
         end[overturned] = start[overturned + 1]
         return Beliefs(position, fraud, start, end)
+
+    @cached_property
+    def for_arrivals(self) -> tuple[Beliefs, Bools]:
+        """The beliefs for transactions that have yet to arrive, and which of them a stamped report
+        stands for. That report is known whatever their times, and what it overturned is gone."""
+        log, held = self.log, self.beliefs
+        if log.stamped is None or not log.stamped.any():
+            return held, np.zeros(len(held.start), bool)
+        stamp, position = np.full(len(self.time), UNDATED), log.position[log.stamped]
+        np.maximum.at(stamp, position, np.maximum(log.known_at[log.stamped], self.time[position]))
+        kept = held.end > stamp[held.position]
+        held = Beliefs(held.position[kept], held.fraud[kept], held.start[kept], held.end[kept])
+        return held, held.start <= stamp[held.position]
 
 
 def _differs_from_previous(position: Ints, value: Ints | Bools) -> Bools:

@@ -127,7 +127,7 @@ class Casework:
         changed = [alert for alert in alerts if alert.verdict != verdict]
         known = desk.log.about([alert.id for alert in changed])
         for alert in changed:
-            dossier, now = dossier_of(known[alert.id]), desk.mirror.scorer.state.present.for_reports
+            dossier, now = dossier_of(known[alert.id]), desk.mirror.scorer.state.present.now
             now = dossier.event.time if now is None else max(now, dossier.event.time)
             others = [report for report in dossier.reports if report.source != VERDICT_SOURCE]
             report = new_report(bool(verdict.is_fraud), None, VERDICT_SOURCE, others, now)

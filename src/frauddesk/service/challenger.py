@@ -83,7 +83,7 @@ def _observe(
         events = [dossier.event for dossier in dossiers]
         beliefs = [dossier.beliefs(mirror.bundle.label_delay) for dossier in dossiers]
         parts.append(observed := mirror.scorer.observe(events, beliefs))
-        mirror.recall(book, observed, events)
+        mirror.recall(book, observed, events, [entry.seq for entry in run], mirror.seq)
         mirror.seq = book.head
     if not parts:
         return None

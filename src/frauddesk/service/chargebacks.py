@@ -125,7 +125,7 @@ def match(log: Log, chargebacks: Sequence[Chargeback], now: int | None) -> Itera
 
 def record(desk: Desk, chargebacks: Sequence[Chargeback]) -> Counter[Effect]:
     """Recording them again changes nothing."""
-    matches = list(match(desk.log, chargebacks, desk.mirror.scorer.state.present.for_reports))
+    matches = list(match(desk.log, chargebacks, desk.mirror.scorer.state.present.now))
     for one in matches:
         if one.report and one.transaction:
             desk.log.add_outcome(one.transaction.id, one.report)

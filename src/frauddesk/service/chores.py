@@ -7,7 +7,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from frauddesk.config.durations import parse_duration
+from frauddesk.config.durations import DAY, parse_duration
 from frauddesk.service.chain import watching
 from frauddesk.service.courier import Courier
 from frauddesk.service.desk import Desk
@@ -21,6 +21,7 @@ from frauddesk.store.database import wall_clock
 log = logging.getLogger(__name__)
 
 _OFTEN, _SELDOM = 0.5, 3_600.0  # seconds
+_DOUBTFUL_LEAP = 365 * DAY
 _BREATH = 0.02  # seconds between the parts of a long job, which leaves the writer to scoring
 
 
@@ -80,10 +81,10 @@ class Chores:
             )
 
     def _delete_transactions(self, desk: Desk, kept: int) -> int:
-        bundle, state = desk.mirror.bundle, desk.mirror.scorer.state
-        if (now := state.present.settled) is None:
+        bundle, present = desk.mirror.bundle, desk.mirror.scorer.state.present
+        if (settled := present.settled) is None:
             return 0
-        now = min(now, state.horizon + state.retention)  # the state is slow to believe a leap
+        now = settled if present.median > settled + _DOUBTFUL_LEAP else present.median
         if not bundle.reading.clock.counts:
             now = min(now, wall_clock())  # a run of clocks set in the future must delete nothing
         # A rollback can bring a model that reads further back than the setting allows.

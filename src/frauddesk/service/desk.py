@@ -11,7 +11,7 @@ from frauddesk.data.events import Event, FieldError
 from frauddesk.data.events.event import ConflictError, id_taken
 from frauddesk.data.events.plain import Cell
 from frauddesk.data.events.reader import read_id
-from frauddesk.data.events.reports import Belief, Dossier, new_report
+from frauddesk.data.events.reports import Belief, Dossier, after_waiting, new_report
 from frauddesk.data.masking import mask_card_numbers
 from frauddesk.service.mirror import Mirror
 from frauddesk.store import deliveries, matching
@@ -34,6 +34,13 @@ class Ask:
 
     raw: Mapping[str, Any]
     key: str | None = None
+
+
+@dataclass(slots=True)
+class PutOff:
+    """In place of the answer for a transaction that must be sent to the desk again later."""
+
+    time: int
 
 
 @dataclass(slots=True)
@@ -66,28 +73,39 @@ class Desk:
     shadow: bool
     listeners: Sequence[Callable[["Desk", list[Decided]], None]]
 
-    def decide(self, asks: Sequence[Ask], patience: float = math.inf) -> list[Answer | FieldError]:
-        """For `patience`, see `LiveScorer.decide`."""
+    def decide(
+        self,
+        asks: Sequence[Ask],
+        patience: float = math.inf,
+        put_off: Callable[[int], bool] = lambda _: False,
+    ) -> list[Answer | FieldError | PutOff]:
+        """For `patience`, see `LiveScorer.decide`. Nothing is stored of a transaction without an
+        answer whose time is one to `put_off`."""
         self.mirror.follow(self.log)
         schema = self.mirror.bundle.reading
-        read = [self._read(ask) for ask in asks]
-        ids = {pair[1].id or "" for pair in read if not isinstance(pair, FieldError)}
+        read: list[tuple[Event, Event] | FieldError | PutOff] = [*map(self._read, asks)]
+        ids = {pair[1].id or "" for pair in read if isinstance(pair, tuple)}
         known = self.log.about(ids)
         stored = read_answers(self.log.connection, [entries[0].seq for entries in known.values()])
         answers = {
             i: stored[entries[0].seq] for i, entries in known.items() if entries[0].seq in stored
         }
         seen = {id_: dossier_of(entries).event for id_, entries in known.items()}
+        for index, pair in enumerate(read):
+            if isinstance(pair, tuple) and pair[1].id not in answers and put_off(pair[1].time):
+                read[index] = PutOff(pair[1].time)
+        ids = {pair[1].id or "" for pair in read if isinstance(pair, tuple)}
         waiting = matching.take_waiting(self.log.connection, ids - known.keys())
 
         turns: dict[str, _Turn] = {}
         for index, pair in enumerate(read):
-            if isinstance(pair, FieldError):
+            if not isinstance(pair, tuple):
                 continue
             event, hidden = pair
             id_ = hidden.id or ""
             if id_ not in seen:
-                seen[id_], dossier = hidden, Dossier(hidden, waiting.get(id_, []))
+                reports = after_waiting(waiting.get(id_, []), hidden.time)
+                seen[id_], dossier = hidden, Dossier(hidden, reports)
                 beliefs = dossier.beliefs(self.mirror.bundle.label_delay)
                 turns[id_] = _Turn(self._append(id_, dossier), event, hidden, beliefs)
             elif not seen[id_].agrees_with(hidden):
@@ -97,9 +115,7 @@ class Desk:
         if turns:
             answers.update(zip(turns, self._answer(list(turns.values()), patience), strict=True))
         return [
-            pair
-            if isinstance(pair, FieldError)
-            else self._addressed(answers[pair[1].id or ""], pair[0])
+            self._addressed(answers[pair[1].id or ""], pair[0]) if isinstance(pair, tuple) else pair
             for pair in read
         ]
 
@@ -108,11 +124,11 @@ class Desk:
     ) -> bool:
         """Returns whether the transaction is known; if not, the outcome waits for it.
 
-        Without `known_at`, the outcome counts from the time of the latest transactions.
+        Without `known_at`, the outcome counts for every later arrival.
         """
         id_, connection = self.cards.hide(either_id), self.log.connection
         moment = None if known_at is None else self.mirror.scorer.reader.report_time(known_at)
-        now, source = self.mirror.scorer.state.present.for_reports, mask_card_numbers(source)
+        now, source = self.mirror.scorer.state.present.now, mask_card_numbers(source)
         if (entries := matching.find(self.log, id_)) is None:
             earlier = matching.waiting(connection, [id_]).get(id_, [])
             if report := new_report(fraud, moment, source, earlier, now):
@@ -163,11 +179,10 @@ class Desk:
 
     def _answer(self, turns: list[_Turn], patience: float) -> list[Answer]:
         self.log.flush()
-        self.mirror.seq = self.log.head
+        followed, self.mirror.seq = self.mirror.seq, self.log.head
         scorer, hidden = self.mirror.scorer, [turn.hidden for turn in turns]
         observed = scorer.observe([t.event for t in turns], [t.beliefs for t in turns], hidden)
-        if not all(observed.complete):
-            self.mirror.recall(self.log, observed, hidden)
+        self.mirror.recall(self.log, observed, hidden, [turn.seq for turn in turns], followed)
         listed = self.mirror.lists.matching(Naming(self.cards, scorer.bundle.reading), hidden)
         answers = scorer.decide(observed, StoredPlaces(self.log.connection), listed, patience)
         decided = []
@@ -190,7 +205,8 @@ class Desk:
         if (taken := matching.find(self.log, alias)) is None:
             matching.add_alias(self.log.connection, alias, id_)
             earlier = dossier_of(entries).reports
-            for report in matching.take_waiting(self.log.connection, [alias]).get(alias, ()):
+            waiting = matching.take_waiting(self.log.connection, [alias]).get(alias, ())
+            for report in after_waiting(waiting, entries[0].time or 0):
                 if report not in earlier:
                     self.log.add_outcome(id_, report)
         elif taken[0].id != id_:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.errors import InputError
-from frauddesk.service.mirror import Mirror
+from frauddesk.service.mirror import Mirror, Recalled
 from frauddesk.service.no_model import has_model
 from frauddesk.store import models
 from frauddesk.store.database import Database
@@ -21,7 +21,7 @@ _QUICKER_TO_BUILD = 200_000  # entries, as when another replica has loaded a his
 
 class Mirrors:
     """The old model serves while the new one's state is built, so no request waits.
-    Only `at_hand` is quick enough to call within a write."""
+    Only `at_hand` and `recall` are quick enough to call within a write."""
 
     def __init__(self, database: Database, bundle: Bundle, lateness: int) -> None:
         self._database, self._lateness = database, lateness
@@ -31,10 +31,26 @@ class Mirrors:
         self._builder = ThreadPoolExecutor(1, "builder")
         self._building: tuple[str, Future[Mirror]] | None = None
         self._refused: str | None = None
+        self._recaller = ThreadPoolExecutor(1, "recaller")
+        self._recalling: tuple[Mirror, Future[Recalled]] | None = None
 
     @property
     def ready_for(self) -> str:
         return self.model if self._next is None else self._next.scorer.model
+
+    @property
+    def recalling(self) -> bool:
+        return self._recalling is not None and not self._recalling[1].done()
+
+    def recall(self, mirror: Mirror, moment: int) -> bool:
+        """Whether a transaction at this time can be decided with no reading. If not, its past is
+        read on another thread: ask again when that has stopped `recalling`."""
+        self._collect_recalled()
+        if not mirror.is_late(moment) or mirror.has_recalled(moment):
+            return True
+        if self._recalling is None:
+            self._recalling = mirror, self._recaller.submit(self._read_past, mirror, moment)
+        return False
 
     def at_hand(self, book: Log, model: str) -> Mirror | None:
         """The model's state, up to date, unless getting it would take long."""
@@ -59,8 +75,10 @@ class Mirrors:
         return self.caught_up(Log(book.connection), model)
 
     def prepare(self, book: Log, current: Mirror) -> None:
-        """Work towards the model that the log calls for, and a state without what was erased."""
+        """Work towards the model that the log calls for, and a new state if this is outdated."""
         self._collect()
+        self._collect_recalled()
+        current.tend_recalled(book)
         wanted = self.model if current.called_for == self._refused else current.called_for
         mirror, self._next = self._next, None
         if mirror is not None and mirror.scorer.model == wanted:
@@ -68,10 +86,11 @@ class Mirrors:
                 mirror.follow(book)
             if wanted == self.model:
                 self._current = mirror
-                log.info("Forgot what was erased", extra={"facts": {"model": wanted}})
+                done = "Forgot what was erased" if current.holds_erased else "Went back in time"
+                log.info(done, extra={"facts": {"model": wanted}})
             else:
                 self._next = mirror
-        elif wanted != self._refused and (wanted != self.model or current.holds_erased):
+        elif wanted != self._refused and (wanted != self.model or current.outdated):
             self._start_building(wanted)
 
     def drop_current(self) -> None:
@@ -79,10 +98,11 @@ class Mirrors:
         self._current = None
 
     def drop_all(self) -> None:
-        self._current = self._next = self._building = None
+        self._current = self._next = self._building = self._recalling = None
 
     def close(self) -> None:
         self._builder.shutdown(cancel_futures=True)
+        self._recaller.shutdown(cancel_futures=True)
 
     def _followed(self, book: Log, model: str, most: int) -> Mirror | None:
         if model != self.model and model == self.ready_for and self._next is not None:
@@ -90,7 +110,7 @@ class Mirrors:
             self.bundle, self.model = self._current.bundle, model
             log.info("Switched models", extra={"facts": {"model": model}})
         mirror = self._current
-        if mirror is None or model != self.model or mirror.outdated:
+        if mirror is None or model != self.model:
             return None
         if not 0 <= book.head - mirror.seq <= most:
             return None
@@ -118,11 +138,20 @@ class Mirrors:
             why = str(error) if isinstance(error, InputError) else repr(error)
             log.error("Can't switch models", extra={"facts": {"model": model, "cause": why}})
 
+    def _collect_recalled(self) -> None:
+        if self._recalling and not self.recalling:
+            (mirror, read), self._recalling = self._recalling, None
+            mirror.recalled = read.result()
+
     def _build_next(self, model: str) -> Mirror:
         with self._database.reading() as connection:
             mirror = self._built(models.read_model(connection, model), Log(connection))
             mirror.follow(Log(connection))
             return mirror
+
+    def _read_past(self, mirror: Mirror, moment: int) -> Recalled:
+        with self._database.reading() as connection:
+            return Recalled(mirror.scorer, Log(connection), moment, mirror.recalled)
 
     def _built(self, bundle: Bundle, book: Log) -> Mirror:
         mirror = Mirror(bundle, self._lateness, book)

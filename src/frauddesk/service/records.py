@@ -42,17 +42,15 @@ def record_of(runtime: Runtime, either_id: str, *, explain: bool = False) -> dic
     dossier.unknowable |= status == "declined" or (status is None and stopped)
     dossier.unknowable |= bundle.label_delay is None
     now = max(present or 0, dossier.event.time)
-    # Reports made since the last transaction are dated microseconds after it, to keep their order.
-    now += len(dossier.reports)
-    known = [belief.fraud for belief in dossier.beliefs(bundle.label_delay) if belief.start <= now]
+    known = [belief.fraud for belief in dossier.beliefs(bundle.label_delay) if belief.known_by(now)]
     review = cases.review_fields(alert) if alert else {"verdict": None, "review": None}
     return decision_fields(answer) | {
         **review,
         "status": status,
         "processor_ids": [shown(alias) for alias in aliases],
         "outcomes": [
-            report._asdict() | {"known_at": _time(runtime, report.known_at)}
-            for report in dossier.reports
+            {"fraud": one.fraud, "known_at": _time(runtime, one.known_at), "source": one.source}
+            for one in dossier.reports
         ],
         "label": ("fraud" if known[-1] else "legitimate") if known else None,
     }

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.config.durations import parse_duration
-from frauddesk.data.events.present import WITNESSES, Present
+from frauddesk.data.events.present import Present
 from frauddesk.service.casework import Casework
 from frauddesk.service.desk import Decided, Desk
 from frauddesk.service.keyring import Keyring
@@ -31,7 +31,7 @@ _WAIT_FOR_OTHERS = 60.0  # seconds, after which a switch goes ahead without them
 
 
 class Runtime:
-    """Only the writer's thread calls `desk` and `look_round`. Any thread may read the rest."""
+    """Only the writer's thread calls `desk`, `recall` and `look_round`. Any may read the rest."""
 
     def __init__(
         self, database: Database, lock: ServeLock, pulse: Pulse, casework: Casework, bundle: Bundle
@@ -45,7 +45,7 @@ class Runtime:
         self.bundle_of = lru_cache(4)(self._read_bundle)
         self._shared = self.settings.shared(casework.customer)
         self._mirrors = Mirrors(database, bundle, parse_duration(self.settings.lateness))
-        self._arrivals: tuple[int, list[int]] = 0, []  # the latest times, up to an entry
+        self._present = 0, Present()  # up to an entry
         self._last_seen: tuple[int, int] | None = None
         self._ready_since: float | None = None
 
@@ -59,8 +59,18 @@ class Runtime:
 
     def now_in(self, book: Log) -> int | None:
         """Like `now`, but with what other replicas have stored in the last moment."""
-        seq, times = self._arrivals
-        return Present([*times, *past.last_arrivals(book, WITNESSES, after=seq)]).for_reports
+        seq, noted = self._present
+        present = noted.copy()
+        present.add(past.last_arrivals(book, after=seq))
+        return present.now
+
+    @property
+    def recalling(self) -> bool:
+        return self._mirrors.recalling
+
+    def recall(self, desk: Desk, moment: int) -> bool:
+        """See `Mirrors.recall`."""
+        return self._mirrors.recall(desk.mirror, moment)
 
     @contextmanager
     def desk(self) -> Iterator[Desk]:
@@ -132,7 +142,7 @@ class Runtime:
 
     def _note(self, book: Log, mirror: Mirror) -> None:
         present = mirror.scorer.state.present
-        self.now, self._arrivals = present.for_reports, (mirror.seq, list(present.arrivals))
+        self.now, self._present = present.now, (mirror.seq, present.copy())
         self._last_seen = book.head, book.head_recorded_at
 
     def _switch_is_due(self, connection: sa.Connection) -> bool:

@@ -1,22 +1,27 @@
-"""The one thread that scores and writes. Whatever is waiting shares a commit."""
+"""The one thread that scores and writes. Whatever is waiting shares a commit.
+
+A transaction so late that its past has expired waits apart, while another thread reads that past.
+It is then decided in a turn that no live work needs, so a backfill does not slow live scoring.
+"""
 
 import asyncio
 import logging
 import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import sqlalchemy as sa
 
 from frauddesk.bundle.live.answer import Answer
 from frauddesk.data.events import FieldError
 from frauddesk.errors import InputError
-from frauddesk.service.desk import Ask, Desk
+from frauddesk.service.desk import Ask, Desk, PutOff
 from frauddesk.service.runtime import Runtime
 from frauddesk.store.database import cause
 
@@ -26,6 +31,8 @@ Result = TypeVar("Result")
 
 _MOST_AT_ONCE = 128
 _MOST_WAITING = 4_096
+_LIVE_TURNS = 8  # after which a late transaction gets one, however busy the service is
+_FOR_A_RECALL = 0.01  # seconds between looks at a past that is being read
 PATIENCE = 10.0  # seconds for which a request waits
 _FOR_REASONS = 0.002  # seconds of a turn; see `service.reasons` for those that take longer
 _TICK = 0.25  # seconds between looks at the keys, the model and a database that has failed
@@ -48,6 +55,8 @@ class Writer:
         self._failing = self._stopping = False
         self._looked = time.monotonic()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._late: deque[tuple[_Job, int]] = deque()  # each with its transaction's time
+        self._passed_over = 0  # turns since the last late one
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
 
     @property
@@ -88,13 +97,20 @@ class Writer:
     def _work(self) -> None:
         while not self._stopping:
             jobs: list[_Job] = []
-            self._top_up(jobs, _TICK)
+            patience = _FOR_A_RECALL if self._late else _TICK
+            self._top_up(jobs, 0 if self._late_is_ready else patience)
             if failure := self._attempt(jobs):
+                jobs += [job for job, _ in self._late]
+                self._late.clear()
                 for job in jobs:
                     job.result = failure()
             if jobs:
                 with suppress(RuntimeError):  # the server has stopped waiting
                     jobs[0].future.get_loop().call_soon_threadsafe(_settle, jobs)
+
+    @property
+    def _late_is_ready(self) -> bool:
+        return bool(self._late) and not self._runtime.recalling
 
     def _top_up(self, jobs: list[_Job], patience: float = 0) -> None:
         """Add the jobs that are waiting, with some `patience` for the first."""
@@ -115,7 +131,7 @@ class Writer:
                 self._failing = False
             if self._failing:
                 return UnavailableError
-            if jobs:
+            if jobs or self._late_is_ready:
                 self._do(jobs)
         except (sa.exc.SQLAlchemyError, InputError) as error:
             if not self._failing:
@@ -136,7 +152,7 @@ class Writer:
             for _, run in groupby(jobs, key=lambda job: type(job.work) is Ask):
                 group = list(run)
                 asks = [job.work for job in group if isinstance(job.work, Ask)]
-                answers = desk.decide(asks, _FOR_REASONS) if asks else ()
+                answers = desk.decide(asks, _FOR_REASONS, desk.mirror.is_late) if asks else ()
                 for job, answer in zip(group, answers, strict=False):
                     job.result = answer
                 for job in group:
@@ -145,6 +161,24 @@ class Writer:
                             job.result = job.work(desk)
                     except FieldError as error:
                         job.result = error
+            self._late += [(j, j.result.time) for j in jobs if isinstance(j.result, PutOff)]
+            jobs[:] = [job for job in jobs if not isinstance(job.result, PutOff)]
+            if self._late:
+                self._do_late(desk, jobs)
+
+    def _do_late(self, desk: Desk, jobs: list[_Job]) -> None:
+        """Decide the late transaction that has waited longest if its turn has come, and add it
+        to the `jobs` that are done."""
+        while self._late and self._late[0][0].future.done():
+            self._late.popleft()
+        if not self._late or not self._runtime.recall(desk, self._late[0][1]):
+            return
+        if (jobs or not self._jobs.empty()) and self._passed_over < _LIVE_TURNS:
+            self._passed_over += 1
+            return
+        (job, _), self._passed_over = self._late.popleft(), 0
+        jobs.append(job)
+        (job.result,) = desk.decide([cast(Ask, job.work)], _FOR_REASONS)
 
 
 def _settle(jobs: list[_Job]) -> None:

@@ -105,7 +105,8 @@ def _add_reports(log: Log, reports: pl.DataFrame, ids: pl.Series) -> int:
     """Match these and the waiting outcomes to transactions, and leave the rest waiting."""
     connection = log.connection
     waiting = read_frame(connection, tables.unmatched.select())
-    reports = pl.concat([waiting, reports.with_columns(pl.col("known_at").replace(UNDATED, None))])
+    reports = reports.with_columns(pl.col("known_at").replace(UNDATED, None))
+    reports = pl.concat([waiting, reports], how="diagonal")
     aliases = read_frame(connection, tables.aliases.select())
     aliases = aliases.filter(~pl.col("alias").is_in(ids.implode()))
     reports = reports.with_columns(pl.col("id").replace(aliases["alias"], aliases["id"]))
@@ -116,7 +117,7 @@ def _add_reports(log: Log, reports: pl.DataFrame, ids: pl.Series) -> int:
         stored, on=_SAME_REPORT, how="anti", nulls_equal=True, maintain_order="left"
     )
     matched = pl.col("id").is_in(ids.implode())
-    body = pl.struct("fraud", "source").struct.json_encode()
+    body = pl.struct("fraud", "source", "stamped").struct.json_encode()
     _append(log, OUTCOME, reports.filter(matched).select("id", time="known_at", body=body))
     connection.execute(tables.unmatched.delete())
     write_frame(connection, tables.unmatched, reports.filter(~matched))

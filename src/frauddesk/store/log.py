@@ -3,7 +3,7 @@
 | kind | id | time | body |
 | --- | --- | --- | --- |
 | transaction | its own | of the event | the columns' typed values |
-| outcome | its transaction's | when it became known, if dated | `fraud`, `source` |
+| outcome | its transaction's | when it became known, if dated | `fraud`, `source`, `stamped` |
 | status | its transaction's | | `status`, `declined`, `unknowable`; the latest counts |
 | verdict | its transaction's | when it was given | `fraud`, null if inconclusive; `source` |
 | model | the model's | | `by`: start, promote or rollback |
@@ -11,11 +11,13 @@
 | erasure | | | empty: earlier entries are gone, and state must be built without them |
 
 A status is `declined` if features must take it so, which our own declines never are.
+An outcome is `stamped` if it came live with no date, as every verdict does.
 Only the latest verdict counts, and "legitimate" can't overturn a fraud reported from outside.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 import orjson
@@ -77,7 +79,8 @@ class Log:
 
     def add_outcome(self, id_: str, report: Report) -> None:
         known_at = None if report.known_at == UNDATED else report.known_at
-        self.append(OUTCOME, id_, {"fraud": report.fraud, "source": report.source}, known_at)
+        body = {"fraud": report.fraud, "source": report.source}
+        self.append(OUTCOME, id_, body | {"stamped": True} if report.stamped else body, known_at)
         self.reported.add(id_)
 
     def add_verdict(self, id_: str, fraud: bool | None, known_at: int) -> None:
@@ -91,6 +94,13 @@ class Log:
         if self._pending:
             insert_rows(self.connection, log, self._pending)
             self._pending = []
+
+    def up_to(self, seq: int) -> "Log":
+        """For reading the log as it was after an entry."""
+        self.flush()
+        earlier = copy(self)
+        earlier.head, earlier._pending = seq, []
+        return earlier
 
     def has(self, seq: int, recorded_at: int) -> bool:
         """A database that has lost commits gives their numbers to other entries."""
@@ -127,7 +137,10 @@ def dossier_of(entries: list[Entry]) -> Dossier:
     for entry in later:
         if entry.kind == OUTCOME:
             known_at = UNDATED if entry.time is None else entry.time
-            dossier.reports.append(Report(entry.body["fraud"], known_at, entry.body["source"]))
+            said = entry.body
+            dossier.reports.append(
+                Report(said["fraud"], known_at, said["source"], bool(said.get("stamped")))
+            )
         elif entry.kind == VERDICT:
             verdict = entry
         else:
@@ -136,7 +149,7 @@ def dossier_of(entries: list[Entry]) -> Dossier:
     if verdict and (fraud := verdict.body["fraud"]) is not None:
         given = verdict.time or 0
         if fraud or not any(one.fraud and one.known_at <= given for one in dossier.reports):
-            dossier.reports.append(Report(fraud, given, VERDICT_SOURCE))
+            dossier.reports.append(Report(fraud, given, VERDICT_SOURCE, stamped=True))
     return dossier
 
 

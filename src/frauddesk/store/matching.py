@@ -11,7 +11,7 @@ from frauddesk.store.log import Entry, Log
 from frauddesk.store.sql import select_among
 from frauddesk.store.tables import aliases, unmatched
 
-_WAITING = "SELECT id, fraud, known_at, source FROM unmatched WHERE id IN"
+_WAITING = "SELECT id, fraud, known_at, source, stamped FROM unmatched WHERE id IN"
 
 
 def find(log: Log, either_id: str) -> list[Entry] | None:
@@ -32,8 +32,9 @@ def add_alias(connection: sa.Connection, alias: str, id_: str) -> None:
 
 def waiting(connection: sa.Connection, ids: Collection[str]) -> dict[str, list[Report]]:
     found = defaultdict(list)
-    for id_, fraud, known_at, source in select_among(connection, _WAITING, ids):
-        found[id_].append(Report(bool(fraud), UNDATED if known_at is None else known_at, source))
+    for id_, fraud, known_at, source, stamped in select_among(connection, _WAITING, ids):
+        moment = UNDATED if known_at is None else known_at
+        found[id_].append(Report(bool(fraud), moment, source, bool(stamped)))
     return {id_: sorted(reports) for id_, reports in found.items()}
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
+from frauddesk.data.events.present import LONGEST_PAUSE, WITNESSES, Present, Stretch
 from frauddesk.data.joining.log import with_unknowns
 from frauddesk.data.outcomes import UNDATED, OutcomeLog, Outcomes
 from frauddesk.data.rows.kinds import empty_column
@@ -17,16 +18,39 @@ from frauddesk.store.log import OUTCOME, STATUS, TRANSACTION, VERDICT, Log
 from frauddesk.store.sql import read_frame
 from frauddesk.store.tables import log as entries
 
-_SAID = {"fraud": pl.Boolean, "source": pl.String, "declined": pl.Boolean, "unknowable": pl.Boolean}
+_SAID = dict.fromkeys(("fraud", "stamped", "declined", "unknowable"), pl.Boolean) | {
+    "source": pl.String
+}
 _IS_TRANSACTION = entries.c.kind == TRANSACTION
 
 
-def last_arrivals(log: Log, count: int, after: int = 0) -> list[int]:
+def read_present(log: Log) -> Present:
+    """It steps through the index on time, a few days at once, so nothing has to be sorted."""
+    time, stretches = entries.c.time, []
+    stored = _IS_TRANSACTION & (entries.c.seq + 0 <= log.head)
+    first = sa.select(time).where(stored).order_by(time).limit(1)
+    start = log.connection.scalar(first)
+    while start is not None:
+        near = stored & time.between(start, start + LONGEST_PAUSE)
+        query = sa.select(sa.func.max(time), sa.func.count()).where(near)
+        end, rows = log.connection.execute(query).one()
+        if rows:  # or they have just been deleted
+            stretches.append(Stretch(start, end, rows))
+        start = log.connection.scalar(first.where(time > start + LONGEST_PAUSE))
+    return Present(stretches, last_arrivals(log))
+
+
+def last_arrivals(log: Log, after: int = 0) -> list[int]:
     """The times of the latest transactions, in order of arrival."""
     # The empty text keeps the database from using the index on time, and then sorting all rows.
     wanted = (entries.c.kind.concat("") == TRANSACTION) & entries.c.seq.between(after + 1, log.head)
-    query = sa.select(entries.c.time).where(wanted).order_by(entries.c.seq.desc()).limit(count)
+    query = sa.select(entries.c.time).where(wanted).order_by(entries.c.seq.desc()).limit(WITNESSES)
     return list(log.connection.scalars(query))[::-1]
+
+
+def count_after(log: Log, moment: int) -> int:
+    query = sa.select(sa.func.count()).where(_IS_TRANSACTION, entries.c.time > moment)
+    return log.connection.execute(query).scalar_one()
 
 
 def has_more_than(log: Log, count: int, since: int, until: int) -> bool:
@@ -42,10 +66,13 @@ def read_past(
     since: int,
     until: int,
     delay: int | None,
+    *,
+    for_arrivals: bool = False,
 ) -> tuple[Transactions, Outcomes | None]:
     """The transactions from `since` to before `until`, with `row` as their sequence numbers.
 
     With a `delay` come outcomes, and the older transactions whose outcomes fall in that time.
+    `for_arrivals` adds those with a later stamped outcome, which counts for any arrival.
     """
     log.flush()
     column, start = entries.c, since - (delay or 0)
@@ -56,10 +83,13 @@ def read_past(
     if delay is not None:
         said = entries.alias()
         reported = sa.select(said.c.id).where(said.c.kind.in_([OUTCOME, VERDICT]))
-        reported = reported.where(said.c.time >= since)
-        older = (column.kind.concat("") == TRANSACTION) & (column.time + 0 < start)
-        older &= column.id.in_(reported.where(said.c.time < until))
-        frame = pl.concat([frame, read_frame(log.connection, query.where(older))])
+        in_time, outside = said.c.time < until, column.time + 0 < start
+        if for_arrivals:
+            in_time |= (said.c.kind == VERDICT) | said.c.body.contains('"stamped":true')
+            outside |= column.time + 0 >= until
+        others = (column.kind.concat("") == TRANSACTION) & outside
+        others &= column.id.in_(reported.where(said.c.time >= since, in_time))
+        frame = pl.concat([frame, read_frame(log.connection, query.where(others))])
     frame = frame.sort("time", "seq")
     transactions = Transactions(
         row=frame["seq"].to_numpy(),
@@ -103,6 +133,7 @@ def _outcome_log(log: Log, transactions: pl.DataFrame) -> OutcomeLog:
         source=reports["source"].cast(pl.Enum(sources)).to_physical().cast(pl.Int64).to_numpy(),
         sources=sources,
         unknowable=unknowable,
+        stamped=(reports["stamped"].fill_null(False) | (reports["kind"] == VERDICT)).to_numpy(),
     )
     outcomes = with_unknowns(outcomes, [], [], declined, Counter())
     return replace(outcomes, unknowable=declined | unknowable)

@@ -93,6 +93,7 @@ unmatched = Table(
     Column("fraud", Boolean, nullable=False),
     Column("known_at", BigInteger),
     Column("source", Text, nullable=False),
+    Column("stamped", Boolean),  # it came live with no date
 )
 
 models = Table(

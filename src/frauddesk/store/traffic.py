@@ -8,9 +8,8 @@ import sqlalchemy as sa
 
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.config.durations import SECOND
-from frauddesk.data.events.present import WITNESSES, Present
 from frauddesk.data.hidden import after_declines
-from frauddesk.data.outcomes import Outcomes
+from frauddesk.data.outcomes import UNDATED, OutcomeLog, Outcomes
 from frauddesk.data.transactions import Transactions
 from frauddesk.errors import InputError
 from frauddesk.store import past, tables
@@ -34,8 +33,8 @@ class Traffic:
 
 
 def present(log: Log) -> int:
-    """The time of the latest transactions, going by no single one of them."""
-    if (now := Present(past.last_arrivals(log, WITNESSES)).for_reports) is None:
+    """Now, as the service has it."""
+    if (now := past.read_present(log).now) is None:
         raise InputError("The database has no transactions. Serve with --history, or send some.")
     return now
 
@@ -54,6 +53,7 @@ def read_traffic(
     the present.
     """
     # Reports made since the last transaction are dated microseconds after it.
+    up_to_now = as_of is None
     as_of = present(log) + SECOND - 1 if as_of is None else as_of
     schema, delay = bundle.reading, bundle.label_delay
     start = _DAWN if since is None else since - look_back
@@ -62,10 +62,21 @@ def read_traffic(
     )
     if reported is None:
         raise InputError(f"The database has no transactions up to {schema.clock.show(as_of)}.")
-    for_features = replace(reported, delay=delay)
+    said = _stamped_by(reported.log, as_of) if up_to_now else reported.log
+    for_features = replace(reported, log=said, delay=delay)
     decisions = _decisions(log, transactions)
     outcomes = _labels(for_features, decisions.with_columns(_statuses(log, transactions)))
     return Traffic(transactions, outcomes, for_features, decisions, as_of)
+
+
+def _stamped_by(said: OutcomeLog, now: int) -> OutcomeLog:
+    """A report that was stamped while wrong clocks had the majority is known all the same."""
+    if said.stamped is None or not (ahead := said.stamped & (said.known_at > now)).any():
+        return said
+    latest = np.full(len(said.unknowable), UNDATED)
+    np.maximum.at(latest, said.position[ahead], said.known_at[ahead])
+    stands = ~ahead | (said.known_at == latest[said.position])
+    return replace(said, known_at=np.where(ahead, now, said.known_at)).keeping(stands)
 
 
 def _decisions(log: Log, transactions: Transactions) -> pl.DataFrame:

@@ -103,7 +103,7 @@ def test_a_few_wrong_clocks_do_not_postdate_verdicts_and_uploads(sqlite_desk):
     for number in range(101):
         decide(desk.client, desk.world.payment(f"b{number}", "2025-04-21 12:00:00", amount=0.5))
     for number in range(3):
-        decide(desk.client, desk.world.payment(f"c{number}", "2035-04-21 12:00:00", amount=0.5))
+        decide(desk.client, desk.world.payment(f"c{number}", "2025-11-21 12:00:00", amount=0.5))
     lead.judge(case, "fraud")
     lead.upload("transaction_id\nb0\n")
     days = [desk.record(id_)["outcomes"][0]["known_at"][:10] for id_ in ("a", "b0")]

@@ -15,7 +15,7 @@ from frauddesk.data.events import Event
 from frauddesk.data.events.backlog import Backlog
 from frauddesk.data.events.event import id_taken
 from frauddesk.data.events.reader import read_id
-from frauddesk.data.events.reports import Dossier, Report, new_report
+from frauddesk.data.events.reports import Dossier, Report, after_waiting, new_report
 from frauddesk.data.masking import mask_card_numbers
 
 _LONGEST_DISPUTE = 180 * DAY
@@ -64,7 +64,7 @@ class Decider:
             dossier = self._dossier(id_)
             reports = dossier.reports if dossier else self._reports[id_]
             before = dossier.beliefs(self.bundle.label_delay) if dossier else []
-            now = state.present.for_reports
+            now = state.present.now
             if dossier:
                 now = dossier.event.time if now is None else max(now, dossier.event.time)
             if report := new_report(bool(fraud), at, "api", reports, now):
@@ -104,7 +104,7 @@ class Decider:
         return self._remember(id_, Dossier(event, unknowable=unknowable))
 
     def _remember(self, id_: str, dossier: Dossier) -> Dossier:
-        dossier.reports = self._reports.pop(id_, [])
+        dossier.reports = after_waiting(self._reports.pop(id_, []), dossier.event.time)
         self._dossiers[id_] = dossier
         self._arrived.append(id_)
         return dossier

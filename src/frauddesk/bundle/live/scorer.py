@@ -42,7 +42,8 @@ class LiveScorer:
     def __init__(self, bundle: Bundle, lateness: int) -> None:
         bundle.rules.check()
         self.bundle, self.model = bundle, bundle.id
-        self.reader = EventReader(bundle.reading, bundle.columns, bundle.required)
+        trained = [time for period in bundle.record.periods for time in (period.start, period.end)]
+        self.reader = EventReader(bundle.reading, bundle.columns, bundle.required, trained)
         self._scorer = quickened(bundle.scorer)
         self._lateness = lateness
         self.state = self.new_state()

@@ -1,34 +1,90 @@
-"""What time it is, going by the transactions and by no single one of them."""
+"""What time it is, going by the transactions.
 
+A stretch of traffic is a run of transactions with no pause of over four days. Now is the end of
+the busiest stretch among those that reach the median time of the last 101 arrivals. So a few
+wrong clocks move nothing, a backfill does not turn time back, and after a real pause now follows
+once most arrivals have.
+"""
+
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterable
-from itertools import islice
+from operator import attrgetter
+from typing import NamedTuple, Self
 
+import numpy as np
+
+from frauddesk.arrays import Ints
 from frauddesk.config.durations import DAY
 
 WITNESSES = 101
-DOUBTFUL_LEAP = 365 * DAY
-_FEW = 5
+LONGEST_PAUSE = 4 * DAY  # a long weekend
+_TO_BELIEVE_A_LEAP = 10_000  # transactions
+_START, _END = attrgetter("start"), attrgetter("end")
+
+
+class Stretch(NamedTuple):
+    """Transactions with no long pause between them: the first and last time, and how many."""
+
+    start: int
+    end: int
+    rows: int
 
 
 class Present:
-    def __init__(self, times: Iterable[int] = ()) -> None:
-        self.arrivals = deque(times, WITNESSES)
+    """The one owner of "now". It follows from the stored transactions alone, so every replica,
+    restart and command finds the same."""
 
-    @property
-    def settled(self) -> int | None:
-        """A moment that most recent transactions have reached. State expires by this."""
-        return sorted(self.arrivals)[WITNESSES // 2] if len(self.arrivals) == WITNESSES else None
+    def __init__(self, stretches: Iterable[Stretch] = (), arrivals: Iterable[int] = ()) -> None:
+        """`arrivals` are the times of the last to arrive of the transactions in `stretches`."""
+        self._stretches: list[Stretch] = []
+        for stretch in stretches:
+            self._join(stretch)
+        self._arrivals = deque(arrivals, WITNESSES)
+
+    @classmethod
+    def of(cls, times: Ints) -> Self:
+        """After transactions that arrived in order of time."""
+        parts = np.split(times, np.flatnonzero(np.diff(times) > LONGEST_PAUSE) + 1)
+        stretches = [Stretch(int(one[0]), int(one[-1]), len(one)) for one in parts if len(one)]
+        return cls(stretches, times[-WITNESSES:].tolist())
+
+    def copy(self) -> Self:
+        copy = type(self)(arrivals=self._arrivals)
+        copy._stretches = self._stretches.copy()
+        return copy
+
+    def add(self, times: Iterable[int]) -> None:
+        for time in times:
+            self._arrivals.append(time)
+            self._join(Stretch(time, time, 1))
 
     @property
     def now(self) -> int | None:
-        """The latest time among the last few transactions that the others bear out."""
-        times = sorted(islice(reversed(self.arrivals), _FEW))
-        return max((t for t in times if t <= times[(len(times) - 1) // 2] + DAY), default=None)
+        return self._stretches[self._current()].end if self._arrivals else None
 
     @property
-    def for_reports(self) -> int | None:
-        """When an undated outcome became known. A few wrong clocks must not hide it for years."""
-        now, settled = self.now, self.settled
-        doubtful = now is not None and settled is not None and now > settled + DOUBTFUL_LEAP
-        return settled if doubtful else now
+    def median(self) -> int:
+        return sorted(self._arrivals)[len(self._arrivals) // 2]
+
+    @property
+    def settled(self) -> int | None:
+        """Now as it is safe to forget by, which follows a leap only after 10,000 transactions.
+        Waiting costs a little memory, whereas a run of wrong clocks would cost the history."""
+        if len(self._arrivals) < WITNESSES:
+            return None
+        since = 0
+        for stretch in self._stretches[self._current() :: -1]:
+            if (since := since + stretch.rows) >= _TO_BELIEVE_A_LEAP:
+                break
+        return stretch.end
+
+    def _current(self) -> int:
+        places = range(bisect_left(self._stretches, self.median, key=_END), len(self._stretches))
+        return max(reversed(places), key=lambda place: self._stretches[place].rows)
+
+    def _join(self, new: Stretch) -> None:
+        first = bisect_left(self._stretches, new.start - LONGEST_PAUSE, key=_END)
+        end = bisect_right(self._stretches, new.end + LONGEST_PAUSE, key=_START)
+        starts, ends, rows = zip(new, *self._stretches[first:end], strict=True)
+        self._stretches[first:end] = [Stretch(min(starts), max(ends), sum(rows))]

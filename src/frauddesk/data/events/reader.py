@@ -2,6 +2,7 @@
 
 import math
 import re
+import time as wall
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -10,6 +11,8 @@ from typing import Any, TypeVar
 
 import polars as pl
 
+from frauddesk.config.durations import DAY
+from frauddesk.config.reading import DateOrder
 from frauddesk.data.events import plain
 from frauddesk.data.events.event import Event, FieldError, Value
 from frauddesk.data.events.flatten import Flattener
@@ -28,6 +31,7 @@ from frauddesk.data.rows.timing import (
     time_cells,
 )
 from frauddesk.data.schema import Marker, Money, Schema
+from frauddesk.data.values.calendar import parse_date
 from frauddesk.data.values.currencies import DECIMALS
 from frauddesk.data.values.text import as_text, as_words
 from frauddesk.data.values.times import TimeFormat
@@ -35,6 +39,9 @@ from frauddesk.errors import InputError
 
 LONGEST_ID = 255
 _LARGEST_CONVERTED = 1e15  # live sums have room for this
+_EARLIEST = 3_652 * DAY  # 1980; a clock that was never set shows 1970
+_YEAR = 365 * DAY
+_SHORT_DATE = re.compile(r"\s*(\d\d?[-/. ]\d\d?[-/. ]\d\d?)(?![\d:])").match
 _PLACE = re.compile(r"""^request, row 1, column (['"])(.*?)\1: """)
 _FILE_ADVICE = re.compile(
     r" Fill it in, .*|(?<=Correct it), or name the column [^.]*|; see --[a-z-]+| Check --[a-z-]+\."
@@ -45,9 +52,17 @@ Result = TypeVar("Result")
 
 
 class EventReader:
-    """A `needed` column must be readable if it is there, and a `required` one must be there."""
+    """A `needed` column must be readable if it is there, and a `required` one must be there.
+    Given the moments on which a model was `trained`, it refuses a date that can't be true."""
 
-    def __init__(self, schema: Schema, needed: Collection[str], required: Collection[str]) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        needed: Collection[str],
+        required: Collection[str],
+        trained: Collection[int] | None = None,
+    ) -> None:
+        self._trained = None if schema.clock.counts else trained
         self.schema = schema
         self._needed, self._required = set(needed), tuple(required)
         money = schema.money
@@ -70,6 +85,7 @@ class EventReader:
             raise FieldError(column, "marks a row that the model skips. Don't send such rows.")
         id_ = read_id(schema.id, cells.get(schema.id)) if schema.id else None
         time = self._time(cells)
+        self._reject_untrue(schema.time[0], time, DAY)  # a wrong zone is up to 14 hours off
         values: dict[str, Value] = {}
         for name, kind, is_key in self._columns:
             if (cell := cells.get(name)) is None:
@@ -94,6 +110,28 @@ class EventReader:
         """When an outcome became known. A date without a time of day counts from its end."""
         schema = self.schema
         order = (schema.labelling and schema.labelling.date_order) or schema.time_format.order
+        _reject_open_order("known_at", cell, order)
+        moment = self._report_time(cell, order)
+        self._reject_untrue("known_at", moment, 2 * DAY)
+        return moment
+
+    def _reject_untrue(self, field: str, moment: int, slack: int) -> None:
+        if self._trained is None:
+            return
+        today, show = wall.time_ns() // 1_000, self.schema.clock.show
+        # Made-up data may be set in any year, and then the wall clock says nothing about it.
+        if (last := max(self._trained, default=0)) > today + _YEAR // 12:
+            today = last + 10 * _YEAR
+        if moment > today + slack:
+            problem = f"is {show(moment)}, which is in the future."
+        elif moment < _EARLIEST and moment < min(self._trained, default=today) - _YEAR:
+            problem = f"is {show(moment)}, which is too long ago to be true."
+        else:
+            return
+        raise FieldError(field, f"{problem} Check the sender's clock, and the unit of its times.")
+
+    def _report_time(self, cell: Cell, order: DateOrder | None) -> int:
+        schema = self.schema
         with suppress(UnusualError):
             if not schema.time_format.unit or type(cell) is str:
                 form = schema.time_format.model_copy(update={"order": order})
@@ -123,6 +161,7 @@ class EventReader:
                 return plain.time(" ".join(map(str, parts)), form)
         except UnusualError:
             pass
+        _reject_open_order(names[0], parts[0], form.order)
 
         def read(table: Table) -> int:
             joined = time_cells(table, names)
@@ -169,6 +208,14 @@ def read_id(field: str, cell: Cell | None) -> str:
     if len(text) > LONGEST_ID:
         raise FieldError(field, f"is longer than the limit of {LONGEST_ID} characters for an id.")
     return text
+
+
+def _reject_open_order(field: str, cell: Cell | None, order: DateOrder | None) -> None:
+    """A file's other rows settle a date such as 25-07-05. Here only the bundle's order can."""
+    date = _SHORT_DATE(cell) if type(cell) is str else None
+    if date and (order is None or parse_date(date[1], order) is None):
+        problem = "has a date whose year could be first or last. Write it as 2024-01-31T13:45:00Z."
+        raise FieldError(field, problem)
 
 
 def _plain_amount(cells: Cells, money: Money) -> float:

@@ -8,21 +8,27 @@ import numpy as np
 
 from frauddesk.config.durations import SECOND
 from frauddesk.data.events.event import Event
-from frauddesk.data.outcomes import FOREVER, UNDATED, OutcomeLog, Outcomes
+from frauddesk.data.outcomes import FOREVER, OutcomeLog, Outcomes
 
 
 class Report(NamedTuple):
     fraud: bool
     known_at: int  # or UNDATED
     source: str = "api"
+    stamped: bool = False  # it came with no date, so `known_at` is the "now" at which it arrived
 
 
 class Belief(NamedTuple):
-    """A label that is visible strictly after `start`, and up to `end`."""
+    """A label that is visible strictly after `start`, and up to `end`. One that is `stamped` is
+    known already, so a transaction that arrives with an earlier time sees it as just reported."""
 
     start: int
     end: int
     fraud: bool
+    stamped: bool = False
+
+    def known_by(self, moment: int) -> bool:
+        return self.stamped or self.start <= moment
 
 
 @dataclass(slots=True)
@@ -47,22 +53,35 @@ def beliefs_of(time: int, reports: Sequence[Report], unknowable: bool, delay: in
     first = np.zeros(len(reports), np.int64)
     fraud = np.array([report.fraud for report in reports])
     known_at = np.array([report.known_at for report in reports])
-    log = OutcomeLog(first, fraud, known_at, first, ("",), np.array([unknowable]))
-    held = Outcomes(log, np.array([time]), delay).beliefs
-    return list(map(Belief, held.start.tolist(), held.end.tolist(), held.fraud.tolist()))
+    stamped = np.array([report.stamped for report in reports])
+    log = OutcomeLog(first, fraud, known_at, first, ("",), np.array([unknowable]), stamped=stamped)
+    held, heard = Outcomes(log, np.array([time]), delay).for_arrivals
+    return list(map(Belief, *(c.tolist() for c in (held.start, held.end, held.fraud, heard))))
 
 
 def new_report(
     fraud: bool, known_at: int | None, source: str, earlier: Sequence[Report], now: int | None
 ) -> Report | None:
-    """The report to add, or None if it repeats an earlier one. Without a time it counts from
-    `now`, and after any other made at that moment, so that a correction stands."""
-    if known_at is None:
-        known_at = UNDATED if now is None else now
-        past = [report for report in earlier if report.known_at <= known_at + SECOND]
-        if standing := max(past, key=lambda report: (report.known_at, report.fraud), default=None):
-            if (standing.fraud, standing.source) == (fraud, source):
-                return None
-            known_at = max(known_at, standing.known_at + 1)
-    report = Report(fraud, known_at, source)
-    return None if report in earlier else report
+    """The report to add, or None if it repeats an earlier one. Without a time it is stamped
+    `now`, and after any other that is known already, so that a correction stands."""
+    if known_at is not None:
+        report = Report(fraud, known_at, source)
+        return None if report in earlier else report
+    stamp = now or 0
+    past = [one for one in earlier if one.stamped or one.known_at <= stamp + SECOND]
+    if standing := max(past, key=lambda report: (report.known_at, report.fraud), default=None):
+        if standing.stamped and (standing.fraud, standing.source) == (fraud, source):
+            return None
+        stamp = max(stamp, standing.known_at + 1)
+    return Report(fraud, stamp, source, stamped=True)
+
+
+def after_waiting(reports: Sequence[Report], time: int) -> list[Report]:
+    """Reports that came before their transaction, with stamps from its `time` on and still in
+    their order. At one moment a fraud would stand over its own correction."""
+    moved: list[Report] = []
+    for report in sorted(reports, key=lambda report: report.known_at):
+        if report.stamped:
+            time = max(time + bool(moved), report.known_at)
+        moved.append(report._replace(known_at=time) if report.stamped else report)
+    return moved

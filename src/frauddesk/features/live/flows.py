@@ -95,7 +95,7 @@ class LiveFlows:
             activity.load(source, *grouped(source, activity.key))
         for way, verdicts in self._verdicts.items():
             if outcomes:
-                verdicts.load(outcomes.beliefs, len(transactions), *grouped(source, (_OWNER[way],)))
+                verdicts.load(outcomes, *grouped(source, (_OWNER[way],)))
         if self._payments:
             self._payments.load(source)
 

@@ -115,13 +115,18 @@ def recall(
     legitimate: Ints,
     frauds: Ints,
     overturned: Ints,
+    stamped: Ints,
     time: int,
     plan: Ints,
     answers: Floats,
     index: int,
 ) -> None:
     """Answer a plan about outcomes. The first two ledgers hold when each standing outcome became
-    known. The third, which is short, has the start, end and label of each overturned one."""
+    known. The third, which is short, has the start, end and label of each overturned one. The
+    fourth has the start and label of those that count even for a transaction dated before them."""
+    first, frauds_ahead = before(stamped, time), 0
+    for row in range(first + 1, stamped[0, 0] + 1):
+        frauds_ahead += stamped[row, 1]
     for line in range(len(plan)):
         kind, since, fraud = plan[line, 0], time - plan[line, 1], plan[line, 2]
         standing = frauds if fraud else legitimate
@@ -135,6 +140,8 @@ def recall(
                     min(earliest, overturned[row, 0]),
                     max(latest, overturned[row, 0]),
                 )
+        if ahead := frauds_ahead if fraud else stamped[0, 0] - first - frauds_ahead:
+            count, earliest, latest = count + ahead, min(earliest, time - 1), time - 1
         if kind == KNOWN:
             answers[line, index] = count
         elif count:

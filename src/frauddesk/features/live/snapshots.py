@@ -51,7 +51,7 @@ class LiveSnapshots:
             line[rows] = numbers[begins.cumsum() - 1]
         self.links.load(Block(source.time, nodes, self._values(source)))
         if outcomes and self._reads_outcomes:
-            held = outcomes.beliefs
+            held, _ = outcomes.for_arrivals
             own = nodes[:, held.position[held.fraud]]
             frauds = np.vstack([held.start[held.fraud], held.end[held.fraud], own])
             self.links.frauds.update(map(tuple, frauds.T.tolist()))

@@ -8,7 +8,7 @@ import numpy as np
 from frauddesk.arrays import Floats, Matrix
 from frauddesk.data.clock import Clock
 from frauddesk.data.events import Event
-from frauddesk.data.events.present import DOUBTFUL_LEAP, WITNESSES, Present
+from frauddesk.data.events.present import WITNESSES, Present
 from frauddesk.data.events.reports import Belief
 from frauddesk.data.outcomes import FOREVER, Outcomes
 from frauddesk.data.transactions import Transactions
@@ -29,7 +29,6 @@ from frauddesk.features.network.sweep import sharing
 from frauddesk.features.source import Key, Source
 
 _TIDY_EVERY = 32  # transactions
-_TO_BELIEVE_A_LEAP = 10_000  # transactions
 
 
 class LiveState:
@@ -50,7 +49,7 @@ class LiveState:
         self.columns = {column for feature in declared for column in feature.columns}
         self.longest = max((feature.length for feature in declared), default=0)
         self.retention = self.longest + lateness
-        self._untidy = self._since_leap = 0
+        self._untidy = 0
 
         asked = self._questions()
         # A key must be visited after the longer ones that tell it which values it has seen.
@@ -79,10 +78,10 @@ class LiveState:
             groups = grouped(source, key)
             activity.load(source, *groups)
             if key in self._verdicts and outcomes:
-                self._verdicts[key].load(outcomes.beliefs, len(transactions), *groups)
+                self._verdicts[key].load(outcomes, *groups)
         for part in self._network:
             part.load(transactions, outcomes)
-        self.present = Present(transactions.time[-WITNESSES:].tolist())
+        self.present = Present.of(transactions.time)
 
     def has_past_of(self, time: int) -> bool:
         return not self.longest or time - self.longest >= self.horizon
@@ -162,18 +161,15 @@ class LiveState:
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             for part in self._network:
                 part.observe(keyed, kept, new, self.horizon, block)
-        self.present.arrivals.extend(time for time, held in pairs if held is not None)
+        self.present.add(time for time, held in pairs if held is not None)
         self._tidy(size)
         return block, entities, answers
 
     def _tidy(self, arrived: int) -> None:
         self._untidy += arrived
         if self._untidy >= _TIDY_EVERY and (settled := self.present.settled) is not None:
-            # Waiting costs a little memory, whereas a run of wrong clocks would cost the history.
-            leapt = -NEVER < self.horizon < settled - self.retention - DOUBTFUL_LEAP
-            self._since_leap = self._since_leap + self._untidy if leapt else 0
-            if not leapt or self._since_leap >= _TO_BELIEVE_A_LEAP:
-                self.horizon = max(self.horizon, settled - self.retention)
+            reached = min(settled, self.present.median)
+            self.horizon = max(self.horizon, reached - self.retention)
             for shelf in self._shelves:
                 shelf.expire(self.horizon, min(self._untidy, 2 * WITNESSES))
             self._untidy = 0
