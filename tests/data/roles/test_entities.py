@@ -48,9 +48,16 @@ def test_the_payer_comes_first(traffic):
     assert found(traffic, **columns) == [
         ("user_id", "customer"),
         ("card", "card"),
-        ("merchant_id", "merchant"),
         ("deviceid", "device"),
+        ("merchant_id", "merchant"),
     ]
+    assert found(traffic, **dict(reversed(columns.items()))) == found(traffic, **columns)
+
+
+def test_many_keys_of_one_kind_do_not_crowd_out_another(traffic):
+    devices = {f"device_{c}": code(col("row") % (50 + n), "d") for n, c in enumerate("abcdefg")}
+    kinds = [kind for _, kind in found(traffic, user="payer", **devices, shop="payee")]
+    assert kinds == ["customer", *["device"] * 4, "merchant"]
 
 
 @pytest.mark.parametrize("payer", [code("payer"), col("payer") + 5_000, col("payer") * 977 + 10**9])
@@ -58,8 +65,8 @@ def test_entities_are_found_under_headers_that_say_nothing(traffic, payer):
     columns = {"winkel": code("payee"), "pas": code("tool"), "klant": payer}
     assert found(traffic, **columns) == [
         ("klant", "customer"),
-        ("winkel", "other"),
         ("pas", "other"),
+        ("winkel", "other"),
     ]
 
 

@@ -43,7 +43,7 @@ def test_a_plain_file_is_beyond_doubt_and_loads(cells, tmp_path):
         "label": "is_fraud",
         "label_time": "chargeback_date",
         "declined": ["status=Declined"],
-        "entity": ["card_id", "merchant_id", "contact"],
+        "entity": ["card_id", "contact", "merchant_id"],
         "entity_kind": {"card_id": "card", "merchant_id": "merchant", "contact": "email"},
     }
     assert (proposal.doubts, proposal.preset) == ([], None)

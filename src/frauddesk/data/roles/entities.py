@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -42,11 +43,12 @@ _BY_VALUE: dict[str | None, EntityKind] = {
 }
 # What stands for the payer, best first.
 _PAYERS: tuple[EntityKind, ...] = ("customer", "card", "email", "device", "ip")
+_ORDER: tuple[EntityKind, ...] = (*_PAYERS, "merchant", "address", "other")
 _NEVER = ("aftermath", "fraud", "maybe_later", "protected", "free_text")
 _CODE = r"^[\w\-:+/=*#|]+$"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Key:
     """A column, or a pair of them, that may be an entity."""
 
@@ -155,7 +157,7 @@ def _choose(draft: Draft) -> None:
     free = [name for name in draft.free() if table.cells(name).values.count()]
     known = matching(preset.entities, free) if preset else []
     keys = [_key(name, _kind(table, [name]), table.cells(name).values) for name in known]
-    for name in free:
+    for name in sorted(free, key=_plainness):
         later = preset and any(map(preset.fills_in_later, (name, name.partition(".")[0])))
         key = None if name in known or later else _candidate(draft, name, free)
         # A preset lists the payer's keys. What it can't know is what a user added to the export.
@@ -165,10 +167,18 @@ def _choose(draft: Draft) -> None:
     for key in _payer_first(keys):
         if key.spelling in known or not any(_repeats(key, other) for other in chosen):
             chosen.append(key)
-    if chosen := chosen[:_MOST_ENTITIES]:
+    # Where there are too many, one of each kind is worth more than a second of any.
+    spare = [key for before, key in pairwise(chosen) if before.kind == key.kind]
+    kept = [key.spelling for key in sorted(chosen, key=lambda key: key in spare)[:_MOST_ENTITIES]]
+    if chosen := [key for key in chosen if key.spelling in kept]:
         counts = "; ".join(f"{key.spelling} has {key.distinct:,} values" for key in chosen)
         why = draft.preset_reason if known else "These are ids that recur."
         draft.choose("entity", [key.spelling for key in chosen], f"{why} Payer first: {counts}.")
+
+
+def _plainness(name: str) -> tuple[bool, bool, int, str]:
+    """An order that does not depend on the file's: ids before names, customers before accounts."""
+    return mentions(name, "account"), not mentions(name, "id"), len(words_of(name)), name.casefold()
 
 
 def _key(spelling: str, kind: EntityKind, codes: pl.Series) -> _Key:
@@ -259,7 +269,7 @@ def _comes_back(draft: Draft, key: _Key) -> bool:
 
 
 def _payer_first(keys: list[_Key]) -> list[_Key]:
-    """The payer, its cards, whatever else has a known kind, and then the rest."""
+    """The payer, what else is the payer's, the payee, and then the rest."""
     if not keys:
         return []
     # A guest checkout has no customer id, and then the card says better who pays.
@@ -273,8 +283,7 @@ def _payer_first(keys: list[_Key]) -> list[_Key]:
         if payer is not None:
             owners = [key for key in unnamed if key is not payer and _owns(key, payer)]
             payer = owners[-1] if owners else payer
-    ranks = {"customer": 1, "card": 2, "other": 4}
-    ordered = sorted(keys, key=lambda key: 0 if key is payer else ranks.get(key.kind, 3))
+    ordered = sorted(keys, key=lambda key: (key is not payer, _ORDER.index(key.kind)))
     if payer is not None and payer.kind == "other":
         ordered[0] = replace(payer, kind="customer")
     return ordered
