@@ -96,7 +96,7 @@ def settled(request: Request, config: str | Path | None = None) -> Request:
     found = {k: v for k, v in proposal.settings.items() if v and k not in given}
     roles = "; ".join(f"{k} = {shown(v)}" for k, v in found.items())
     assumed = (f"Roles were taken from the columns' names and values: {roles}.",) if found else ()
-    settings = load_settings(**proposal.settings | given | {"doubts": ()})
+    settings = load_settings(None, **proposal.settings | given | {"doubts": ()})
     return replace(request, settings=settings, assumptions=assumed)
 
 

@@ -200,9 +200,8 @@ def _candidate(draft: Draft, name: str, free: list[str]) -> _Key | None:
     else:
         certain = _named_like_entity(name) and mentions(name, "id")
 
-    filled = is_filled(values)
-    key = _key(name, _kind(table, [name]), values.set(~filled, None))
-    if filled.sum() < 0.2 * len(values) or key.distinct > 0.95 * filled.sum():
+    key = _key(name, _kind(table, [name]), values.set(~is_filled(values), None))
+    if key.codes.count() < 0.2 * len(values) or key.distinct > 0.95 * key.codes.count():
         return None
     if key.kind == "card" and key.distinct > 1 and nearly_all(some.str.contains(r"^\d$")):
         # A card numbered 0, 1 or 2 is a card only together with its holder.
