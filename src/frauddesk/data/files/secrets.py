@@ -158,13 +158,13 @@ def _are_codes(what: str, words: set[str], text: pl.Series, *, about: bool) -> b
     postal = words & {"pincode", "code"} and not words & {"card", "atm", "sms", "otp", "secret"}
     if what == _PINS and (words & _PLACES or (postal and _is_postal(words, text))):
         return False
-    codes = text.str.contains(_DIGITS[what]).sum()
+    codes = _share(text, _DIGITS[what])
     if what == _CODES:  # a verification code that was sent to a phone is longer
-        codes += text.str.contains(r"^[0-9]{6}$").sum()
+        codes += _share(text, r"^[0-9]{6}$")
     if about:  # processors number their results too, but have few
-        return len(text) > _FEW and codes >= _MOST * len(text)
+        return len(text) > _FEW and codes >= _MOST
     # A spreadsheet drops zeros in front, and a blank may be spelled out.
-    return codes >= 0.5 * len(text)
+    return codes >= 0.5
 
 
 def _is_postal(words: set[str], text: pl.Series) -> bool:
