@@ -3,7 +3,8 @@ import pytest
 from data_samples import contents, load, payments
 
 import frauddesk
-from frauddesk.data.events import EventReader
+from frauddesk.data.events import Event, EventReader
+from frauddesk.store.past import decode_values
 
 WIDE_GB = "\uff27\uff22"
 COUNTRIES = ["GB", "GB", "GB", "GB", "FR"]
@@ -43,3 +44,11 @@ def test_neither_scores_nor_rules_depend_on_spelling():
     dataset = load(file)
     inputs = bundle.inputs(dataset.transactions, dataset.outcomes)
     assert bundle.rules.hits(dataset.transactions, slice(None), inputs).sum(0).tolist() == [40] * 3
+
+
+def test_what_another_bundle_stored_is_read_in_this_ones_spelling():
+    schema = load(payments(country=COUNTRIES)).schema
+    stored = Event("a", 0, 1.0, {"country": "gb", "card": "ab"})
+    assert stored.spelled_for(schema).values == {"country": "GB", "card": "ab"}
+    bodies = pl.Series(['{"country": "gb", "card": "ab"}'])
+    assert decode_values(bodies, schema, ["country", "card"]).rows() == [("GB", "ab")]

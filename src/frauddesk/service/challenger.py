@@ -80,7 +80,7 @@ def _observe(
             mirror.follow(book)
             continue
         dossiers = [dossier_of([entry]) for entry in run]
-        events = [dossier.event for dossier in dossiers]
+        events = [dossier.event.spelled_for(mirror.bundle.reading) for dossier in dossiers]
         beliefs = [dossier.beliefs(mirror.bundle.label_delay) for dossier in dossiers]
         parts.append(observed := mirror.scorer.observe(events, beliefs))
         mirror.recall(book, observed, events, [entry.seq for entry in run], mirror.seq)

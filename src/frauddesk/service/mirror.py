@@ -166,7 +166,8 @@ def _load(state: LiveState, bundle: Bundle, log: Log, since: int, until: int) ->
 def _add(state: LiveState, bundle: Bundle, transactions: list[Entry]) -> None:
     if dossiers := [dossier_of([entry]) for entry in transactions]:
         beliefs = [dossier.beliefs(bundle.label_delay) for dossier in dossiers]
-        state.add(Arrivals([one.event for one in dossiers], state.clock), beliefs)
+        events = [dossier.event.spelled_for(bundle.reading) for dossier in dossiers]
+        state.add(Arrivals(events, state.clock), beliefs)
 
 
 def _revise(state: LiveState, bundle: Bundle, log: Log, changes: list[Entry]) -> None:
@@ -178,4 +179,5 @@ def _revise(state: LiveState, bundle: Bundle, log: Log, changes: list[Entry]) ->
             continue  # it was erased, and has been sent again since
         before = dossier_of([entry for entry in entries if entry.seq < first])
         after = dossier_of([entry for entry in entries if entry.seq <= last])
-        state.revise(after.event, before.beliefs(delay), after.beliefs(delay))
+        event = after.event.spelled_for(bundle.reading)
+        state.revise(event, before.beliefs(delay), after.beliefs(delay))

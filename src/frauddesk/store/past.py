@@ -108,7 +108,13 @@ def decode_values(bodies: pl.Series, schema: Schema, columns: Collection[str]) -
     types = {name: empty_column(schema.columns[name], 0).dtype for name in columns}
     if not types or not len(bodies):
         return pl.DataFrame(schema=types)
-    return bodies.str.json_decode(pl.Struct(types)).struct.unnest()
+    values = bodies.str.json_decode(pl.Struct(types)).struct.unnest()
+    # The bundle that stored them may have spelled categories otherwise.
+    return values.with_columns(
+        spelling.many(own.alias("text")).alias(own.name)
+        for own in values
+        if (spelling := schema.columns[own.name].spelling)
+    )
 
 
 def _outcome_log(log: Log, transactions: pl.DataFrame) -> OutcomeLog:

@@ -1,7 +1,8 @@
 """One transaction, typed as a row of `Transactions` is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from frauddesk.data.schema import Schema
 from frauddesk.errors import InputError
 
 Value = str | float | int | None
@@ -14,6 +15,15 @@ class Event:
     amount: float | None
     values: dict[str, Value]  # the schema's columns
     declined: bool = False  # by someone else, so that silence about it means nothing
+
+    def spelled_for(self, schema: Schema) -> "Event":
+        """A stored transaction was read by some bundle, which may spell categories otherwise."""
+        own = {
+            name: column.spelling.one(value)
+            for name, column in schema.columns.items()
+            if column.spelling and isinstance(value := self.values.get(name), str)
+        }
+        return replace(self, values=self.values | own) if own else self
 
     def agrees_with(self, other: "Event") -> bool:
         """Whether both are one transaction. Bundles differ in their columns, so only those that
