@@ -91,6 +91,7 @@ def test_a_bundle_that_does_not_remember_its_settings_is_refitted_too(world, sql
     champion = world.bundle().model_copy(update={"lineage": None})
     with service(world, sqlite_db, champion):
         refitted = frauddesk.train(db=sqlite_db, train_window="80d", **QUICK).bundle
+        assert refitted.reading.kind_of(("card",)) == "card"
     assert (refitted.rules, refitted.policy.reserved) == (champion.rules, 1)
     assert refitted.record.rows < 0.8 * champion.record.rows
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from frauddesk.api.loading import make_request
 from frauddesk.api.managing import opened
 from frauddesk.arrays import Bools
 from frauddesk.bundle.bundle import Bundle
@@ -19,6 +20,7 @@ from frauddesk.data.files import Table
 from frauddesk.data.hidden import after_declines
 from frauddesk.data.masking import quoted
 from frauddesk.data.outcomes import FRAUD, Outcomes
+from frauddesk.data.roles.entities import entity_kinds
 from frauddesk.data.rows.assignment import entity_of, key_columns
 from frauddesk.data.rows.timing import read_moment
 from frauddesk.data.schema import Labelling, Schema
@@ -110,7 +112,10 @@ def load_stored(db: str | Path, config: str | Path | None, flags: dict[str, Any]
 
 
 def _settings(champion: Bundle, config: str | Path | None, flags: dict[str, Any]) -> Settings:
-    given = load_settings(config).model_dump(exclude_unset=True, exclude={"file", "labels"})
+    stored = load_settings(config)
+    if stored.doubts:
+        stored = make_request(None, None, config, flags).settings
+    given = stored.model_dump(exclude_unset=True, exclude={"file", "labels"})
     given |= {name: value for name, value in flags.items() if value is not None}
     earlier = inherited(champion)
     if given.get("model", earlier.get("model")) != earlier.get("model"):
@@ -202,7 +207,9 @@ def _roles(
     kept = {n: column for n, column in schema.columns.items() if n not in dropped}
     if schema.amount and schema.amount.casefold() in map(str.casefold, settings.ignore):
         ignored.add(schema.amount)
-    schema = schema.model_copy(update={"entities": entities, "columns": kept})
+    kinds = entity_kinds(table, entities, settings, schema.entity_kinds)
+    changes = {"entities": entities, "entity_kinds": kinds, "columns": kept}
+    schema = schema.model_copy(update=changes)
     return schema, dict.fromkeys(sorted(ignored), "left out with --ignore")
 
 
