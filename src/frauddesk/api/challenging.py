@@ -1,6 +1,7 @@
 """`frauddesk challenger`, and promotion on its evidence."""
 
 import logging
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from frauddesk.evaluation.duel import BETTER, Duel, judge
 from frauddesk.policy.prices import DECISIONS
 from frauddesk.service.challenger import catch_up
 from frauddesk.store import challengers, models, retention
+from frauddesk.store.compatibility import ColumnChanges
 from frauddesk.store.database import Database
 from frauddesk.store.log import Log
 from frauddesk.store.traffic import present, read_traffic
@@ -37,7 +39,12 @@ class ChallengeResult:
         return "\n".join(self.summary["text"])
 
 
-def start_challenger(bundle: Bundle | str | Path, *, db: str | Path = DEFAULT_DATABASE) -> str:
+def start_challenger(
+    bundle: Bundle | str | Path,
+    *,
+    db: str | Path = DEFAULT_DATABASE,
+    renamed: Mapping[str, str] | None = None,
+) -> str:
     """Make a bundle the challenger in place of any other, and return its model id."""
     found = find_bundle(bundle)
     found.rules.check()
@@ -46,7 +53,7 @@ def start_challenger(bundle: Bundle | str | Path, *, db: str | Path = DEFAULT_DA
             first = challengers.first_new_entry(Log(connection), found)
         with database.writing() as connection:
             retention.check(connection, found)
-            return challengers.start(Log(connection), found, first)
+            return challengers.start(Log(connection), found, first, renamed or {})
 
 
 def stop_challenger(*, db: str | Path = DEFAULT_DATABASE) -> str | None:
@@ -72,14 +79,18 @@ def compare_challenger(
 
 
 def promote_if_better(
-    bundle: Bundle | str | Path | None = None, *, db: str | Path = DEFAULT_DATABASE
+    bundle: Bundle | str | Path | None = None,
+    *,
+    db: str | Path = DEFAULT_DATABASE,
+    renamed: Mapping[str, str] | None = None,
+    added: Collection[str] = (),
 ) -> ChallengeResult | None:
     """Promote the challenger if it has clearly saved money; None if there is no challenger.
 
     A `bundle` becomes the challenger first.
     """
     if bundle is not None:
-        start_challenger(bundle, db=db)
+        start_challenger(bundle, db=db, renamed=renamed)
     with opened(db) as database:
         with database.reading() as connection:
             if challengers.current(connection) is None:
@@ -93,7 +104,7 @@ def promote_if_better(
             compared = [result.summary[side]["model"] for side in ("champion", "challenger")]
             if [champion.id, challenger.id] != compared:
                 raise InputError("The models changed while they were compared. Run this again.")
-            switch_to(book, challenger)
+            switch_to(book, challenger, ColumnChanges(renamed or {}, added))
     return replace(result, promoted=True)
 
 

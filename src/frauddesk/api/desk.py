@@ -12,7 +12,6 @@ from frauddesk.api.output import check_targets
 from frauddesk.config.serving import DEFAULT_DATABASE
 from frauddesk.data.export import check_table_path, write_table
 from frauddesk.errors import InputError
-from frauddesk.service.casework import stored_customer
 from frauddesk.service.exporting import TABLES, write_export
 from frauddesk.store import audit, erasure, models, purging, rekeying, users
 from frauddesk.store.audit import COMMAND_LINE
@@ -20,6 +19,7 @@ from frauddesk.store.cards import CardKey
 from frauddesk.store.database import Database
 from frauddesk.store.entities import Naming
 from frauddesk.store.log import Log
+from frauddesk.store.sightings import stored_customer
 
 
 def add_user(name: str, *, role: str = users.ANALYST, db: str | Path = DEFAULT_DATABASE) -> str:

@@ -34,6 +34,14 @@ CardKeyFile = Annotated[
     Path | None,
     typer.Option(help=f"Secret for hashing card numbers, if not in {CARD_KEY_VARIABLE}."),
 ]
+Renamed = Annotated[
+    list[str] | None,
+    typer.Option(metavar="OLD=NEW", help="A column that the bundle has under a new name."),
+]
+Added = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="A column that the bundle needs, and callers now send."),
+]
 
 
 def config_or_default(named: Path | None) -> Path | None:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from frauddesk.cli.app import app
-from frauddesk.cli.options import BundlePlace, Db
+from frauddesk.cli.options import Added, BundlePlace, Db, Renamed
 from frauddesk.cli.terminal import say, say_table, working
-from frauddesk.config.serving import DEFAULT_DATABASE
+from frauddesk.config.serving import DEFAULT_DATABASE, read_renames
 from frauddesk.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,37 +37,39 @@ def promote(
             help=f"Only if it clearly saved money as challenger; else exit with {NOT_PROMOTED}.",
         ),
     ] = False,
+    renamed: Renamed = None,
+    added: Added = None,
 ) -> None:
     """Make a bundle the one that serves, without dropping a request."""
     if if_better:
-        _promote_if_better(bundle, db)
+        _promote_if_better(bundle, db, renamed, added)
         return
     with working():
         if bundle is None:
             raise InputError("Name the bundle to promote, or give --if-better for the challenger.")
         from frauddesk.api import managing
 
-        model = managing.promote(bundle, db=db)
+        model = managing.promote(bundle, db=db, renamed=read_renames(renamed), added=added or ())
     say(f"Promoted the model {model}. {_SWITCHING}")
 
 
 @app.command()
-def rollback(db: Db = DEFAULT_DATABASE) -> None:
+def rollback(db: Db = DEFAULT_DATABASE, renamed: Renamed = None, added: Added = None) -> None:
     """Return to the model that served before this one."""
     with working():
         from frauddesk.api import managing
 
-        model = managing.rollback(db=db)
+        model = managing.rollback(db=db, renamed=read_renames(renamed), added=added or ())
     say(f"Rolled back to the model {model}. {_SWITCHING}")
 
 
 @challenger.command()
-def start(bundle: BundlePlace, db: Db = DEFAULT_DATABASE) -> None:
+def start(bundle: BundlePlace, db: Db = DEFAULT_DATABASE, renamed: Renamed = None) -> None:
     """Make a bundle the challenger, in place of any other."""
     with working():
         from frauddesk.api import challenging
 
-        model = challenging.start_challenger(bundle, db=db)
+        model = challenging.start_challenger(bundle, db=db, renamed=read_renames(renamed))
     say(f"The challenger is the model {model}. See how it does with: frauddesk challenger compare")
 
 
@@ -94,11 +96,15 @@ def stop(db: Db = DEFAULT_DATABASE) -> None:
     say(f"Dropped the challenger {model}." if model else "There is no challenger.")
 
 
-def _promote_if_better(bundle: str | None, db: str) -> None:
+def _promote_if_better(
+    bundle: str | None, db: str, renamed: list[str] | None, added: list[str] | None
+) -> None:
     with working():
         from frauddesk.api import challenging
 
-        result = challenging.promote_if_better(bundle, db=db)
+        result = challenging.promote_if_better(
+            bundle, db=db, renamed=read_renames(renamed), added=added or ()
+        )
     if result is None:
         say("There is no challenger, so nothing was promoted.")
         raise typer.Exit(NOT_PROMOTED)

@@ -6,7 +6,7 @@ import typer
 
 from frauddesk.cli import chain_flags
 from frauddesk.cli.app import app
-from frauddesk.cli.options import BUNDLE, CardKeyFile, Db, History, Labels
+from frauddesk.cli.options import BUNDLE, Added, CardKeyFile, Db, History, Labels, Renamed
 from frauddesk.cli.terminal import refusing
 from frauddesk.config import onchain
 from frauddesk.config.desk import (
@@ -20,6 +20,7 @@ from frauddesk.config.serving import (
     DEFAULT_KEEP_ALIVE,
     DEFAULT_LATENESS,
     DEFAULT_REQUEST_TIMEOUT,
+    read_renames,
 )
 
 
@@ -47,6 +48,8 @@ def serve(
         str, typer.Option(help="How late a transaction can be and find its past in memory.")
     ] = DEFAULT_LATENESS,
     card_key_file: CardKeyFile = None,
+    renamed: Renamed = None,
+    added: Added = None,
     customer: Annotated[
         str | None,
         typer.Option(
@@ -91,6 +94,8 @@ def serve(
             shadow=shadow,
             lateness=lateness,
             card_key_file=card_key_file,
+            renamed=read_renames(renamed),
+            added=added,
             customer=customer,
             review_deadline=review_deadline,
             claim_lapse=claim_lapse,

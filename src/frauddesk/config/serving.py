@@ -10,6 +10,7 @@ from frauddesk.config.desk import NO_CUSTOMER, Reviewing
 from frauddesk.config.durations import SECOND, Duration, describe_duration, parse_duration
 from frauddesk.config.onchain import OnChain
 from frauddesk.config.problems import refusal
+from frauddesk.errors import InputError
 
 DEFAULT_DATABASE = "frauddesk.db"
 DEFAULT_LATENESS = "7d"
@@ -30,6 +31,8 @@ class Serving(Reviewing, OnChain):
     shadow: bool = False
     lateness: Duration = DEFAULT_LATENESS
     card_key_file: Path | None = None
+    renamed: dict[str, str] = Field(default={})  # from columns' old names to the bundle's
+    added: tuple[str, ...] = ()  # columns that the bundle needs, and callers now send
 
     @field_validator("path_prefix")
     @classmethod
@@ -57,6 +60,13 @@ class Serving(Reviewing, OnChain):
             "node": "a --node" if self.node else "no --node",
             "confirmations": f"--confirmations {self.confirmations}",
         }
+
+
+def read_renames(written: list[str] | None) -> dict[str, str]:
+    pairs = [one.partition("=")[::2] for one in written or ()]
+    if not all(map(all, pairs)) or len(dict(pairs)) < len(set(pairs)):
+        raise InputError("--renamed takes OLD=NEW, such as card=card_id, once for each column.")
+    return dict(pairs)
 
 
 def serving_settings(**given: Any) -> Serving:

@@ -125,6 +125,9 @@ def _settings(schema: Schema) -> Reading:
 
 
 def _read(table: Table, schema: Schema, needed: Collection[str], counts: Counter[str]) -> _File:
+    for name in schema.synonyms:
+        if (found_as := table.find(name)) and not table.find(own := schema.own_name(name)):
+            table = replace(table, frame=table.frame.rename({found_as: own}))
     time_columns = [table.require(name, "for the time") for name in schema.time]
     found = {
         name: table.require(name, "that the model needs") if name in needed else table.find(name)

@@ -23,20 +23,19 @@ from frauddesk.errors import InputError
 from frauddesk.policy.decide import unaided
 from frauddesk.policy.prices import DECISIONS, Prices
 from frauddesk.service.desk import Decided, Desk
-from frauddesk.store import audit, cases, deliveries, erasure, retention, sightings, standing
-from frauddesk.store import desk_tables as tables
+from frauddesk.store import audit, cases, deliveries, erasure, lists, retention, sightings, standing
 from frauddesk.store.cards import CardKey, shown
 from frauddesk.store.cases import Judged, Verdict
 from frauddesk.store.chain.alerts import ChainCases, of_case
 from frauddesk.store.database import wall_clock
-from frauddesk.store.entities import Entity, Naming
+from frauddesk.store.entities import Entity, Naming, own_spelling
 from frauddesk.store.log import VERDICT_SOURCE, Log, dossier_of
 from frauddesk.store.matching import aliases_of
 from frauddesk.store.sql import fact, set_fact
 
 log = logging.getLogger(__name__)
 
-_CUSTOMER, _LINKED = "customer", "linked entities"
+_LINKED = "linked entities"
 _UNEXPLAINED = "open the case for its reasons"  # until slow ones are stored
 _EXPIRED_AT_ONCE = 10  # so that scoring never waits long
 
@@ -52,15 +51,14 @@ class Casework:
         cls, book: Log, bundle: Bundle, cards: CardKey, settings: Serving, loaded_after: int
     ) -> Self:
         """Check the settings, and index the history that was loaded after an entry."""
-        connection, stored = book.connection, stored_customer(book.connection)
+        connection, stored = book.connection, sightings.stored_customer(book.connection)
         kept = parse_duration(settings.retention) if settings.retention else None
         retention.configure(connection, kept, parse_duration(settings.lateness))
         retention.check(connection, bundle)
         casework = cls(cards, chosen_customer(bundle.reading, settings.customer, stored), settings)
         naming, sighted, linked = casework.naming(bundle), loaded_after, loaded_after
-        if casework.customer != stored:
-            connection.execute(tables.sightings.delete())
-            set_fact(connection, _CUSTOMER, orjson.dumps(casework.customer).decode())
+        if casework.customer != stored or sightings.is_stale(connection):
+            sightings.start_over(connection, casework.customer)
             sighted = linked = 0
         if (entities := orjson.dumps(naming.entities).decode()) != fact(connection, _LINKED):
             set_fact(connection, _LINKED, entities)
@@ -70,6 +68,7 @@ class Casework:
             log.warning("Left out %d transactions of customers who were erased", again)
         if linked < book.head:
             standing.refresh_after(book, naming, bundle.label_delay, linked)
+        lists.note_case_sensitive(book, naming, loaded_after)
         return casework
 
     def naming(self, bundle: Bundle) -> Naming:
@@ -176,19 +175,15 @@ class Casework:
             deliveries.add(connection, alert.seq, ids | cases.review_fields(alert))
 
 
-def stored_customer(connection: sa.Connection) -> Entity | None:
-    stored = fact(connection, _CUSTOMER)
-    return None if stored is None else tuple(orjson.loads(stored))
-
-
 def chosen_customer(schema: Schema, named: str | None, stored: Entity | None) -> Entity:
     """By default the first entity; but a later model's order does not regroup the cases."""
+    same = {own_spelling(schema, stored): stored} if stored else {}  # under any of its names
+    choices = {"+".join(one): same.get(one, one) for one in schema.entities} | {NO_CUSTOMER: ()}
     if named is None:
-        return stored if stored and stored in schema.entities else next(iter(schema.entities), ())
-    choices = {"+".join(entity): entity for entity in schema.entities} | {NO_CUSTOMER: ()}
-    if named not in choices:
+        return stored if stored and stored in choices.values() else next(iter(choices.values()))
+    if (own := "+".join(own_spelling(schema, tuple(named.split("+"))))) not in choices:
         raise InputError(
             f"--customer is {quoted(named)}, which is not an entity of the model. "
             f"Give one of: {', '.join(choices)}."
         )
-    return choices[named]
+    return choices[own]

@@ -12,17 +12,19 @@ from frauddesk.bundle.bundle import Bundle
 from frauddesk.config.serving import API_KEY_VARIABLE, Serving
 from frauddesk.data.events.backlog import read_backlog
 from frauddesk.data.files.read import Source, files_in
-from frauddesk.service.casework import Casework, chosen_customer, stored_customer
+from frauddesk.service.casework import Casework, chosen_customer
 from frauddesk.service.pulse import Pulse
 from frauddesk.service.runtime import Runtime
 from frauddesk.store import accord, audit, keys, models, purging, rekeying, retention, users
 from frauddesk.store.accord import Accord
 from frauddesk.store.cards import CardKey
+from frauddesk.store.compatibility import ColumnChanges
 from frauddesk.store.database import Database
 from frauddesk.store.entities import Naming
 from frauddesk.store.importing import import_backlog
 from frauddesk.store.lock import ServeLock
 from frauddesk.store.log import Log
+from frauddesk.store.sightings import stored_customer
 from frauddesk.store.sql import fact, set_fact
 
 log = logging.getLogger(__name__)
@@ -63,6 +65,7 @@ def start(
             cards = CardKey.of_database(connection, settings.card_key_file)
             book = Log(connection)
             rekeyed = rekeying.hide_whole_numbers(book, cards, stored_customer(connection))
+            bundle = models.with_renames(book, bundle, settings.renamed)
             bundle = (_join if pulse.others(connection) else _open)(book, bundle, settings)
             bundle = purging.check_at_start(connection, bundle)
             loaded_after = book.head
@@ -113,9 +116,10 @@ def first_key(runtime: Runtime) -> str | None:
     return key
 
 
-def _open(book: Log, bundle: Bundle, _: Serving) -> Bundle:
+def _open(book: Log, bundle: Bundle, settings: Serving) -> Bundle:
     """The bundle that the only replica serves."""
-    model = models.start_with(book, bundle)
+    changes = ColumnChanges(added=settings.added, regroups=settings.customer is not None)
+    model = models.start_with(book, bundle, changes)
     accord.set_model(book.connection, model)
     if model == bundle.id:
         return bundle
@@ -132,7 +136,7 @@ def _join(book: Log, bundle: Bundle, settings: Serving) -> Bundle:
     agreed.check(settings.shared(customer))
     if own not in {entry.id for entry in book.switches()}:
         retention.check(book.connection, bundle)
-        models.start_with(book, bundle)
+        models.start_with(book, bundle, ColumnChanges(added=settings.added))
         log.info("All replicas will switch to this bundle", extra={"facts": {"model": own}})
     elif own != (model := models.succession(book)[-1]):
         log.warning("Serving the model %s, as the other replicas do", model)

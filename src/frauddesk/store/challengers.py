@@ -12,6 +12,7 @@ from frauddesk.bundle.live.answer import Answer
 from frauddesk.bundle.live.capacity import PlacesInMemory
 from frauddesk.errors import InputError
 from frauddesk.store import models, tables
+from frauddesk.store.compatibility import check_beside
 from frauddesk.store.log import TRANSACTION, Log
 from frauddesk.store.sql import fact, insert_rows, read_frame, set_fact
 from frauddesk.store.tables import challenger_decisions as shadowed
@@ -44,13 +45,14 @@ def first_new_entry(log: Log, bundle: Bundle) -> int:
     return log.connection.scalar(query) or log.head + 1
 
 
-def start(log: Log, bundle: Bundle, first: int) -> str:
+def start(log: Log, bundle: Bundle, first: int, renamed: Mapping[str, str]) -> str:
     """Put a bundle in any earlier challenger's place, to follow the log from entry `first`."""
     id_, champion = bundle.id, models.serving(log)
+    bundle = models.with_renames(log, bundle, renamed)
     if id_ == champion.id:
         raise InputError(f"The model {id_} is the one that serves. Train another first.")
     if (earlier := current(log.connection)) is None or earlier.model != id_:
-        models.check_beside(bundle, champion)
+        check_beside(bundle, champion)
         stop(log)
         models.keep(log.connection, bundle)
         _remember(log.connection, Challenge(id_, first - 1))

@@ -1,7 +1,8 @@
 """Entities as the desk knows them: by a keyed hash, and by a label that is safe to show."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import polars as pl
 
@@ -31,6 +32,9 @@ class Naming:
     schema: Schema
     customer: Entity = ()
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "customer", own_spelling(self.schema, self.customer))
+
     @property
     def entities(self) -> list[Entity]:
         """The customer, the other entities, and columns such as e-mail addresses."""
@@ -44,10 +48,22 @@ class Naming:
     def texts(self, entity: Entity, events: Sequence[Event]) -> list[str | None]:
         if not entity or not events:
             return [None] * len(events)
-        return Arrivals(events, self.schema.clock).entities(entity)
+        return Arrivals(events, self.schema.clock).entities(own_spelling(self.schema, entity))
 
     def key(self, entity: Entity, text: str) -> int:
+        """It goes by the columns' first names, so it outlasts a rename."""
+        return self.key_as_spelled(self.first_spelling(entity), text)
+
+    def key_as_spelled(self, entity: Entity, text: str) -> int:
         return self.cards.number("\0".join((*entity, text)))
+
+    def first_spelling(self, entity: Entity) -> Entity:
+        return _respelled(self.schema, entity, lambda name: self.schema.names_of(name)[0])
+
+    def every_key(self, entity: Entity, text: str) -> set[int]:
+        """With those from before a rename was declared."""
+        spellings = product(*(_names_of_part(self.schema, part) for part in entity))
+        return {self.key_as_spelled(spelling, text) for spelling in spellings}
 
     def customers(self, events: Sequence[Event]) -> list[int]:
         return [
@@ -60,9 +76,12 @@ class Naming:
 
     def typed(self, entity: Entity, written: str) -> str:
         """What `texts` gives for a value that somebody wrote, with ` + ` between its parts."""
-        parts = written.split(_BETWEEN_PARTS, len(entity) - 1)
+        parts = label_parts(entity, written)
         if len(parts) == len(entity):
-            values = [[self._value(*pair)] for pair in zip(entity, parts, strict=True)]
+            values = [
+                [self._value(*pair)]
+                for pair in zip(own_spelling(self.schema, entity), parts, strict=True)
+            ]
             if text := entity_names(values, 1)[0]:
                 return text
         raise InputError(f"Give the value as {_BETWEEN_PARTS.join(entity)}.")
@@ -77,6 +96,28 @@ class Naming:
         if isinstance(value, str) and "****" in value:
             raise InputError("That card number is masked. Give all of it, or start from its case.")
         return self.cards.hide_value(value, name, self.schema)
+
+
+def own_spelling(schema: Schema, entity: Entity) -> Entity:
+    """The entity under the names that a schema has for its columns."""
+    return _respelled(schema, entity, schema.own_name)
+
+
+def _respelled(schema: Schema, entity: Entity, rename: Callable[[str], str]) -> Entity:
+    if not schema.synonyms:
+        return entity
+    return tuple(
+        f"began({rename(age)})" if (age := age_column(part)) else rename(part) for part in entity
+    )
+
+
+def _names_of_part(schema: Schema, part: str) -> Sequence[str]:
+    age = age_column(part)
+    return [f"began({name})" for name in schema.names_of(age)] if age else schema.names_of(part)
+
+
+def label_parts(entity: Entity, written: str) -> list[str]:
+    return written.split(_BETWEEN_PARTS, len(entity) - 1)
 
 
 def label(text: str) -> str:

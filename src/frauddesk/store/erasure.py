@@ -18,6 +18,7 @@ from frauddesk.store.sql import in_parts, upsert
 
 ERASED = "[erased]"
 _SHORTEST_MENTION = 4  # a shorter value would match words and numbers that mean something else
+_INDEXING_STALL = 600  # seconds
 _FREE_TEXT = (
     desk.notes.c.text,
     desk.list_entries.c.label,
@@ -39,17 +40,23 @@ class Erasure:
 
 def erase(database: Database, naming: Naming, written: str, *, is_id: bool, by: str) -> Erasure:
     """`written` is the customer's value or, with `is_id`, the id of one of their transactions."""
+    with database.writing() as connection:
+        if sightings.is_stale(connection):
+            database.allow_stall(connection, _INDEXING_STALL)
+            connection.execute(desk.sightings.delete())
+            sightings.add_after(Log(connection), naming, 0)
     # The search for mentions reads whole tables, so it is done before scoring has to wait.
     with database.reading() as connection:
         log = Log(connection)
-        customer, name = _customer(log, naming, written, is_id)
+        customer, text = _customer(log, naming, written, is_id)
+        name, keys = label(text), {customer, *naming.every_key(naming.customer, text)}
         events = log.transactions(sightings.of_customer(connection, customer, log.head))
         values = {name, *_personal(connection, naming, events.values())}
-        mentions = _mentions(connection, values, {customer, *_keys(naming, list(events.values()))})
+        mentions = _mentions(connection, values, keys | _keys(naming, list(events.values())))
     with database.writing() as connection:
         log = Log(connection)
         seqs = sightings.of_customer(connection, customer, log.head)
-        entry = desk.list_entries.delete().where(desk.list_entries.c.key == customer)
+        entry = desk.list_entries.delete().where(desk.list_entries.c.key.in_(keys))
         if not (listed := connection.execute(entry).rowcount) and not seqs:
             raise InputError(f"Nothing is stored about this {naming.noun}. Check the value.")
         # These come first, so that the log's numbers never go back.
@@ -61,8 +68,8 @@ def erase(database: Database, naming: Naming, written: str, *, is_id: bool, by: 
             for column, id_, text in mentions:
                 own = column.table.update().where(column.table.c.id == id_)
                 connection.execute(own, {column.name: text})
-            listings = desk.audit.update().where(audit.is_about(connection, customer))
-            connection.execute(listings, {"detail": ERASED})
+            about = sa.or_(*(audit.is_about(connection, key) for key in keys))
+            connection.execute(desk.audit.update().where(about), {"detail": ERASED})
             removed = remove_transactions(log, seqs)
         connection.execute(desk.uploads.delete())
         erasure = Erasure(len(seqs), removed, listed, len(mentions))
@@ -131,11 +138,13 @@ def _customer(log: Log, naming: Naming, written: str, is_id: bool) -> tuple[int,
         if (entries := matching.find(log, naming.cards.hide(written))) is None:
             raise InputError("No transaction has this id.")
         event = dossier_of(entries).event
-        return naming.customers([event])[0], naming.customer_label(event)
+        return naming.customers([event])[0], naming.texts(naming.customer, [event])[
+            0
+        ] or event.id or ""
     if not naming.customer:
         raise InputError("This desk has no customer entity. Name a transaction with --id.")
     text = naming.typed(naming.customer, written)
-    return naming.key(naming.customer, text), label(text)
+    return naming.key(naming.customer, text), text
 
 
 def _personal(connection: sa.Connection, naming: Naming, events: Collection[Event]) -> set[str]:
@@ -151,9 +160,10 @@ def _personal(connection: sa.Connection, naming: Naming, events: Collection[Even
 
 def _keys(naming: Naming, events: Sequence[Event]) -> set[int]:
     return {
-        naming.key(entity, text)
+        key
         for entity in naming.entities
-        for text in filter(None, naming.texts(entity, events))
+        for text in set(filter(None, naming.texts(entity, events)))
+        for key in naming.every_key(entity, text)
     }
 
 

@@ -18,6 +18,7 @@ Only the latest verdict counts, and "legitimate" can't overturn a fraud reported
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from copy import copy
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import orjson
@@ -27,13 +28,14 @@ from frauddesk.data.events import Event
 from frauddesk.data.events.reports import Dossier, Report
 from frauddesk.data.outcomes import UNDATED
 from frauddesk.store.database import wall_clock
-from frauddesk.store.sql import in_parts, insert_rows, select, select_among
+from frauddesk.store.sql import fact, in_parts, insert_rows, select, select_among, set_fact
 from frauddesk.store.tables import log
 
 TRANSACTION, OUTCOME, STATUS, MODEL = "transaction", "outcome", "status", "model"
 VERDICT, LISTS, ERASURE = "verdict", "lists", "erasure"
 VERDICT_SOURCE = "desk:verdict"  # the API refuses a source with a colon
 
+_SYNONYMS = "renamed columns"
 _ENTRIES = sa.select(log.c.seq, log.c.kind, log.c.id, log.c.time, log.c.amount, log.c.body)
 _ABOUT = "SELECT seq, kind, id, time, amount, body FROM log WHERE id IN"
 _AFTER = (
@@ -63,6 +65,15 @@ class Log:
         self.reported: set[str] = set()  # the ids whose outcomes or verdicts it has added
         self._pending: list[tuple[Any, ...]] = []
         self._now = wall_clock()
+
+    @cached_property
+    def synonyms(self) -> dict[str, tuple[str, ...]]:
+        """See `Schema.synonyms`. A transaction that is read has its values under every name."""
+        return read_synonyms(self.connection)
+
+    def add_synonyms(self, names: tuple[str, ...]) -> None:
+        self.synonyms = self.synonyms | dict.fromkeys(names, names)
+        set_fact(self.connection, _SYNONYMS, orjson.dumps(self.synonyms).decode())
 
     def append(
         self,
@@ -111,7 +122,7 @@ class Log:
         """The entries of each of these transactions that is known, its own first."""
         self.flush()
         found = defaultdict(list)
-        for entry in sorted(_entries(select_among(self.connection, _ABOUT, ids))):
+        for entry in sorted(self._entries(select_among(self.connection, _ABOUT, ids))):
             if entry.kind not in (MODEL, LISTS, ERASURE):
                 found[entry.id].append(entry)
         return dict(found)
@@ -120,14 +131,26 @@ class Log:
         return {
             entry.seq: dossier_of([entry]).event
             for part in in_parts(seqs)
-            for entry in _entries(self.connection.execute(_ENTRIES.where(log.c.seq.in_(part))))
+            for entry in self._entries(self.connection.execute(_ENTRIES.where(log.c.seq.in_(part))))
         }
 
     def after(self, seq: int, most: int) -> list[Entry]:
-        return _entries(select(self.connection, _AFTER, (seq, self.head, most)))
+        return self._entries(select(self.connection, _AFTER, (seq, self.head, most)))
 
     def switches(self) -> list[Entry]:
-        return sorted(_entries(self.connection.execute(_ENTRIES.where(log.c.kind == MODEL))))
+        return sorted(self._entries(self.connection.execute(_ENTRIES.where(log.c.kind == MODEL))))
+
+    def _entries(self, rows: Iterable[Any]) -> list[Entry]:
+        entries = [Entry._make((*row[:-1], orjson.loads(row[-1]))) for row in rows]
+        for body in (entry.body for entry in entries if entry.kind == TRANSACTION):
+            for name in self.synonyms.keys() & body.keys():
+                body.update(dict.fromkeys(self.synonyms[name], body[name]))
+        return entries
+
+
+def read_synonyms(connection: sa.Connection) -> dict[str, tuple[str, ...]]:
+    stored = orjson.loads(fact(connection, _SYNONYMS) or "{}")
+    return {name: tuple(names) for name, names in stored.items()}
 
 
 def dossier_of(entries: list[Entry]) -> Dossier:
@@ -155,7 +178,3 @@ def dossier_of(entries: list[Entry]) -> Dossier:
 
 def status_of(entries: list[Entry]) -> str | None:
     return next((entry.body["status"] for entry in reversed(entries) if entry.kind == STATUS), None)
-
-
-def _entries(rows: Iterable[Any]) -> list[Entry]:
-    return [Entry._make((*row[:-1], orjson.loads(row[-1]))) for row in rows]

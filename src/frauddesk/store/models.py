@@ -1,19 +1,19 @@
 """The bundles that have served, and which one serves now."""
 
-import orjson
+from collections.abc import Mapping
+
 import sqlalchemy as sa
 
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.secrets import with_secrets_marked, without_secrets
 from frauddesk.bundle.storage import FORMAT_VERSION
-from frauddesk.data.masking import quoted
+from frauddesk.data.events import Event
 from frauddesk.errors import InputError
-from frauddesk.features.catalogue import check_live
-from frauddesk.store.log import MODEL, Log
+from frauddesk.store import compatibility
+from frauddesk.store.compatibility import ColumnChanges
+from frauddesk.store.log import MODEL, Log, read_synonyms
 from frauddesk.store.sql import fact, set_fact, upsert
 from frauddesk.store.tables import models
-
-_STORED_AS = {"number": "numbers", "date": "dates", "card": "card numbers"}
 
 
 def succession(log: Log) -> list[str]:
@@ -34,7 +34,8 @@ def read_model(connection: sa.Connection, id_: str) -> Bundle:
     row = connection.execute(models.select().where(models.c.id == id_)).one()
     if row.format > FORMAT_VERSION:
         raise InputError(f"The model {id_} is from a newer frauddesk. Upgrade this one.")
-    return with_secrets_marked(Bundle.stored(row.bundle, id_))
+    bundle = with_secrets_marked(Bundle.stored(row.bundle, id_))
+    return _with_synonyms(bundle, read_synonyms(connection))
 
 
 def keep(connection: sa.Connection, bundle: Bundle) -> None:
@@ -58,73 +59,54 @@ def _row(bundle: Bundle) -> dict[str, str | int]:
     return {"id": bundle.id, "bundle": content, "format": FORMAT_VERSION}
 
 
-def promote(log: Log, bundle: Bundle, by: str = "promote") -> str:
-    id_ = bundle.id
+def promote(log: Log, bundle: Bundle, changes: ColumnChanges, by: str = "promote") -> str:
+    id_, bundle = bundle.id, with_renames(log, bundle, changes.renamed)
     if succession(log)[-1:] != [id_]:
-        _check_fit(log.connection, bundle)
+        compatibility.check_serving(log, bundle, *_recent(log), changes)
         keep(log.connection, bundle)
         log.append(MODEL, id_, {"by": by})
         log.flush()
     return id_
 
 
-def roll_back(log: Log) -> str:
+def roll_back(log: Log, changes: ColumnChanges) -> str:
     earlier = succession(log)[:-1]
     if not earlier:
         raise InputError("There is no earlier model to return to.")
-    log.append(MODEL, earlier[-1], {"by": "rollback"})
+    bundle = with_renames(log, read_model(log.connection, earlier[-1]), changes.renamed)
+    compatibility.check_serving(log, bundle, *_recent(log), changes)
+    log.append(MODEL, bundle.id, {"by": "rollback"})
     log.flush()
-    return earlier[-1]
+    return bundle.id
 
 
-def start_with(log: Log, bundle: Bundle) -> str:
+def start_with(log: Log, bundle: Bundle, changes: ColumnChanges) -> str:
     """The model to serve. Restarting with the same command does not undo a promotion."""
     if fact(log.connection, "started with") != bundle.id:
-        set_fact(log.connection, "started with", promote(log, bundle, "start"))
+        set_fact(log.connection, "started with", promote(log, bundle, changes, "start"))
     return succession(log)[-1]
 
 
-def check_beside(challenger: Bundle, champion: Bundle) -> None:
-    """A challenger reads the log, which holds only what the champion has read."""
-    check_live(challenger.features.values())
-    own, logged = challenger.reading, champion.reading
-    lacks = [
-        f"the column {quoted(name)} as {form}"
-        for name in sorted(challenger.columns - {*own.secrets})
-        for form in [_STORED_AS.get(own.columns[name].kind, "text")]
-        if name not in logged.stored or _STORED_AS.get(logged.columns[name].kind, "text") != form
-    ]
-    lacks += ["an amount"] * bool(own.amount and not logged.amount)
-    lacks += ["times of another kind"] * (own.clock.counts != logged.clock.counts)
-    if lacks:
-        raise InputError(
-            f"The bundle reads {lacks[0]}, which the serving model does not log, so it can't be a "
-            "challenger. Train one with --db, or compare them in a backtest and promote it."
-        )
+def with_renames(log: Log, bundle: Bundle, renamed: Mapping[str, str]) -> Bundle:
+    """Record which columns were renamed, and give the bundle every name that its own have had."""
+    if renamed or log.synonyms:
+        compatibility.record_renames(log, bundle, _recent(log)[0], renamed)
+    return _with_synonyms(bundle, log.synonyms)
 
 
-def _check_fit(connection: sa.Connection, bundle: Bundle) -> None:
-    """The log holds typed values, so a bundle must read those it looks back on as they are."""
-    if not bundle.record.rows:  # the stand-in of `--chain-only`, which reads and logs nothing
-        return
-    check_live(bundle.features.values())
-    schema = bundle.reading
-    clock = f"counts of {schema.clock.counts}" if schema.clock.counts else "dates"
-    if (stored := fact(connection, "times") or clock) != clock:
-        raise InputError(
-            f"This database's times are {stored}, and the bundle's are {clock}. Use another --db."
-        )
-    set_fact(connection, "times", clock)
-    forms: dict[str, list[str]] = orjson.loads(fact(connection, "columns") or "{}")
-    features = [f for f in bundle.features.values() if f.length]
-    looked_back_on = {column for feature in features for column in feature.columns}
-    for name, column in schema.columns.items():
-        form = _STORED_AS.get(column.kind, "text")
-        others = [other for other in forms.get(name, ()) if other != form]
-        if others and name in looked_back_on:
-            raise InputError(
-                f"The bundle reads {quoted(name)} as {form}, and this database has it as "
-                f"{others[0]}. Train with --category or --number to match, or use another --db."
-            )
-        forms[name] = [*others, form]
-    set_fact(connection, "columns", orjson.dumps(forms).decode())
+def _with_synonyms(bundle: Bundle, synonyms: dict[str, tuple[str, ...]]) -> Bundle:
+    if synonyms == bundle.reading.synonyms:
+        return bundle
+    reading = bundle.reading.model_copy(update={"synonyms": synonyms})
+    copy = bundle.model_copy(update={"reading": reading})
+    vars(copy)["id"] = bundle.id  # synonyms are not saved, so it is the same model
+    return copy
+
+
+def _recent(log: Log) -> tuple[list[Bundle], list[Event]]:
+    """The models that read the latest transactions or serve now, and those transactions."""
+    recent, switches = compatibility.recent_transactions(log), log.switches()
+    before = sum(entry.seq <= min(recent, default=log.head) for entry in switches)
+    latest_first = dict.fromkeys(entry.id for entry in reversed(switches[max(before - 1, 0) :]))
+    bundles = [read_model(log.connection, id_) for id_ in reversed(latest_first)]
+    return [bundle for bundle in bundles if bundle.record.rows], list(recent.values())

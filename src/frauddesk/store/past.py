@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -108,7 +109,14 @@ def decode_values(bodies: pl.Series, schema: Schema, columns: Collection[str]) -
     types = {name: empty_column(schema.columns[name], 0).dtype for name in columns}
     if not types or not len(bodies):
         return pl.DataFrame(schema=types)
-    values = bodies.str.json_decode(pl.Struct(types)).struct.unnest()
+    stored = {one: dtype for name, dtype in types.items() for one in schema.names_of(name)}
+    found = bodies.str.json_decode(pl.Struct(stored)).struct.unnest().to_dict()
+    values = pl.DataFrame(
+        {
+            name: reduce(pl.Series.fill_null, (found[n] for n in schema.names_of(name)))
+            for name in types
+        }
+    )
     # The bundle that stored them may have spelled categories otherwise.
     return values.with_columns(
         spelling.many(own.alias("text")).alias(own.name)

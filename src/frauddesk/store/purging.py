@@ -71,6 +71,9 @@ class _Unwanted:
         }
         private = {name for bundle in stored for name in bundle.reading.unstored or ()}
         wanted = {name for id_ in in_use for name in self.bundles[id_].reading.stored}
+        wanted |= {
+            other for one in stored for name in wanted for other in one.reading.names_of(name)
+        }
         self.columns = (self.secrets | private) - wanted
         self.may_hold_any = bool(self.columns or older)
         self._keys = {part for one in stored for key in one.reading.entities for part in key}

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 import numpy as np
+import orjson
 import polars as pl
 import sqlalchemy as sa
 
@@ -12,15 +13,36 @@ from frauddesk.features.declaration import key_columns
 from frauddesk.features.live.activity import grouped
 from frauddesk.features.source import Source
 from frauddesk.store.desk_tables import sightings
-from frauddesk.store.entities import Naming
+from frauddesk.store.entities import Entity, Naming
 from frauddesk.store.log import TRANSACTION, Log
 from frauddesk.store.past import decode_values
-from frauddesk.store.sql import insert_rows, read_frame, write_frame
+from frauddesk.store.sql import fact, insert_rows, read_frame, set_fact, write_frame
 from frauddesk.store.tables import log as entries
 
 BLOCK = 16_384  # entries of the log
 _BLOCKS_A_QUERY = 256
 _ENTRIES_AT_ONCE = 16 * BLOCK
+_CUSTOMER, _STALE = "customer", "sightings are stale"
+
+
+def stored_customer(connection: sa.Connection) -> Entity | None:
+    stored = fact(connection, _CUSTOMER)
+    return None if stored is None else tuple(orjson.loads(stored))
+
+
+def mark_stale(connection: sa.Connection) -> None:
+    """Only who has the card key can index them again: an erasure, or the service as it starts."""
+    set_fact(connection, _STALE, "yes")
+
+
+def is_stale(connection: sa.Connection) -> bool:
+    return bool(fact(connection, _STALE))
+
+
+def start_over(connection: sa.Connection, customer: Entity) -> None:
+    connection.execute(sightings.delete())
+    set_fact(connection, _CUSTOMER, orjson.dumps(customer).decode())
+    set_fact(connection, _STALE, "")
 
 
 def add(connection: sa.Connection, seqs: Sequence[int], customers: Sequence[int]) -> None:

@@ -21,9 +21,10 @@ _NAMES_REMEMBERED = 10_000
 class Flattener:
     """Finds columns as a file's are found: `{"card": {"Country": ...}}` gives `card.country`."""
 
-    def __init__(self, columns: Collection[str]) -> None:
+    def __init__(self, columns: Collection[str], synonyms: Mapping[str, Collection[str]]) -> None:
         self._columns = set(columns)
-        self._by_fold = {folded(column): column for column in columns}
+        self._by_fold = {folded(name): own for own in columns for name in synonyms.get(own, ())}
+        self._by_fold |= {folded(column): column for column in columns}
         self._meaning: dict[str, str | None] = {column: column for column in columns}
 
     def cells(self, raw: Mapping[str, Any]) -> dict[str, Cell | None]:

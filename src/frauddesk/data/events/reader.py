@@ -73,7 +73,7 @@ class EventReader:
         self.fields = tuple(
             dict.fromkeys([*roles, *schema.columns, *schema.declined, *schema.skip])
         )
-        self._flattener = Flattener(self.fields)
+        self._flattener = Flattener(self.fields, schema.synonyms)
         keys = key_columns(schema.entities)
         self._columns = [(name, column, name in keys) for name, column in schema.columns.items()]
         self._keys = keys

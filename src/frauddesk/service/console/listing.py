@@ -6,7 +6,7 @@ from frauddesk.config.durations import DAY
 from frauddesk.errors import InputError
 from frauddesk.service.console.visit import PAGE_LENGTH, Visit
 from frauddesk.store import lists
-from frauddesk.store.entities import Entity, label
+from frauddesk.store.entities import Entity, label, own_spelling
 from frauddesk.store.log import Log
 
 _LONGEST_VALUE, _MOST_DAYS = 300, 3_650
@@ -22,7 +22,9 @@ def show(visit: Visit, problem: str | None = None) -> Response:
         problem=problem,
         done=_DONE.get(visit.secret("done")),
         total=total,
-        entries=[(entry, lists.entity_of(entry)) for entry in entries],
+        entries=[
+            (entry, own_spelling(visit.naming.schema, lists.entity_of(entry))) for entry in entries
+        ],
         entities={
             entity: label(offered.get(entity, "")) for entity in offered or visit.naming.entities
         },

@@ -38,7 +38,7 @@ def compare(naming: Naming, event: Event, past: Sequence[Event]) -> list[Compari
         kind = schema.columns[name].kind if name in schema.columns else "category"
         earlier = [seen for one in past if (seen := one.values.get(name)) is not None]
         field = words.spoken(name)
-        if (name,) == naming.customer:
+        if (name,) == naming.customer or name != schema.own_name(name):
             continue
         if value is None:
             blank = f"blank in {len(past) - len(earlier)} of {len(past)}" if earlier else ""
