@@ -148,7 +148,7 @@ def test_a_sampled_backtest_counts_every_test_row_and_learns_nothing_from_them(s
     assert result.bundle.policy.capacity == whole.bundle.policy.capacity
     expected = frauddesk.score(result.bundle, labelled.filter(pl.col("time") >= start),
                                history=labelled.filter(pl.col("time") < start))  # fmt: skip
-    assert_frame_equal(result.scores.drop("row"), expected.scores.drop("row"))
+    assert_frame_equal(result.scores.drop("row", "counted"), expected.scores.drop("row"))
 
     later = pl.col("time") >= start
     other = labelled.with_columns(fraud=pl.col("fraud") ^ (later & (pl.col("amount") > 90)))
