@@ -41,7 +41,7 @@ def test_new_rows_are_read_as_the_schema_remembers():
     batch = score(dataset, pl.DataFrame(row | {"currency": "gbp", "n": "2,500"}))
     assert batch.transactions.time[0] == dataset.transactions.time[4]
     assert batch.transactions.amount[0] == 2000
-    assert batch.transactions.columns.row(0) == ("c", "7", "gbp", 2.5)
+    assert batch.transactions.columns.row(0) == ("c", "7", "GBP", 2.5)
     with pytest.raises(InputError, match="no column 'currency'"):
         score(dataset, pl.DataFrame(row))
 

@@ -68,7 +68,8 @@ def test_columns_that_go_empty_start_late_or_change(payments):
             "stops": p.only(~late, p.amount),
             "starts": p.only(late, p.amount),
             "cents": np.where(late, 100, 1) * p.amount,
-            "recoded": np.where(late, p.pick("WEB", "POS"), p.pick("web", "pos")),
+            "recoded": np.where(late, p.pick("online", "shop"), p.pick("web", "pos")),
+            "capitals": np.where(late, p.pick("WEB", "POS"), p.pick("web", "pos")),
         }
     )
     assert result.findings[0].serious
