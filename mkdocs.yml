@@ -23,7 +23,7 @@ markdown_extensions:
       permalink: true
 
 nav:
-  - index.md
+  - Overview: index.md
   - Guide:
       - guide/tutorial.md
       - guide/data.md
