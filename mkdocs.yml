@@ -26,6 +26,7 @@ nav:
   - Overview: index.md
   - Guide:
       - guide/tutorial.md
+      - guide/rollout.md
       - guide/data.md
       - guide/backtest.md
       - guide/rules.md

@@ -25,10 +25,11 @@ CANNOT_RUN = {
     r"pip install|\.venv/bin/": "installs frauddesk; scripts/check-release does that",
     r"scripts/test": "runs these tests",
 }
-# What a reader would fill in, and one search that is cut short.
+# What a reader would fill in, and a search and a wait that are cut short for the small files.
 STAND_INS = {
     "0x5c504e...": f"0x{'5c' * 32}",
     "0x...": BANK,
+    'label_delay = "45d"': 'label_delay = "14d"',
     "--trials 20": "--trials 1",
 }
 
