@@ -77,7 +77,7 @@ def _trailers(body: pl.DataFrame, data: Bools, title: str) -> list[int]:
     if len(rows) < 3 or (usual := types[0]) is None:
         return []
     # A row that was cut short within its type is no trailer.
-    others = types.ne(usual) & ~pl.select(pl.lit(usual).str.starts_with(types)).to_series()
+    others = types.ne(usual) & ~pl.select(pl.lit(usual).str.starts_with(pl.lit(types))).to_series()
     other = others.fill_null(False).to_numpy()
     if (title, usual) == ("CH", "SB"):  # PayPal's column header and section body
         return rows[other].tolist()  # type: ignore[no-any-return]

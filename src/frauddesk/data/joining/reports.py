@@ -161,7 +161,7 @@ def _about_fraud(
             "is not a known dispute reason. Say what it means with --fraud-reason or "
             "--other-reason, or --ignore the column to count every reason as fraud.",
         )
-    kept = verdict.fill_null(True).to_numpy()
+    kept: Bools = verdict.fill_null(True).to_numpy()
     counts["disputes for reasons other than fraud, not counted"] += int((claims & ~kept).sum())
     counts["reports without a known reason, counted as fraud"] += int(undecided.sum())
     return kept & reported
