@@ -32,7 +32,7 @@ from frauddesk.data.rows.timing import (
 )
 from frauddesk.data.schema import Marker, Money, Schema
 from frauddesk.data.values.calendar import parse_date
-from frauddesk.data.values.currencies import DECIMALS
+from frauddesk.data.values.currencies import SIGN_CODES, may_be_same
 from frauddesk.data.values.text import as_text, as_words
 from frauddesk.data.values.times import TimeFormat
 from frauddesk.errors import InputError
@@ -43,6 +43,7 @@ _EARLIEST = 3_652 * DAY  # 1980; a clock that was never set shows 1970
 _YEAR = 365 * DAY
 _SHORT_DATE = re.compile(r"\s*(\d\d?[-/. ]\d\d?[-/. ]\d\d?)(?![\d:])").match
 _PLACE = re.compile(r"""^request, row 1, column (['"])(.*?)\1: """)
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:[.,][0-9]+)?").fullmatch
 _FILE_ADVICE = re.compile(
     r" Fill it in, .*|(?<=Correct it), or name the column [^.]*|; see --[a-z-]+| Check --[a-z-]+\."
 )
@@ -219,23 +220,30 @@ def _reject_open_order(field: str, cell: Cell | None, order: DateOrder | None) -
 
 
 def _plain_amount(cells: Cells, money: Money) -> float:
-    amount = math.nan
+    amount, written = math.nan, []
     for name, sign in money.signs.items():
         if (cell := cells.get(name)) is not None:
             part = sign * plain.number(cell, money.decimal)
             if abs(part) > LARGEST_AMOUNT or (money.minor and part % 1):
                 raise UnusualError
             amount = part if math.isnan(amount) else amount + part
-            written = {"€": "EUR", "£": "GBP", "$": "$"}.get(str(cell)[0])
-            if written and not money.currency and set(money.rates) - {written}:
-                raise UnusualError
+            if (first := str(cell)[0]) in "$€£":
+                written.append(SIGN_CODES.get(first, first))
+    if not money.currency and any(
+        set(money.rates or money.written_as or ()) - {w} for w in written
+    ):
+        raise UnusualError
     decimals = 2
     if money.rates:
         named = cells.get(money.currency) if money.currency else None
         code = plain.text(named).upper() if named is not None else next(iter(money.rates))
         if code not in money.rates or (named is None and len(money.rates) > 1):
             raise UnusualError
-        amount, decimals = amount * money.rates[code], DECIMALS.get(code, 2)
+        if not all(may_be_same(sign, code) for sign in written):
+            raise UnusualError
+        amount, decimals = amount * money.rates[code], money.decimals_of(code)
+    elif written and money.currency:
+        raise UnusualError
     if money.minor:
         amount /= 10.0**decimals
     return -amount if amount > 0 and _marked(cells, money.refund) else amount + 0.0
@@ -243,14 +251,17 @@ def _plain_amount(cells: Cells, money: Money) -> float:
 
 def _marked(cells: Cells, marker: Marker) -> str | None:
     """The column by which a marker picks the transaction out, if any."""
-    for name, words in marker.items():
-        if name in cells and _as_word(cells[name]) in words:
+    for name, match in marker.items():
+        if name in cells and _as_word(cells[name]) in match:
             return name
     return None
 
 
 @lru_cache(4096, typed=True)
 def _as_word(cell: Cell | None) -> str:
+    with suppress(UnusualError):
+        if cell is not None and _PLAIN_NUMBER(text := plain.text(cell)):
+            return text  # amounts seldom repeat, so they would miss the cache
     return as_words(_series(cell)).item() or ""
 
 
