@@ -53,7 +53,7 @@ def main() -> None:
         past.write_parquet(history := scratch / "history.parquet")
         simulation.chargebacks.write_parquet(labels := scratch / "chargebacks.parquet")
         timing = {"labels": labels, "label_time": "reported_at", "label_delay": "14d"}
-        frauddesk.train(history, out=scratch / "model", model="lightgbm", **ROLES, **timing)
+        frauddesk.train(history, out=scratch / "model", model="trees", **ROLES, **timing)
         serve = ["frauddesk", "serve", scratch / "model", "--history", history, "--labels", labels]
         with running(*serve, "--db", options.db or scratch / "frauddesk.db") as server:
             server.send(live[:WARM_UP], options.connections)

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
+from desk_kit import open_desk
 from serving_kit import card_number, decide, eventually, serving
 
 import frauddesk
@@ -77,6 +78,14 @@ def test_wrong_clocks_hide_no_report(world, sqlite_db, wrong):
     labels = dataset.outcomes.known_before(dataset.timeline.end)
     assert labels[dataset.transactions.id.index_of("stolen")] == FRAUD
     assert any(f"{wrong} transactions" in note for note in dataset.assumptions)
+
+
+def test_a_verdict_counts_for_a_later_arrival_with_an_earlier_time(world, sqlite_db):
+    with open_desk(world, sqlite_db, day=1) as desk:
+        desk.person("lead").judge(desk.alert("stolen"), "fraud")
+        assert known_frauds(desk.client, payment(world, "next")) == 1
+    with open_desk(world, sqlite_db) as desk:
+        assert known_frauds(desk.client, payment(world, "after a restart")) == 1
 
 
 def test_old_arrivals_cost_a_refit_no_rows(world, db):

@@ -42,6 +42,8 @@ def record_of(runtime: Runtime, either_id: str, *, explain: bool = False) -> dic
     dossier.unknowable |= status == "declined" or (status is None and stopped)
     dossier.unknowable |= bundle.label_delay is None
     now = max(present or 0, dossier.event.time)
+    # Reports made since the last transaction are dated microseconds after it, to keep their order.
+    now += len(dossier.reports)
     known = [belief.fraud for belief in dossier.beliefs(bundle.label_delay) if belief.known_by(now)]
     review = cases.review_fields(alert) if alert else {"verdict": None, "review": None}
     return decision_fields(answer) | {

@@ -11,7 +11,8 @@
 | erasure | | | empty: earlier entries are gone, and state must be built without them |
 
 A status is `declined` if features must take it so, which our own declines never are.
-An outcome is `stamped` if it came live with no date, as every verdict does.
+An outcome is `stamped` if it came live with no date, as a verdict does. Entries that
+versions up to 0.2.0 wrote have no such mark, and count from their time.
 Only the latest verdict counts, and "legitimate" can't overturn a fraud reported from outside.
 """
 
@@ -95,7 +96,8 @@ class Log:
         self.reported.add(id_)
 
     def add_verdict(self, id_: str, fraud: bool | None, known_at: int) -> None:
-        self.append(VERDICT, id_, {"fraud": fraud, "source": VERDICT_SOURCE}, known_at)
+        body = {"fraud": fraud, "source": VERDICT_SOURCE, "stamped": True}
+        self.append(VERDICT, id_, body, known_at)
         self.reported.add(id_)
 
     def add_status(self, id_: str, status: str, *, declined: bool) -> None:
@@ -172,7 +174,7 @@ def dossier_of(entries: list[Entry]) -> Dossier:
     if verdict and (fraud := verdict.body["fraud"]) is not None:
         given = verdict.time or 0
         if fraud or not any(one.fraud and one.known_at <= given for one in dossier.reports):
-            dossier.reports.append(Report(fraud, given, VERDICT_SOURCE, stamped=True))
+            dossier.reports.append(Report(fraud, given, VERDICT_SOURCE, "stamped" in verdict.body))
     return dossier
 
 

@@ -86,7 +86,7 @@ def read_past(
         reported = sa.select(said.c.id).where(said.c.kind.in_([OUTCOME, VERDICT]))
         in_time, outside = said.c.time < until, column.time + 0 < start
         if for_arrivals:
-            in_time |= (said.c.kind == VERDICT) | said.c.body.contains('"stamped":true')
+            in_time |= said.c.body.contains('"stamped":true')
             outside |= column.time + 0 >= until
         others = (column.kind.concat("") == TRANSACTION) & outside
         others &= column.id.in_(reported.where(said.c.time >= since, in_time))
@@ -147,7 +147,7 @@ def _outcome_log(log: Log, transactions: pl.DataFrame) -> OutcomeLog:
         source=reports["source"].cast(pl.Enum(sources)).to_physical().cast(pl.Int64).to_numpy(),
         sources=sources,
         unknowable=unknowable,
-        stamped=(reports["stamped"].fill_null(False) | (reports["kind"] == VERDICT)).to_numpy(),
+        stamped=reports["stamped"].fill_null(False).to_numpy(),
     )
     outcomes = with_unknowns(outcomes, [], [], declined, Counter())
     return replace(outcomes, unknowable=declined | unknowable)

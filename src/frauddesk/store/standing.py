@@ -18,7 +18,8 @@ _MARK = alerts.update().where(alerts.c.seq == sa.bindparam("own"))
 
 def reported_by_now(dossier: Dossier, delay: int | None, now: int | None) -> bool | None:
     """Whether the reports and the verdict that are known by `now` say fraud. Silence is None."""
-    moment = max(now or 0, dossier.event.time)
+    # Reports made since the last transaction are dated microseconds after it, to keep their order.
+    moment = max(now or 0, dossier.event.time) + len(dossier.reports) + 1
     return next((b.fraud for b in reversed(_beliefs(dossier, delay)) if b.known_by(moment)), None)
 
 
@@ -38,7 +39,7 @@ def refresh(log: Log, naming: Naming, delay: int | None, ids: Collection[str]) -
         events = [dossiers[seq].event for seq in frauds]
         customers = naming.customers(events)
         links = [
-            (naming.key(entity, text), seq, customer, _shown_from(last[seq][0]))
+            (naming.key(entity, text), seq, customer, _shown_from(dossiers[seq], last[seq][0]))
             for entity in naming.entities
             for seq, customer, text in zip(
                 frauds, customers, naming.texts(entity, events), strict=True
@@ -82,9 +83,10 @@ def shared_with_fraud(
     return connection.execute(query.group_by(link.key)).all()
 
 
-def _shown_from(belief: Belief) -> int:
+def _shown_from(dossier: Dossier, belief: Belief) -> int:
     """A report is hidden until its date, but one that came with none is known as it is given."""
-    return UNDATED if belief.stamped else belief.start
+    judged = any(report.fraud and report.source == VERDICT_SOURCE for report in dossier.reports)
+    return UNDATED if judged or belief.stamped else belief.start
 
 
 def _beliefs(dossier: Dossier, delay: int | None) -> list[Belief]:
