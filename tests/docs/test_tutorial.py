@@ -21,7 +21,7 @@ def test_two_files_become_a_refitted_live_model(tmp_path):
         return json.loads(terminal.run("curl -s http://127.0.0.1:8000/health"))["model"]
 
     with closing(Terminal(tmp_path)) as terminal:
-        for step in examples("guide/tutorial.md"):
+        for step in (one for one in examples("guide/tutorial.md") if one.language == "sh"):
             printed[step.text] = terminal.run(step.text)
             if "keys add" in step.text:
                 time.sleep(1)
