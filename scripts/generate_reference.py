@@ -7,7 +7,7 @@ import dataclasses
 import inspect
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -39,18 +39,30 @@ def all_commands(command: Any = None, path: tuple[str, ...] = ()) -> dict[tuple[
 
 
 def commands() -> Iterator[str]:
-    for path, command in sorted(all_commands().items()):
-        if hasattr(command, "commands"):
-            continue
-        listed = [one for one in command.params if not getattr(one, "hidden", False)]
-        own = [one for one in listed if not _is_setting(one)]
+    """A flag that many commands take is explained once, above them."""
+    leaves = {p: one for p, one in sorted(all_commands().items()) if not hasattr(one, "commands")}
+    listed = {p: [one for one in c.params if not one.hidden] for p, c in leaves.items()}
+    own = {
+        path: [
+            (_spelling(one), _flag_default(one), _prose(one.help))
+            for one in parameters
+            if not _is_setting(one)
+        ]
+        for path, parameters in listed.items()
+    }
+    uses = Counter(row for rows in own.values() for row in rows)
+    shared = [row for row, count in uses.items() if count > 3 and row[0].startswith("`--")]
+    header = ["Takes", "Default", "Meaning"]
+    yield "### Shared flags"
+    yield _table(header, shared)
+    for path, command in leaves.items():
+        also = [row[0] for row in own[path] if row in shared]
+        if names := [one.name for one in listed[path] if _is_setting(one)]:
+            also.append(_settings_taken(names))
         yield f"### `frauddesk {' '.join(path)}`"
-        yield _prose(command.help)
-        if own:
-            rows = ([_spelling(one), _flag_default(one), _prose(one.help)] for one in own)
-            yield _table(["Takes", "Default", "Meaning"], rows)
-        if groups := _setting_groups([one.name for one in listed if _is_setting(one)]):
-            yield f"It also takes these settings as flags: {groups}."
+        yield _prose(command.help) + (f" Also takes {', and '.join(also)}." if also else "")
+        if rows := [row for row in own[path] if row not in shared]:
+            yield _table(header, rows)
 
 
 def settings() -> Iterator[str]:
@@ -110,15 +122,12 @@ def bodies() -> Iterator[str]:
                 yield f"Has the fields of {_link(base)}, and these:"
                 own = {field: one for field, one in own.items() if field not in inherited}
         required = schemas[name].get("required", ())
-        rows = (
-            [
-                f"`{field}`" + ("" if field in required else " (optional)"),
-                _json_type(one, schemas),
-                _prose(one.get("description")),
-            ]
-            for field, one in own.items()
-        )
-        yield _table(["Field", "Type", "Meaning"], rows)
+        lines = []
+        for field, one in own.items():
+            kind = _json_type(one, schemas) + ("" if field in required else "; optional")
+            meaning = _prose(one.get("description"))
+            lines.append(f"- `{field}` ({kind})" + (f": {meaning}" if meaning else ""))
+        yield "\n".join(lines)
 
 
 def feature_kinds() -> Iterator[str]:
@@ -191,24 +200,17 @@ def _settings_by_group() -> dict[str, list[str]]:
     return groups
 
 
-def _setting_groups(names: Sequence[str]) -> str:
-    parts = []
-    for title, members in _settings_by_group().items():
-        link = _link(title, "settings.md")
-        taken = [f"`{name}`" for name in members if name in names]
-        left = [f"`{name}`" for name in members if name not in names]
-        if not left:
-            parts.append(link)
-        elif len(left) < len(taken):
-            parts.append(f"{link} (except {', '.join(left)})")
-        elif taken:
-            parts.append(f"{link} (only {', '.join(taken)})")
-    return ", ".join(parts)
+def _settings_taken(names: Sequence[str]) -> str:
+    """Names the settings that a command takes or those that it doesn't, whichever are fewer."""
+    left = [name for name in _setting_flags() if name not in names]
+    if len(names) < len(left):
+        return f"the [settings](settings.md) {', '.join(f'`{name}`' for name in names)}"
+    but = f" except {', '.join(f'`{name}`' for name in left)}" if left else ""
+    return f"every [setting](settings.md){but}"
 
 
-def _link(title: str, page: str = "") -> str:
-    anchor = re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
-    return f"[{title}]({page}#{anchor})"
+def _link(heading: str) -> str:
+    return f"[{heading}](#{heading.lower()})"
 
 
 def _spelling(parameter: Any) -> str:
