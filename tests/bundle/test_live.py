@@ -4,7 +4,6 @@ import pytest
 from data_samples import ROLES, payments
 
 import frauddesk
-from frauddesk.bundle.live.capacity import PlacesInMemory, Rationing
 from frauddesk.config.durations import DAY
 from frauddesk.config.money import Costs
 from frauddesk.data.clock import Clock
@@ -13,18 +12,20 @@ from frauddesk.data.events.present import Present
 from frauddesk.features.amounts import Sum
 from frauddesk.features.live import LiveState
 from frauddesk.features.live.arrivals import Arrivals
-from frauddesk.policy.decide import Policy, Wishes
+from frauddesk.policy.capacity import LeapCheck, allocate
+from frauddesk.policy.policy import Policy, Proposal
 from frauddesk.policy.prices import APPROVE, REVIEW
+from frauddesk.policy.rows import PolicyRows
 
 
 @pytest.mark.parametrize(("second", "third"), [(1000, REVIEW), (0, APPROVE)])
 def test_only_a_return_to_the_present_gives_a_place_back(second, third):
     """On day 1000 traffic leaps to day 1030. A clock that shows day 0 says nothing about that."""
-    events = [Event(None, day * DAY, 1.0, {}) for day in (1030, second, 1030)]
-    wishes = Wishes(np.array([True, False, True]), np.zeros(3, bool), np.full(3, APPROVE, np.int8))
-    rationing = Rationing(Policy(costs=Costs(), capacity=1, bar=0))
-    decisions, _ = rationing.grant(wishes, Arrivals(events, Clock()), 1000 * DAY, PlacesInMemory())
-    assert decisions == [REVIEW, APPROVE, third]
+    day, leaps = np.array([1030, second, 1030]), LeapCheck()
+    rows, leaps.now = PolicyRows(day * DAY, day, None, column=None, ids=None), 1000 * DAY
+    proposal = Proposal.fixed(rows, np.array([True, False, True]), np.zeros(3, bool))
+    made = allocate(Policy(costs=Costs(), capacity=1), proposal, leaps=leaps)
+    assert made.decision.tolist() == [REVIEW, APPROVE, third]
 
 
 def test_a_run_of_wrong_clocks_expires_nothing_unless_it_lasts():

@@ -43,7 +43,10 @@ def test_neither_scores_nor_rules_depend_on_spelling():
     assert messy.equals(clean)
     dataset = load(file)
     inputs = bundle.inputs(dataset.transactions, dataset.outcomes)
-    assert bundle.rules.hits(dataset.transactions, slice(None), inputs).sum(0).tolist() == [40] * 3
+    assert (
+        bundle.policy.rules.hits(dataset.transactions, slice(None), inputs).sum(0).tolist()
+        == [40] * 3
+    )
 
 
 def test_what_another_bundle_stored_is_read_in_this_ones_spelling():

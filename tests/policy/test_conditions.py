@@ -9,13 +9,16 @@ from hypothesis import strategies as st
 
 from frauddesk.config import load_settings
 from frauddesk.data.clock import Clock
+from frauddesk.data.events import Event
 from frauddesk.data.schema import Column, Labelling, Schema
 from frauddesk.data.transactions import Transactions
 from frauddesk.errors import InputError
 from frauddesk.features import Sum
+from frauddesk.features.live.arrivals import Arrivals
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.layout import Layout
 from frauddesk.policy.lists import KEY_VARIABLE
+from frauddesk.policy.rows import PolicyRows
 from frauddesk.policy.rulebook import compile_rules, read_lists
 from frauddesk.policy.rules import RuleSet
 from frauddesk.policy.vocabulary import Vocabulary
@@ -60,12 +63,13 @@ def matches(rules):
     columns = pl.DataFrame({name: values for name, (_, values) in COLUMNS.items()})
     transactions = Transactions(np.arange(4), None, np.arange(4), AMOUNT, columns, Clock())
     inputs = Inputs(SPENT, Layout(names=("card_amount_sum_1d",), levels=(0,)))
-    hits = rules.hits(transactions, slice(None), inputs)
-    one_by_one = [
-        rules.matching(row, amount, {"card_amount_sum_1d": spent})
-        for row, amount, spent in zip(columns.to_dicts(), AMOUNT, SPENT[:, 0], strict=True)
-    ]
-    assert rules.matched(hits) == one_by_one
+    many = np.tile(np.arange(4), 5)
+    hits = rules.hits(PolicyRows.of(transactions, many), inputs.rows(many))[:4]
+    for row, values in enumerate(columns.to_dicts()):
+        live = PolicyRows.live(
+            Arrivals([Event(None, 0, AMOUNT[row], values)], Clock()), VOCABULARY_OF["schema"]
+        )
+        assert rules.hits(live, inputs.rows([row])).tolist() == [hits[row].tolist()]
     return np.flatnonzero(hits[:, 0]).tolist()
 
 
@@ -206,7 +210,7 @@ def test_the_engine_refuses_loops_and_aggregates_in_an_edited_bundle(sql):
     rules = compiled("amount > 1")
     edited = rules.model_copy(update={"rules": (rules.rules[0].model_copy(update={"sql": sql}),)})
     with pytest.raises(sqlite3.DatabaseError, match="not authorized"):
-        edited.matching({}, 5, {})
+        matches(edited)
 
 
 @pytest.mark.parametrize(
@@ -221,3 +225,9 @@ def test_the_engine_refuses_loops_and_aggregates_in_an_edited_bundle(sql):
 def test_a_malformed_rule_is_named(rules, message):
     with pytest.raises(InputError, match=message):
         load_settings(rules=rules)
+
+
+def test_a_rule_knows_what_it_reads_whatever_its_text_says():
+    rules = compiled("amount > 1 AND country = 'v0'", "country = 'v0'")
+    read = [[operand.name for operand in rules.operands_of(rule)] for rule in rules.rules]
+    assert read == [["amount", "country"], ["country"]]

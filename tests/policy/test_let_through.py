@@ -1,17 +1,19 @@
+from dataclasses import astuple
+
 import numpy as np
 import polars as pl
 import pytest
 
-from frauddesk.bundle.letting import grant_in_turn
-from frauddesk.bundle.live.capacity import PlacesInMemory
 from frauddesk.config import Costs
 from frauddesk.config.durations import DAY
 from frauddesk.data.clock import Clock
 from frauddesk.data.transactions import Transactions
+from frauddesk.models.calibration import Scores
 from frauddesk.policy.actions import MUST_DECLINE, NO_RULE
-from frauddesk.policy.decide import Policy
-from frauddesk.policy.let_through import LetThrough
+from frauddesk.policy.capacity import allocate
+from frauddesk.policy.policy import LetThrough, Policy
 from frauddesk.policy.prices import APPROVE, DECLINE, REVIEW
+from frauddesk.policy.rows import PolicyRows
 
 ROWS, DAYS = 4000, 40
 TIME = np.arange(ROWS) * DAYS * DAY // ROWS
@@ -21,13 +23,13 @@ LOSS = AMOUNT + Costs().chargeback_fee
 
 def grant(ruling=NO_RULE, capacity=1000, probability=0.99, amount=AMOUNT, **terms):
     usual = {"share": 0.2, "to": "approve", "most": 1e6, "daily": 1e9, "key": "one"}
-    policy = Policy(costs=Costs(), capacity=capacity, bar=0)
+    policy = Policy(costs=Costs(), capacity=capacity, let_through=LetThrough(**usual | terms))
     ids = pl.Series(np.arange(ROWS)).cast(pl.String)
     rows = Transactions(np.arange(ROWS), ids, TIME, amount, pl.DataFrame(), Clock())
     ruling = np.full(ROWS, ruling, np.int8)
-    wishes = policy.wishes(np.broadcast_to(probability, ROWS), amount, None, ruling)
-    terms = LetThrough(**usual | terms)
-    return grant_in_turn(policy, terms, wishes, ruling, rows, slice(None), PlacesInMemory())
+    probability = np.broadcast_to(probability, ROWS)
+    proposal = policy.propose(Scores(probability, probability), PolicyRows.of(rows), ruling)
+    return allocate(policy, proposal)
 
 
 def test_the_share_is_drawn_by_the_key():
@@ -38,7 +40,7 @@ def test_the_share_is_drawn_by_the_key():
 
 
 def test_the_caps_hold_and_the_chance_is_zero_where_they_stop_a_row():
-    decision, _, chance = grant(most=200, daily=600)
+    decision, _, chance = astuple(grant(most=200, daily=600))
     let = decision == APPROVE
     assert LOSS[let].max() <= 200
     assert 550 < np.bincount(TIME // DAY, LOSS * let).max() <= 600
@@ -49,13 +51,17 @@ def test_the_caps_hold_and_the_chance_is_zero_where_they_stop_a_row():
 
 def test_weights_add_up_to_all_that_had_a_chance():
     draws = [grant(daily=1500, key=str(key)) for key in range(5)]
-    weighted = sum((1 / one.chance[one.decision == APPROVE]).sum() for one in draws)
-    assert weighted == pytest.approx(sum((one.chance > 0).sum() for one in draws), rel=0.06)
+    weighted = sum((1 / one.let_through_chance[one.decision == APPROVE]).sum() for one in draws)
+    assert weighted == pytest.approx(
+        sum((one.let_through_chance > 0).sum() for one in draws), rel=0.06
+    )
 
 
 def test_reviews_of_both_kinds_share_the_capacity():
     doubtful = np.arange(ROWS) % 10 == 0
-    decision, _, chance = grant(capacity=4, probability=np.where(doubtful, 0.3, 0.99), to="review")
+    decision, _, chance = astuple(
+        grant(capacity=4, probability=np.where(doubtful, 0.3, 0.99), to="review")
+    )
     assert set(np.bincount(TIME // DAY, decision == REVIEW)) == {4}
     assert (decision[~doubtful] == REVIEW).any()
     assert APPROVE not in decision[~doubtful]

@@ -6,15 +6,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from frauddesk.config import Costs
+from frauddesk.config.durations import DAY
+from frauddesk.engine.decide import replay
+from frauddesk.models.calibration import Scores
 from frauddesk.policy import learn
 from frauddesk.policy.actions import MUST_REVIEW, NO_REVIEW, NO_RULE, ruling_of
-from frauddesk.policy.decide import Policy, first_each_day
+from frauddesk.policy.capacity import allocate
+from frauddesk.policy.policy import Policy, Proposal
 from frauddesk.policy.prices import APPROVE, DECLINE, REVIEW, Prices
+from frauddesk.policy.rows import PolicyRows
+
+
+def rows_on(day, amount=None):
+    return PolicyRows(day * DAY, day, amount, column=None, ids=None)
 
 
 def decide(policy, probability, amount, day, ruling=None):
     ruling = np.full(len(day), NO_RULE, np.int8) if ruling is None else ruling
-    return policy.grant(policy.wishes(probability, amount, None, ruling), day)[0]
+    return replay(policy, Scores(probability, probability), rows_on(day, amount), ruling)
 
 
 def test_each_decision_is_priced_as_documented():
@@ -29,7 +38,7 @@ def test_without_amounts_a_fraud_costs_a_flat_sum():
 
 
 def test_once_capacity_is_used_up_the_cheaper_of_the_rest_is_taken():
-    policy = Policy(costs=Costs(), capacity=1, bar=0)
+    policy = Policy(costs=Costs(), capacity=1)
     probability = np.array([0.001, 0.1, 0.1, 0.3, 0.3])
     decision = decide(policy, probability, np.full(5, 200.0), np.array([0, 0, 0, 0, 1]))
     assert decision.tolist() == [APPROVE, REVIEW, APPROVE, DECLINE, REVIEW]
@@ -39,14 +48,19 @@ def test_once_capacity_is_used_up_the_cheaper_of_the_rest_is_taken():
 def test_capacity_goes_to_the_first_to_arrive(rows, capacity):
     wanted, day = np.array([w for w, _ in rows], bool), np.array([d for _, d in rows], int)
     expected = [w and rows[:index].count((True, d)) < capacity for index, (w, d) in enumerate(rows)]
-    assert first_each_day(wanted, day, capacity).tolist() == expected
+    proposal = Proposal.fixed(rows_on(day), wanted, np.zeros_like(wanted))
+    made = allocate(Policy(costs=Costs(), capacity=capacity), proposal)
+    assert (made.decision == REVIEW).tolist() == expected
+    assert learn.first_each_day(wanted, day, capacity).tolist() == expected
 
 
 def test_the_bar_keeps_capacity_for_the_large_case_that_comes_late():
     amount, day = np.tile([100.0, 100, 100, 5000], 20), np.repeat(np.arange(20), 4)
     probability = np.full(80, 0.1)
     bar = learn.saving_bar(Prices.of(amount, 80, Costs()), probability, day, capacity=1)
-    decision = decide(Policy(costs=Costs(), capacity=1, bar=bar), probability, amount, day)
+    decision = decide(
+        Policy(costs=Costs(), capacity=1, review_threshold=bar), probability, amount, day
+    )
     assert amount[decision == REVIEW].tolist() == [5000] * 20
 
 
@@ -74,14 +88,14 @@ def test_default_capacity_is_a_hundredth_of_a_median_day_and_at_least_one():
 )
 def test_approve_beats_decline_beats_exclude_beats_review(actions, decisions):
     ruling = ruling_of(actions, np.ones((3, len(actions)), bool))
-    policy = Policy(costs=Costs(), capacity=3, bar=0)
+    policy = Policy(costs=Costs(), capacity=3)
     made = decide(policy, np.array([0.001, 0.1, 0.99]), np.full(3, 200.0), np.zeros(3, int), ruling)
     assert made.tolist() == decisions
 
 
 def test_reviews_that_rules_ask_for_stop_at_capacity():
     ruling = np.full(3, MUST_REVIEW, np.int8)
-    policy = Policy(costs=Costs(), capacity=1, bar=0)
+    policy = Policy(costs=Costs(), capacity=1)
     made = decide(policy, np.array([0.001, 0.001, 0.99]), None, np.zeros(3, int), ruling)
     assert made.tolist() == [REVIEW, APPROVE, DECLINE]
 
@@ -122,9 +136,17 @@ def test_days_with_hardly_any_traffic_do_not_lower_the_unusualness_bar():
 
 
 def test_a_weekday_has_its_own_capacity_and_reserves_the_same_share():
-    policy = Policy(costs=Costs(), capacity=4, reserved=2, weekdays={"sat": 2, "sun": 0}, bar=0)
+    policy = Policy(costs=Costs(), capacity=4, reserved=2, weekdays={"sat": 2, "sun": 0})
     friday = (date(2025, 1, 3) - date(1970, 1, 1)).days
-    assert [policy.pools_on(friday + n) for n in range(4)] == [(2, 2), (1, 1), (0, 0), (2, 2)]
+    assert np.array(policy.pools())[:, [4, 5, 6, 0]].tolist() == [[2, 1, 0, 2], [2, 1, 0, 2]]
+    assert [policy.capacity_on(friday + n) for n in range(4)] == [4, 2, 0, 4]
     day = np.repeat(friday + np.arange(4), 5)
     reviewed = decide(policy, np.full(20, 0.1), np.full(20, 200.0), day) == REVIEW
     assert reviewed.reshape(4, 5).sum(axis=1).tolist() == [2, 1, 0, 2]
+
+
+def test_the_version_follows_what_the_team_chose_and_not_what_was_learnt():
+    policy = Policy(costs=Costs(), capacity=4)
+    assert policy.changed(review_threshold=9, decline_threshold=0.5).version == policy.version
+    assert policy.changed(capacity=5).version != policy.version
+    assert policy.changed(costs=Costs(margin=0.5)).version != policy.version

@@ -8,8 +8,11 @@ import pytest
 import frauddesk
 from frauddesk.data.load import load_for_scoring
 from frauddesk.data.simulator import ROLES, simulate
+from frauddesk.engine.decide import propose
 from frauddesk.errors import InputError
 from frauddesk.policy.prices import DECISIONS
+from frauddesk.policy.rows import PolicyRows
+from frauddesk.policy.week import weekday_of
 
 SETTINGS = ROLES | {
     "entity": ["card"],
@@ -102,7 +105,7 @@ def test_score_gives_the_decisions_of_the_backtest(ruled, world):
     assert sorted(scored["reasons"].drop_nulls()) == sorted(ruled.alerts["reasons"])
 
 
-def test_wishes_one_at_a_time_give_the_decisions_of_the_backtest(ruled, world):
+def test_proposals_one_at_a_time_give_the_decisions_of_the_backtest(ruled, world):
     bundle = frauddesk.load_bundle(ruled.out / "model")
     batch = load_for_scoring(
         bundle.reading,
@@ -114,18 +117,14 @@ def test_wishes_one_at_a_time_give_the_decisions_of_the_backtest(ruled, world):
     )
     transactions, expected = batch.transactions, ruled.scores.sort("time", "id")
     inputs = bundle.inputs(transactions, batch.outcomes)
-    unusualness, day = bundle.scorer.unusualness(inputs), transactions.clock.day(transactions.time)
+    day = transactions.clock.day(transactions.time)
     used, decisions = Counter(), []
-    for row, probability in enumerate(expected["probability"], len(inputs) - len(expected)):
-        features = dict(zip(inputs.layout.names, inputs.x[row], strict=True))
-        columns, amount = transactions.columns.row(row, named=True), transactions.amount[row]
-        matched = bundle.rules.matching(columns, amount, features)
-        ruling = bundle.rules.ruling(np.array([[rule in matched for rule in bundle.rules.rules]]))
-        wish = bundle.policy.wishes(
-            *np.array([[probability], [amount], [unusualness[row]]]), ruling
-        )
+    for row in range(len(inputs) - len(expected), len(inputs)):
+        one = np.array([row])
+        wish = propose(bundle, inputs.rows(one), PolicyRows.of(transactions, one)).proposal
         pools = ("main",) * wish.review.item() + ("reserved",) * wish.explore.item()
-        sizes = dict(zip(("main", "reserved"), bundle.policy.pools_on(day[row]), strict=True))
+        week = dict(zip(("main", "reserved"), bundle.policy.pools(), strict=True))
+        sizes = {pool: places[weekday_of(day[row])] for pool, places in week.items()}
         pool = next((p for p in pools if used[day[row], p] < sizes[p]), None)
         used[day[row], pool] += 1
         decisions.append("review" if pool else DECISIONS[wish.fallback.item()])
@@ -164,7 +163,7 @@ def test_todays_rules_are_the_baseline_and_stay_out_of_the_bundle(world):
     assert today["saving"]["value"] == pytest.approx(gap, abs=0.01)
     assert today["verdict"] == "better"
     assert "better than today's policy" in result.summary["headline"][1]
-    assert not result.bundle.rules.rules
+    assert not result.bundle.policy.rules.rules
 
 
 def test_a_rule_that_blocked_is_unmeasurable_and_stays_on(world):

@@ -7,7 +7,7 @@ import pytest
 from serving_kit import card_number, decide, serving
 
 import frauddesk
-from frauddesk.policy.let_through import LetThrough
+from frauddesk.policy.policy import LetThrough
 from frauddesk.store.log import Log
 from frauddesk.store.traffic import read_traffic
 
@@ -18,7 +18,9 @@ def letting(world, decline_cost=0.01, **terms):
     costs = bundle.policy.costs.model_copy(update={"decline_cost": decline_cost, "margin": 0})
     usual = {"share": 0.5, "to": "approve", "most": 100, "daily": 300, "key": "secret"}
     policy = bundle.policy.model_copy(update={"costs": costs})
-    return bundle.model_copy(update={"policy": policy, "let_through": LetThrough(**usual | terms)})
+    return bundle.model_copy(
+        update={"policy": policy.changed(let_through=LetThrough(**usual | terms))}
+    )
 
 
 @pytest.mark.parametrize(

@@ -19,12 +19,12 @@ from frauddesk.config.durations import DAY
 from frauddesk.config.serving import Serving
 from frauddesk.data.outcomes import UNKNOWN
 from frauddesk.errors import InputError
-from frauddesk.policy.let_through import LetThrough
+from frauddesk.policy.policy import LetThrough
 from frauddesk.service import startup
 from frauddesk.service.desk import Ask
 from frauddesk.store import retention
 from frauddesk.store.database import Database
-from frauddesk.store.decisions import StoredPlaces
+from frauddesk.store.decisions import StoredLedger
 from frauddesk.store.log import Log
 from frauddesk.store.tables import challenger_decisions, log
 
@@ -74,7 +74,7 @@ def test_a_refit_needs_no_config_and_depends_on_no_hash(world, new_database, mon
         bundles.append(result.bundle)
     refitted = bundles[0]
     assert refitted.id == bundles[1].id
-    assert (refitted.rules, refitted.reading) == (champion.rules, champion.reading)
+    assert (refitted.policy.rules, refitted.reading) == (champion.policy.rules, champion.reading)
     assert (refitted.policy.capacity, refitted.policy.reserved) == (CAPACITY, 1)
     assert refitted.policy.costs.review_cost == 4
     assert refitted.lineage.settings["features"] == champion.lineage.settings["features"]
@@ -92,7 +92,7 @@ def test_a_bundle_that_does_not_remember_its_settings_is_refitted_too(world, sql
     with service(world, sqlite_db, champion):
         refitted = frauddesk.train(db=sqlite_db, train_window="80d", **QUICK).bundle
         assert refitted.reading.kind_of(("card",)) == "card"
-    assert (refitted.rules, refitted.policy.reserved) == (champion.rules, 1)
+    assert (refitted.policy.rules, refitted.policy.reserved) == (champion.policy.rules, 1)
     assert refitted.record.rows < 0.8 * champion.record.rows
 
 
@@ -134,7 +134,9 @@ def test_after_a_flood_a_refit_brings_the_queue_under_capacity(world, sqlite_db,
     learning = {"labels": world.labels, "label_time": "reported_at", "label_delay": "14d"} | QUICK
     roles = {"time": "time", "id": "transaction_id", "amount": "amount"}
     roles |= {"entity": ["card", "merchant"]} | (learning if name == "labelled" else {})
-    champion = with_policy(frauddesk.train(world.history, **roles).bundle, capacity=10, bar=-1)
+    champion = with_policy(
+        frauddesk.train(world.history, **roles).bundle, capacity=10, review_threshold=-1
+    )
     flood, after = [*day(20), *day(21), *day(22), *day(23)], [*day(24), *day(25)]
     with service(world, sqlite_db, champion, labels=name == "labelled") as runtime:
         send(runtime, flood)
@@ -179,7 +181,7 @@ def test_in_shadow_a_challenger_can_win_by_approving_declines(world, sqlite_db):
     good = world.bundle()
     costs = good.policy.costs.model_copy(update={"decline_cost": 0.01, "margin": 0})
     terms = LetThrough(share=0.5, to="approve", most=100, daily=300, key="secret")
-    harsh = with_policy(good, costs=costs).model_copy(update={"let_through": terms})
+    harsh = with_policy(good, costs=costs, let_through=terms)
     with service(world, sqlite_db, harsh, shadow=True) as runtime:
         send(runtime, world.new[::2])
     start_challenger(good, db=sqlite_db)
@@ -196,7 +198,7 @@ def test_retention_reaches_the_challenger_and_the_days_money(world, sqlite_db):
         send(runtime, [world.payment(f"{n}", f"2025-04-{n} 12:00:00") for n in (20, 21, 22)])
         compare_challenger(db=sqlite_db)
         with runtime.database.writing() as connection:
-            places, days = StoredPlaces(connection), range(start // DAY - 1, start // DAY + 1)
+            places, days = StoredLedger(connection), range(start // DAY - 1, start // DAY + 1)
             for day in days:
                 places.stake(day, 100)
             while retention.delete_transactions(Log(connection), start, start):
@@ -207,7 +209,7 @@ def test_retention_reaches_the_challenger_and_the_days_money(world, sqlite_db):
 
 def test_promotion_waits_for_evidence_and_can_be_undone(world, sqlite_db, tmp_path):
     good, db = world.backtested() / "model", ["--db", sqlite_db]
-    wasteful = with_policy(world.bundle(), capacity=1000, reserved=0, bar=-1000)
+    wasteful = with_policy(world.bundle(), capacity=1000, reserved=0, review_threshold=-1000)
     with service(world, sqlite_db, wasteful) as runtime:
         assert run("promote", "--if-better", *db).exit_code == 3
         send(runtime, world.new[:50])

@@ -15,13 +15,13 @@ from serving_kit import card_number, decide, eventually, serving
 import frauddesk
 from frauddesk.api.refitting import load_stored
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.live.capacity import PlacesInMemory
 from frauddesk.bundle.live.scorer import LiveScorer, Observed
 from frauddesk.config.serving import Serving
 from frauddesk.data.batch import load_for_scoring
 from frauddesk.data.outcomes import FRAUD, OutcomeLog, Outcomes
 from frauddesk.features import Count, FraudRate, LastOutcome, SinceFirstFraud, SinceFraud
 from frauddesk.features.live.arrivals import Arrivals
+from frauddesk.policy.capacity import MemoryLedger
 from frauddesk.service import mirror, startup
 from frauddesk.service.desk import Ask
 from frauddesk.service.writer import Writer
@@ -121,7 +121,7 @@ class Reference:
     """Decides on each payment by sweeping a file of all that has been sent."""
 
     def __init__(self, bundle):
-        self.bundle, self.scorer, self.places = bundle, LiveScorer(bundle, 0), PlacesInMemory()
+        self.bundle, self.scorer, self.places = bundle, LiveScorer(bundle, 0), MemoryLedger()
         self.payments = {}
         self.dated = {}  # by id, as labels and times
 

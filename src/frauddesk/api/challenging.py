@@ -47,7 +47,7 @@ def start_challenger(
 ) -> str:
     """Make a bundle the challenger in place of any other, and return its model id."""
     found = find_bundle(bundle)
-    found.rules.check()
+    found.policy.rules.check()
     with opened(db) as database:
         with database.reading() as connection:  # a long search, for which scoring must not wait
             first = challengers.first_new_entry(Log(connection), found)

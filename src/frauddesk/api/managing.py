@@ -28,7 +28,7 @@ def promote(
     `renamed` maps columns' old names to the bundle's. `added` are columns that callers now send.
     """
     found = find_bundle(bundle)
-    found.rules.check()
+    found.policy.rules.check()
     with writing_to(db) as connection:
         return switch_to(Log(connection), found, ColumnChanges(renamed or {}, added))
 

@@ -88,7 +88,7 @@ def monitor(
         inputs = paths_of([file, history, *outcomes, *links])
         check_targets([Path(out) / REPORT, Path(out) / SUMMARY], inputs)
     found = _serving(place) if is_serving else find_bundle(bundle)
-    found.rules.check()
+    found.policy.rules.check()
     tested = None if isinstance(bundle, Bundle) else load_tested(found, Path(bundle))
 
     log.info("Reading the transactions")

@@ -16,9 +16,9 @@ from frauddesk.api import score_results
 from frauddesk.api.output import staged
 from frauddesk.api.score_results import ScoreResult, decided_table, riskiest
 from frauddesk.arrays import Floats, Ints
-from frauddesk.bundle.bundle import Assessment, Bundle
+from frauddesk.bundle.bundle import Bundle
 from frauddesk.cluster.batch import LargeBatch, load_batch
-from frauddesk.cluster.deciding import Claims, Grants, assess
+from frauddesk.cluster.deciding import Claims, Grants
 from frauddesk.cluster.files import open_table, require_parquet
 from frauddesk.cluster.routes import refuse_unsplittable
 from frauddesk.cluster.session import spark_session
@@ -29,8 +29,10 @@ from frauddesk.config import Settings
 from frauddesk.config.reading import Reading
 from frauddesk.data.export import write_table
 from frauddesk.data.schema import Labelling
+from frauddesk.engine.decide import Assessment, propose
 from frauddesk.models.inputs import Inputs
 from frauddesk.policy.prices import DECISIONS
+from frauddesk.policy.rows import PolicyRows
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +49,6 @@ class _Assessed:
     slab: Slab
     inputs: Inputs
     assessed: Assessment
-    claims: Claims
 
 
 def score_on_spark(
@@ -75,7 +76,7 @@ def score_on_spark(
         assessed = assessed.kept(until)
         answers = [own for own in assessed.map(partial(_answer, asked.top)).each() if own]
         claims, rows, scores, positions = zip(*answers, strict=True)
-        grants = Grants.of(bundle, claims)
+        grants = Grants.of(bundle.policy, claims)
         top = np.concatenate(positions)[riskiest(np.concatenate(scores), asked.top or 0)]
         lines = assessed.map(partial(_lines, bundle, asked, _known_before(batch), grants, top))
         if asked.top:
@@ -85,7 +86,7 @@ def score_on_spark(
         else:
             result = _saved(_in_file_order(lines, tables[0].rows, size), asked.out)
 
-    decisions = score_results.count_decisions(grants.granted.decision)
+    decisions = score_results.count_decisions(grants.allocation.decision)
     decisions[DECISIONS[0]] += sum(rows) - len(grants.position)
     given = {"history": batch.has_history, "labels": batch.has_labels}
     return ScoreResult(result, decisions, score_results.notes_on(bundle, batch.counts, **given))
@@ -100,7 +101,9 @@ def _assessed(bundle: Bundle, asked: Asked, part: Featured) -> _Assessed | None:
         return None
     inputs = Inputs(part.x, bundle.layout)
     kept = inputs if asked.top or asked.reasons else inputs.columns([])
-    return _Assessed(part.slab, kept, *assess(bundle, part.slab, inputs))
+    return _Assessed(
+        part.slab, kept, propose(bundle, inputs, PolicyRows.of(part.slab.transactions))
+    )
 
 
 def _answer(top: int | None, part: _Assessed | None) -> tuple[Claims, int, Floats, Ints] | None:
@@ -108,7 +111,8 @@ def _answer(top: int | None, part: _Assessed | None) -> tuple[Claims, int, Float
     if part is None:
         return None
     rows = riskiest(part.assessed.score, top or 0)
-    return part.claims, len(part.slab), part.assessed.score[rows], part.slab.position[rows]
+    claims = Claims.of(part.assessed.proposal, part.slab.position)
+    return claims, len(part.slab), part.assessed.score[rows], part.slab.position[rows]
 
 
 def _lines(
@@ -116,7 +120,7 @@ def _lines(
 ) -> pl.DataFrame | None:
     if part is None:
         return None
-    slab, assessed = part.slab, grants.settle(part.assessed, part.slab.position)
+    slab, assessed = part.slab, grants.decisions(part.assessed, part.slab.position)
     known = slab.outcomes.known_before(end) if slab.outcomes and end is not None else None
     shown = score_results.alerts(assessed) if asked.reasons else None
     if asked.top:

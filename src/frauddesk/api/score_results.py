@@ -9,12 +9,13 @@ import polars as pl
 from frauddesk.api.tables import scores_table, with_reasons
 from frauddesk.arrays import Floats, Ints, Labels
 from frauddesk.bundle import explain
-from frauddesk.bundle.bundle import Assessment, Bundle
+from frauddesk.bundle.bundle import Bundle
 from frauddesk.data.outcomes import LEGITIMATE, UNKNOWN
 from frauddesk.data.transactions import Transactions
+from frauddesk.engine.decide import Decisions
 from frauddesk.evaluation.wording import counted
 from frauddesk.models.inputs import Inputs
-from frauddesk.policy.prices import APPROVE, DECISIONS, DECLINE
+from frauddesk.policy.prices import DECISIONS, DECLINE, is_alert
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,12 +41,14 @@ def decided_table(
     rows: Ints,
     known: Labels | None,
     inputs: Inputs,
-    assessed: Assessment,
+    assessed: Decisions,
     explained: Ints | None,
 ) -> pl.DataFrame:
     """A line for each of the `rows`, with reasons for those at the `explained` places."""
     if known is not None:
-        blocking = assessed.hits[:, [rule.unmeasurable for rule in bundle.rules.rules]].any(axis=1)
+        blocking = assessed.hits[:, [rule.unmeasurable for rule in bundle.policy.rules.rules]].any(
+            axis=1
+        )
         silent = known[rows] == LEGITIMATE
         known[rows[blocking & silent & (assessed.decision == DECLINE)]] = UNKNOWN
     table = scores_table(transactions, bundle.reading, rows, known, assessed)
@@ -57,8 +60,8 @@ def decided_table(
     return with_reasons(table, explained, found)
 
 
-def alerts(assessed: Assessment) -> Ints:
-    return np.flatnonzero(assessed.decision != APPROVE)
+def alerts(assessed: Decisions) -> Ints:
+    return np.flatnonzero(is_alert(assessed.decision))
 
 
 def riskiest(score: Floats, top: int) -> Ints:

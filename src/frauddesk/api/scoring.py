@@ -23,7 +23,9 @@ from frauddesk.config import load_settings
 from frauddesk.data.export import check_table_path, write_table
 from frauddesk.data.files import Source
 from frauddesk.data.load import load_for_scoring
+from frauddesk.engine.decide import decide
 from frauddesk.errors import InputError
+from frauddesk.policy.rows import PolicyRows
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +59,7 @@ def score(
         check_table_path(Path(out))
         check_targets([Path(out)], paths_of([file, history, *outcomes, *links]))
     bundle = find_bundle(bundle)
-    bundle.rules.check()
+    bundle.policy.rules.check()
 
     log.info("Reading the transactions")
     if spark or any(map(is_spark_frame, [file, history, *outcomes])):
@@ -78,7 +80,7 @@ def score(
     log.info("Deciding")
     rows = np.flatnonzero(batch.new)
     inputs = bundle.inputs(batch.transactions, batch.outcomes).rows(rows)
-    assessed = bundle.assess(inputs, batch.transactions, rows)
+    assessed = decide(bundle, inputs, PolicyRows.of(batch.transactions, rows))
     known = batch.outcomes.known_at_end() if batch.outcomes and batch.has_labels else None
     shown = riskiest(assessed.score, top) if top else alerts(assessed) if reasons else None
     table = decided_table(bundle, batch.transactions, rows, known, inputs, assessed, shown)

@@ -3,12 +3,12 @@
 import polars as pl
 
 from frauddesk.arrays import Ints, Labels
-from frauddesk.bundle.bundle import Assessment
 from frauddesk.bundle.explain import UNUSUAL
 from frauddesk.data.masking import mask_series
 from frauddesk.data.outcomes import UNKNOWN
 from frauddesk.data.schema import Schema
 from frauddesk.data.transactions import Transactions
+from frauddesk.engine.decide import Decisions
 from frauddesk.models.reasons import Reason
 from frauddesk.policy.prices import DECISIONS
 from frauddesk.policy.rules import is_rule
@@ -19,7 +19,7 @@ def scores_table(
     schema: Schema,
     rows: Ints,
     labels: Labels | None,
-    assessed: Assessment,
+    assessed: Decisions,
 ) -> pl.DataFrame:
     """A line per decided row, in order of arrival. `labels` covers all the transactions."""
     ids = None if transactions.id is None else transactions.id.gather(rows)

@@ -2,17 +2,14 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
-from frauddesk.arrays import Bools, Floats, Ints, Labels, Matrix
-from frauddesk.bundle.letting import Granted, grant_in_turn
+from frauddesk.arrays import Matrix
 from frauddesk.bundle.lineage import Lineage
-from frauddesk.bundle.live.capacity import Places, PlacesInMemory
 from frauddesk.bundle.record import FitRecord
 from frauddesk.bundle.reference import Reference
 from frauddesk.data.outcomes import Outcomes
@@ -20,29 +17,18 @@ from frauddesk.data.schema import Schema
 from frauddesk.data.transactions import Transactions
 from frauddesk.features import compute
 from frauddesk.features.catalogue import AnyFeature
-from frauddesk.features.live.arrivals import Arrivals
 from frauddesk.models.calibration import Calibrator
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.layout import Layout
 from frauddesk.models.scorer import Scorer
-from frauddesk.policy.decide import Policy, Wishes
-from frauddesk.policy.let_through import Draw, LetThrough
-from frauddesk.policy.rules import RuleSet
+from frauddesk.policy.policy import Policy
 
 _ID_LENGTH = 12
-
-
-@dataclass(frozen=True)
-class Assessment:
-    """One value for each transaction that was decided."""
-
-    score: Floats
-    probability: Floats | None
-    decision: Labels
-    explored: Bools  # reviewed only for being unusual
-    hits: Bools  # with a column for each of the bundle's rules
-    unusualness: Floats | None  # where the policy reads it
-    let_through_chance: Floats | None = None  # where the bundle lets declines through
+_THRESHOLDS = {
+    "bar": "review_threshold",
+    "unusual_bar": "unusual_threshold",
+    "threshold": "decline_threshold",
+}
 
 
 class Bundle(BaseModel, frozen=True):
@@ -54,11 +40,19 @@ class Bundle(BaseModel, frozen=True):
     calibrator: Calibrator | None  # None for an anomaly score
     policy: Policy
     record: FitRecord
-    rules: RuleSet = RuleSet()
     required: tuple[str, ...] = ()  # columns without which a live transaction is refused
-    let_through: LetThrough | None = None
     lineage: Lineage | None = None
     reference: Reference | None = None  # to monitor
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_formats_1_and_2(cls, fields: Any) -> Any:
+        """They had the rules beside the policy, and other names for its thresholds."""
+        if not isinstance(policy := fields.get("policy"), dict) or "bar" not in policy:
+            return fields
+        moved = {name: fields[name] for name in ("rules", "let_through") if name in fields}
+        renamed = {_THRESHOLDS.get(name, name): value for name, value in policy.items()}
+        return fields | {"policy": renamed | moved}
 
     @classmethod
     def stored(cls, content: str | bytes, checksum: str) -> Self:
@@ -71,6 +65,12 @@ class Bundle(BaseModel, frozen=True):
     def id(self) -> str:
         """The start of the checksum that the bundle was saved with, or would be."""
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:_ID_LENGTH]
+
+    def with_policy(self, policy: Policy) -> Self:
+        """The same model, under the same id, with another policy."""
+        copy = self.model_copy(update={"policy": policy})
+        vars(copy)["id"] = self.id
+        return copy
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         """A changed copy is another bundle, so it forgets what was cached."""
@@ -106,7 +106,7 @@ class Bundle(BaseModel, frozen=True):
     def columns(self) -> set[str]:
         """The user's columns that the features and the rules read."""
         read = {column for feature in self.features.values() for column in feature.columns}
-        return read | self.rules.reads("column")
+        return read | self.policy.rules.reads("column")
 
     @property
     def reads_outcomes(self) -> bool:
@@ -119,49 +119,3 @@ class Bundle(BaseModel, frozen=True):
 
     def inputs(self, transactions: Transactions, outcomes: Outcomes | None) -> Inputs:
         return Inputs(compute(list(self.features.values()), transactions, outcomes), self.layout)
-
-    def assess(
-        self,
-        inputs: Inputs,
-        transactions: Transactions,
-        rows: Ints | slice,
-        places: Places | None = None,
-    ) -> Assessment:
-        """Decide on some of the transactions, in order of arrival. `inputs` has those rows only.
-
-        `places` holds what earlier decisions took of the same days.
-        """
-        score = self.scorer.score(inputs)
-        probability = None if self.calibrator is None else self.calibrator.probability(score)
-        unusualness = score if self.calibrator is None else None
-        if self.policy.reserved:
-            unusualness = self.scorer.unusualness(inputs)
-        amount = None if transactions.amount is None else transactions.amount[rows]
-        hits = self.rules.hits(transactions, rows, inputs)
-        ruling = self.rules.ruling(hits)
-        wishes = self.policy.wishes(probability, amount, unusualness, ruling)
-        decision, explored, chance = self.grant(wishes, ruling, transactions, rows, places)
-        return Assessment(score, probability, decision, explored, hits, unusualness, chance)
-
-    def grant(
-        self,
-        wishes: Wishes,
-        ruling: Labels,
-        transactions: Transactions,
-        rows: Ints | slice,
-        places: Places | None = None,
-    ) -> Granted:
-        """Give out the reviews, and let declines through, among rows in order of arrival."""
-        if self.let_through is None and places is None:
-            day = transactions.clock.day(transactions.time[rows])
-            return Granted(*self.policy.grant(wishes, day), None)
-        places = places or PlacesInMemory()
-        return grant_in_turn(
-            self.policy, self.let_through, wishes, ruling, transactions, rows, places
-        )
-
-    def draw(self, wishes: Wishes, ruling: Labels, arrivals: Arrivals) -> Draw | None:
-        """Among live transactions, if this bundle lets declines through."""
-        has = {"ids": self.reading.id is not None, "amounts": self.reading.amount is not None}
-        terms = self.let_through
-        return Draw(terms, self.policy, wishes, ruling, arrivals, **has) if terms else None

@@ -14,7 +14,6 @@ from frauddesk.config.durations import DAY
 from frauddesk.models.inputs import Inputs
 from frauddesk.policy import learn
 from frauddesk.policy.actions import MUST_REVIEW, NO_RULE
-from frauddesk.policy.decide import unaided
 from frauddesk.policy.prices import APPROVE
 from frauddesk.policy.week import weekday_of
 
@@ -34,18 +33,18 @@ def with_fresh_bars(bundle: Bundle, past: Past, inputs: Inputs) -> Bundle:
     merit = bundle.scorer.score(inputs)
     # The detectors have seen these rows and find them more usual than they will the next, so an
     # anomaly score's bar only rises.
-    bars = {"bar": policy.bar}
+    review = policy.review_threshold
     if bundle.calibrator is not None:
         prices, probability = past.prices(rows), bundle.calibrator.probability(merit)
-        fallback, merit = unaided(prices, probability)
-        bars["bar"] = learn.saving_bar(prices, probability, past.day[rows], main, ruling)
-    bars["bar"] = _Demand.of(merit, ruling, age, past.day[rows], main).bar(bars["bar"])
+        fallback, merit = prices.without_review(probability)
+        review = learn.saving_bar(prices, probability, past.day[rows], main, ruling)
+    review = _Demand.of(merit, ruling, age, past.day[rows], main).bar(review)
     if policy.reserved and bundle.calibrator is not None:
-        free = (ruling == NO_RULE) & (fallback == APPROVE) & (merit <= bars["bar"])
+        free = (ruling == NO_RULE) & (fallback == APPROVE) & (merit <= review)
         unusual = np.where(free, bundle.scorer.unusualness(inputs), -np.inf)
         demand = _Demand.of(unusual, np.full_like(ruling, NO_RULE), age, past.day[rows], reserved)
-        bars["unusual_bar"] = demand.bar(policy.unusual_bar)
-    return bundle.model_copy(update={"policy": policy.model_copy(update=bars)})
+        policy = policy.changed(unusual_threshold=demand.bar(policy.unusual_threshold))
+    return bundle.model_copy(update={"policy": policy.changed(review_threshold=review)})
 
 
 @dataclass(frozen=True)

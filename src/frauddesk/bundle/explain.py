@@ -29,7 +29,7 @@ def reasons(
         seen = inputs.rows(rows)
         shares = bundle.scorer.what_is_unusual(seen)
         found.update(zip(rows.tolist(), _strongest(bundle, seen, shares, UNUSUAL), strict=True))
-    for row, rules in enumerate([] if hits is None else bundle.rules.matched(hits)):
+    for row, rules in enumerate([] if hits is None else bundle.policy.rules.matched(hits)):
         found[row][:0] = [rule.reason for rule in rules]
     return [found[row] for row in range(len(inputs))]
 

@@ -32,7 +32,7 @@ from frauddesk.features.source import Key
 from frauddesk.models.ensemble import Ensemble
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import Anomalies, Scorer
-from frauddesk.policy.decide import Policy
+from frauddesk.policy.policy import Policy
 
 log = logging.getLogger(__name__)
 
@@ -103,27 +103,33 @@ def fit_bundle(
             raise InputError("--balance needs a model of the outcomes. Leave it out.")
         log.info("Fitting anomaly detectors")
         calibrator, rivals = None, {}
-        tune = partial(tuning.capacity_policy, detectors=detectors)
-        policy = plain_policy = tune(past)
+        learn = partial(tuning.capacity_policy, detectors=detectors)
+        policy = plain_policy = learn(past)
         scorer = Scorer(model=None, anomalies=detectors.latest)
         record = anomaly_record(past, detectors)
     else:
         leaner = _leaner(features, dataset.schema.entities)
         fit = fit_supervised(past, detectors, raw_ids, requested, with_rivals, leaner, earlier)
         calibrator, rivals = tuning.calibrate(past, fit), fit.rivals
-        tune = partial(
+        learn = partial(
             tuning.cost_policy,
             fit=fit,
             calibrator=calibrator,
             detectors=detectors,
             share=settings.anomaly_share,
         )
-        policy = plain_policy = tune(past)
+        policy = plain_policy = learn(past)
         if policy.reserved:
             plain_policy = tuning.cost_policy(past, fit, calibrator, detectors, share=0)
         needs_detectors = policy.reserved or detectors.name in fit.model.names
         scorer = Scorer(model=fit.model, anomalies=detectors.latest if needs_detectors else None)
         record, mixture = supervised_record(past, fit), fit.choice.mixture
+
+    given = {"rules": ruled.rules, "let_through": let_through_of(settings, scorer)}
+    policy, plain_policy = policy.changed(**given), plain_policy.changed(**given)
+
+    def tune(other: Past) -> Policy:
+        return learn(other).changed(**given)
 
     needed = scorer.names | ruled.rules.reads("feature")
     used = {name: feature for name, feature in features.items() if name in needed}
@@ -138,8 +144,6 @@ def fit_bundle(
         calibrator=calibrator,
         policy=policy,
         record=record.model_copy(update={"notes": (*ruled.notes, *record.notes)}),
-        rules=ruled.rules,
-        let_through=let_through_of(settings, scorer),
         lineage=lineage_of(dataset, ruled.audit.excluded, settings),
     )
     required = always_given(bundle, dataset.transactions, inputs, past.cutoff)

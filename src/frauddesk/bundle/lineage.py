@@ -12,7 +12,7 @@ from frauddesk.data.dataset import Dataset
 from frauddesk.data.files.names import folded
 from frauddesk.data.masking import mask_card_numbers
 from frauddesk.models.scorer import Scorer
-from frauddesk.policy.let_through import LetThrough
+from frauddesk.policy.policy import LetThrough
 
 # The costs, the capacity, the rules and the roles are in other parts of the bundle.
 _REMEMBERED = {

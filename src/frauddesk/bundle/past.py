@@ -20,6 +20,7 @@ from frauddesk.errors import InputError
 from frauddesk.models.inputs import Inputs
 from frauddesk.policy.actions import NO_RULE
 from frauddesk.policy.prices import Prices
+from frauddesk.policy.rows import PolicyRows
 
 _AMPLE_FRAUDS = 2000
 
@@ -108,6 +109,10 @@ class Past:
     def restraint(self) -> Floats:
         scarce = self.fraud_is_scarce
         return weights.restraint(self._dataset, self.rows) if scarce else np.ones(len(self))
+
+    def policy_rows(self, rows: Ints | slice) -> PolicyRows:
+        positions = np.arange(self.rows.start, self.rows.stop)[rows]
+        return PolicyRows.of(self._dataset.transactions, positions)
 
     def prices(self, rows: Ints | slice) -> Prices:
         amount = None if self.amount is None else self.amount[rows]

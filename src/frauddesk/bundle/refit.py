@@ -21,6 +21,7 @@ from frauddesk.data.timeline import FEWEST_ROWS
 from frauddesk.errors import InputError
 from frauddesk.features import plan_features
 from frauddesk.features.catalogue import unique_names
+from frauddesk.policy.rows import PolicyRows
 from frauddesk.policy.today import without_outcomes
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ def inherited(champion: Bundle) -> dict[str, Any]:
         "weekday_capacity": policy.weekdays,
         "train_window": REFIT_WINDOW,
     }
-    if terms := champion.let_through:
+    if terms := champion.policy.let_through:
         settings |= {"let_through": terms.share, "let_through_to": terms.to}
         settings |= {"let_through_max": terms.most, "let_through_daily": terms.daily}
     if champion.lineage:
@@ -102,7 +103,7 @@ def _with_missing_features(
 ) -> Settings:
     """Declare those that the rules read and, if the champion does not say which were the user's
     own, any of its features that the defaults lack."""
-    wanted = champion.rules.reads("feature") if keeps_rules else set()
+    wanted = champion.policy.rules.reads("feature") if keeps_rules else set()
     if champion.lineage is None and not {"features", "without"} & _given(settings):
         usable = dataset.schema.columns.keys() - (findings.excluded.keys() - findings.keys_only)
         wanted |= {name for name, f in champion.features.items() if usable >= set(f.columns)}
@@ -119,8 +120,8 @@ def _given(settings: Settings) -> set[str]:
 
 def _under_rules_of(champion: Bundle, ruled: Ruled) -> Ruled:
     """Their lists may hold keyed hashes of cards, so they can't be compiled again."""
-    rules = champion.rules
-    hits = rules.hits(ruled.dataset.transactions, slice(None), ruled.inputs)
+    rules = champion.policy.rules
+    hits = rules.hits(PolicyRows.of(ruled.dataset.transactions), ruled.inputs)
     applied = tuple(
         AppliedRule(
             RuleSetting(name=rule.name, when=rule.when, action=rule.action),

@@ -24,6 +24,7 @@ from frauddesk.models.layout import Layout
 from frauddesk.policy import today
 from frauddesk.policy.actions import ruling_of
 from frauddesk.policy.prices import DECLINE
+from frauddesk.policy.rows import PolicyRows
 from frauddesk.policy.rulebook import compile_rules, read_lists
 from frauddesk.policy.rules import RuleSet
 from frauddesk.policy.vocabulary import Vocabulary
@@ -97,7 +98,7 @@ def apply_rules(
     inputs = Inputs((elsewhere or here)(plan.features), layout)
 
     by_name = {rule.name: rule for rule in settings.rules}
-    hits = every.hits(dataset.transactions, slice(None), inputs)
+    hits = every.hits(PolicyRows.of(dataset.transactions), inputs)
     found = {by_name[rule.name]: hit for rule, hit in zip(every.rules, hits.T, strict=True)}
     applied, blocked = _judged(found, since, dataset)
     if decision is not None:

@@ -88,15 +88,15 @@ def marking(bundle: Bundle, secrets: Collection[str]) -> Bundle:
         return bundle
     unstored = tuple(dict.fromkeys([*schema.unstored, *found]))
     inputs = {name for name, feature in bundle.features.items() if feature.shows(found)}
-    blanked = _blanked(bundle.rules, found)
+    blanked = _blanked(bundle.policy.rules, found)
     rules = tuple(
         rule.model_copy(update={"when": blank.when})
-        for rule, blank in zip(bundle.rules.rules, blanked.rules, strict=True)
+        for rule, blank in zip(bundle.policy.rules.rules, blanked.rules, strict=True)
     )
     return bundle.revised(
         reading=schema.model_copy(update={"secrets": found, "unstored": unstored}),
         typical={name: value for name, value in bundle.typical.items() if name not in inputs},
-        rules=bundle.rules.model_copy(update={"rules": rules}),
+        rules=bundle.policy.rules.model_copy(update={"rules": rules}),
         reference=bundle.reference and _unwatched(bundle.reference, found, inputs),
     )
 
@@ -118,7 +118,7 @@ def without_secrets(bundle: Bundle) -> Bundle:
             for one, usual in reference.symptoms
         )
         reference = reference.model_copy(update={"symptoms": symptoms})
-    rules = _blanked(bundle.rules, secrets)
+    rules = _blanked(bundle.policy.rules, secrets)
     return bundle.revised(features=features, rules=rules, reference=reference)
 
 

@@ -10,7 +10,7 @@ from frauddesk.bundle.secrets import with_secrets_marked, without_secrets
 from frauddesk.errors import InputError
 
 FORMAT = "frauddesk-bundle"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 CONTENT = "bundle.json"
 
@@ -21,6 +21,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> None:
         "format": FORMAT,
         "version": FORMAT_VERSION,
         "frauddesk": version("frauddesk"),
+        "policy": bundle.policy.version,
         "sha256": hashlib.sha256(content).hexdigest(),
     }
     folder.mkdir(exist_ok=True)

@@ -11,7 +11,7 @@ from frauddesk.features.source import remembered
 from frauddesk.models.calibration import Calibrator, fit_calibrator
 from frauddesk.policy import learn
 from frauddesk.policy.actions import MUST_REVIEW, NO_REVIEW
-from frauddesk.policy.decide import Policy
+from frauddesk.policy.policy import Policy
 
 
 def calibrate(past: Past, fit: Supervised) -> Calibrator:
@@ -32,7 +32,7 @@ def cost_policy(
     # Reviews that rules ask for come out of the main pool, not the reserved one.
     unruled = np.where(past.ruling == MUST_REVIEW, NO_REVIEW, past.ruling).astype(np.int8)
     learnt = {
-        "bar": learn.saving_bar(
+        "review_threshold": learn.saving_bar(
             past.prices(rows),
             probability,
             past.day[rows],
@@ -40,22 +40,24 @@ def cost_policy(
             past.ruling[rows],
             past.stands_for[rows],
         ),
-        "threshold": learn.best_threshold(
+        "decline_threshold": learn.best_threshold(
             past.prices(rows[known]),
             probability[known],
             past.labels[rows[known]].astype(float),
             past.weight[rows[known]],
         ),
-        "unusual_bar": _unusual_bar(past, detectors, reserved, unruled) if team.reserved else 0.0,
+        "unusual_threshold": _unusual_bar(past, detectors, reserved, unruled)
+        if team.reserved
+        else 0.0,
     }
-    return team.model_copy(update=learnt)
+    return team.changed(**learnt)
 
 
 def capacity_policy(past: Past, detectors: RollingDetectors) -> Policy:
     """With no probability there is no expected cost, so capacity alone sets the cut-off."""
     team = _team(past, share=0)
     bar = _unusual_bar(past, detectors, team.pools()[0], past.ruling)
-    return team.model_copy(update={"bar": bar})
+    return team.changed(review_threshold=bar)
 
 
 def _team(past: Past, share: float) -> Policy:
@@ -64,9 +66,7 @@ def _team(past: Past, share: float) -> Policy:
     capacity = learn.default_capacity(past.day, past.stands_for) if given is None else given
     reserved = min(max(round(share * capacity), 1), capacity) if share else 0
     weekdays = settings.weekday_capacity
-    return Policy(
-        costs=settings.costs, capacity=capacity, weekdays=weekdays, reserved=reserved, bar=0
-    )
+    return Policy(costs=settings.costs, capacity=capacity, weekdays=weekdays, reserved=reserved)
 
 
 def _unusual_bar(past: Past, detectors: RollingDetectors, week: Ints, ruling: Labels) -> float:

@@ -6,11 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from frauddesk.arrays import Bools, Floats, Ints, Matrix
+from frauddesk.arrays import Bools, Floats, Ints, Matrix, concatenated
 from frauddesk.bundle import explain
-from frauddesk.bundle.bundle import Assessment, Bundle
-from frauddesk.cluster import deciding
-from frauddesk.cluster.deciding import Claims, Grants
+from frauddesk.bundle.bundle import Bundle
 from frauddesk.cluster.loading import Export
 from frauddesk.cluster.narrowing import Narrowing, compacted
 from frauddesk.cluster.sample import called_fraud, with_rows
@@ -19,6 +17,7 @@ from frauddesk.cluster.sweep import Featured
 from frauddesk.cluster.training import Sampled, Trained, draw, fit
 from frauddesk.config import Settings
 from frauddesk.data.audit.labels import immaturity, unmatured_share
+from frauddesk.engine.decide import Assessment, Decisions, propose
 from frauddesk.errors import InputError
 from frauddesk.evaluation.backtest import Backtest
 from frauddesk.evaluation.census import Census
@@ -34,7 +33,9 @@ from frauddesk.models.inputs import Inputs
 from frauddesk.models.layout import Layout
 from frauddesk.models.reasons import Reason
 from frauddesk.models.scorer import Anomalies
-from frauddesk.policy.prices import APPROVE
+from frauddesk.policy.capacity import allocate
+from frauddesk.policy.prices import is_alert
+from frauddesk.policy.rows import PolicyRows
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,6 @@ class _Results:
 
     slab: Slab  # narrowed
     assessed: Assessment
-    claims: list[Claims]
     rivals: dict[str, Floats]
     unusualness: dict[str, Floats]
     new: Bools  # a column for each entity
@@ -71,11 +71,10 @@ class _Examiner:
         slab, x = part.slab.take(np.arange(first, end)), part.x[first:end]
         tried = Inputs(x[:, : len(self.layout.names)], self.layout)
         inputs = tried.columns(self.bundle.layout.names)
-        assessed, claims = deciding.assess(self.bundle, slab, inputs)
+        assessed = propose(self.bundle, inputs, PolicyRows.of(slab.transactions))
         return _Results(
             slab=self.narrowing.narrowed(slab),
             assessed=assessed,
-            claims=[claims],
             rivals=rival_scores(self.rivals, self.anomalies, self.bundle, tried, assessed.score),
             unusualness=self.anomalies.scores(tried),
             new=x[:, self.new] == 1,
@@ -137,9 +136,9 @@ def _score(
     results = _joined(frauds, [replace(p, slab=compacted(p.slab)) for p in parts if p])
     test = slice(len(frauds), len(results.slab))
     position = results.slab.position[test]
-    assessed = Grants.of(bundle, results.claims).settle(results.assessed, position)
+    assessed = Decisions.of(results.assessed, allocate(bundle.policy, results.assessed.proposal))
 
-    alert = assessed.decision != APPROVE
+    alert = is_alert(assessed.decision)
     telling, alerts = np.sort(np.concatenate(explain.telling_rows(alert))), np.flatnonzero(alert)
     judged, alerted = position[telling], position[alerts]
     explored, hits = assessed.explored[alerts], assessed.hits[alerts]
@@ -163,7 +162,8 @@ def _score(
         test=test,
         assessed=assessed,
         hits={
-            rule.name: own for rule, own in zip(bundle.rules.rules, assessed.hits.T, strict=True)
+            rule.name: own
+            for rule, own in zip(bundle.policy.rules.rules, assessed.hits.T, strict=True)
         },
         rivals=results.rivals,
         unusualness=results.unusualness,
@@ -182,8 +182,7 @@ def _joined(frauds: Slab, parts: list[_Results]) -> _Results:
 
     return _Results(
         slab=stacked([compacted(frauds), *(part.slab for part in parts)]),
-        assessed=deciding.joined([part.assessed for part in parts]),
-        claims=[claims for part in parts for claims in part.claims],
+        assessed=concatenated([part.assessed for part in parts]),
         rivals=whole([part.rivals for part in parts]),
         unusualness=whole([part.unusualness for part in parts]),
         new=np.concatenate([part.new for part in parts]),

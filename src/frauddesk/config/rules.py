@@ -9,7 +9,7 @@ from frauddesk.config.periods import Moment
 from frauddesk.config.reading import Values
 from frauddesk.config.section import Section, as_list
 
-Action = Literal["approve", "decline", "exclude", "review"]
+RuleAction = Literal["approve", "decline", "exclude", "review"]
 
 MOST_RULES = 200
 LONGEST_CONDITION = 4_000
@@ -18,7 +18,7 @@ LONGEST_CONDITION = 4_000
 class RuleSetting(Section):
     name: str = Field(min_length=1, max_length=100)
     when: str = Field(min_length=1, max_length=LONGEST_CONDITION)
-    action: Action
+    action: RuleAction
     policy: Literal["new", "today", "both"] = "new"
     blocked_since: Moment | None = None  # or "never"; by default the outcomes tell
 

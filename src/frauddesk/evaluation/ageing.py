@@ -12,7 +12,7 @@ from frauddesk.evaluation.evidence import Evidence, Figures
 from frauddesk.evaluation.ranking import Ranking
 from frauddesk.evaluation.wording import decimal
 from frauddesk.parallel import in_parallel
-from frauddesk.policy.prices import APPROVE
+from frauddesk.policy.prices import is_alert
 
 _MOST_STAGES = 4
 _FRAUDS_PER_STAGE = 25
@@ -58,7 +58,7 @@ def _stage(evidence: Evidence, among: Ints, age: Ints) -> Figures:
         "frauds": fraud.sum(),
         "average_precision": ranking.average_precision,
         "roc_auc": ranking.roc_auc,
-        "recall": bootstrap.share(fraud & (evidence.trial.decision[rows] != APPROVE), fraud),
+        "recall": bootstrap.share(fraud & is_alert(evidence.trial.decision[rows]), fraud),
     }
 
 

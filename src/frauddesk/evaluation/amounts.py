@@ -7,7 +7,7 @@ import numpy as np
 from frauddesk.arrays import Bools, Floats
 from frauddesk.data.outcomes import FRAUD, UNKNOWN
 from frauddesk.evaluation.evidence import Evidence, Figures
-from frauddesk.policy.prices import APPROVE
+from frauddesk.policy.prices import is_alert
 
 _QUANTILES = (0.25, 0.5, 0.75, 0.9, 0.99)
 
@@ -43,7 +43,7 @@ def _band(evidence: Evidence, rows: Bools) -> Figures:
     judged = len(evidence.counted) > 0
     if judged:
         rows = rows & (evidence.label != UNKNOWN)
-    alert = rows & (evidence.trial.decision != APPROVE)
+    alert = rows & is_alert(evidence.trial.decision)
     fraud = rows[evidence.counted] & evidence.fraud
     caught = fraud & alert[evidence.counted]
     return {

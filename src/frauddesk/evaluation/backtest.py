@@ -7,13 +7,14 @@ import numpy as np
 
 from frauddesk.arrays import Ints
 from frauddesk.bundle import explain
-from frauddesk.bundle.bundle import Assessment, Bundle
+from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.fit import fit_bundle
 from frauddesk.bundle.refit import windowed
 from frauddesk.config import Settings
 from frauddesk.data.audit import audit
 from frauddesk.data.audit.arrivals import require_timely_rows
 from frauddesk.data.dataset import Dataset
+from frauddesk.engine.decide import Decisions, decide
 from frauddesk.evaluation.groups import chosen_columns
 from frauddesk.evaluation.look_ahead import look_ahead_scores
 from frauddesk.evaluation.refits import refit_times, replay_refits
@@ -21,7 +22,8 @@ from frauddesk.evaluation.today import decide_today
 from frauddesk.evaluation.trial import Trial
 from frauddesk.evaluation.trying import Scored, rival_scores, trial_of
 from frauddesk.models.reasons import Reason
-from frauddesk.policy.prices import APPROVE
+from frauddesk.policy.prices import is_alert
+from frauddesk.policy.rows import PolicyRows
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +31,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Backtest:
     bundle: Bundle
-    assessment: Assessment
+    assessment: Decisions
     trial: Trial
 
 
@@ -45,7 +47,7 @@ def run_backtest(dataset: Dataset, settings: Settings) -> Backtest:
     log.info("Deciding the test period")
     tried = fitted.inputs.rows(test)
     inputs = tried.columns(bundle.layout.names)
-    assessed = bundle.assess(inputs, transactions, test)
+    assessed = decide(bundle, inputs, PolicyRows.of(transactions, test))
 
     def reasons(rows: Ints) -> list[list[Reason]]:
         return explain.reasons(
@@ -59,7 +61,7 @@ def run_backtest(dataset: Dataset, settings: Settings) -> Backtest:
         hits={rule.setting.name: rule.hits[test] for rule in ruled.applied},
         rivals=rival_scores(fitted.rivals, fitted.anomalies, bundle, tried, assessed.score),
         unusualness=fitted.anomalies.scores(tried),
-        importance=explain.importance(bundle, inputs, assessed.decision != APPROVE),
+        importance=explain.importance(bundle, inputs, is_alert(assessed.decision)),
         missing=lambda name: np.isnan(inputs.columns([name]).x[:, 0]),
         reasons=reasons,
     )

@@ -8,7 +8,7 @@ from frauddesk.arrays import Bools, Floats, Labels
 from frauddesk.evaluation.bootstrap import Bootstrap, Estimate, estimate, reciprocal, undefined
 from frauddesk.evaluation.evidence import Evidence, Figures
 from frauddesk.evaluation.ranking import TIE_RULE, daily_top
-from frauddesk.policy.prices import APPROVE, DECLINE, REVIEW
+from frauddesk.policy.prices import APPROVE, DECLINE, REVIEW, is_alert, share_stopped
 from frauddesk.policy.week import week_of
 
 
@@ -16,7 +16,7 @@ def catches(evidence: Evidence) -> Figures:
     """The figures at capacity, where an alert is a review or a decline."""
     fraud, bootstrap = evidence.fraud, evidence.bootstrap
     decision = evidence.trial.decision[evidence.counted]
-    alert = decision != APPROVE
+    alert = is_alert(decision)
     caught = alert & fraud
     precision = bootstrap.share(caught, alert)
     return {
@@ -130,7 +130,7 @@ def anomaly_share(evidence: Evidence) -> Figures | None:
     if without is None:
         return None
     found = trial.explored[counted] & fraud
-    displaced = fraud & (without[counted] != APPROVE) & (trial.decision[counted] == APPROVE)
+    displaced = fraud & is_alert(without[counted]) & ~is_alert(trial.decision[counted])
     priced = evidence.priced
     return {
         "share": trial.settings.anomaly_share,
@@ -144,26 +144,21 @@ def anomaly_share(evidence: Evidence) -> Figures | None:
 
 
 def _policy(evidence: Evidence, decision: Labels, baseline: Labels) -> Figures:
+    costs = evidence.prices.costs
     cost, fraud, made = evidence.cost(decision), evidence.fraud, decision[evidence.counted]
     reviews = int((made == REVIEW).sum())
-    review_costs = reviews * evidence.prices.costs.review_cost
+    review_costs = reviews * costs.review_cost
     decline_costs = cost[made == DECLINE].sum()
     return {
         "cost": cost.sum(),
-        "fraud_losses": (evidence.prices.loss * fraud * (1 - _stopped(evidence, made))).sum(),
+        "fraud_losses": (evidence.prices.loss * fraud * (1 - share_stopped(made, costs))).sum(),
         "review_costs": review_costs,
         "decline_costs": decline_costs,
         "saving": saving(evidence, decision, baseline),
         "reviews": reviews,
-        "caught": int((fraud & (made != APPROVE)).sum()),
+        "caught": int((fraud & is_alert(made)).sum()),
         "good_declined": int((~fraud & (made == DECLINE)).sum()),
     }
-
-
-def _stopped(evidence: Evidence, decision: Labels) -> Floats:
-    """The chance that each decision stops a fraud."""
-    catch_rate = evidence.prices.costs.review_catch_rate
-    return np.select([decision == DECLINE, decision == REVIEW], [1.0, catch_rate], 0.0)
 
 
 def _money_stopped(evidence: Evidence) -> Estimate:
@@ -171,7 +166,7 @@ def _money_stopped(evidence: Evidence) -> Estimate:
         return undefined()
     amount = 1.0 if evidence.amount is None else np.fmax(evidence.amount[evidence.counted], 0)
     at_stake = evidence.fraud * amount
-    stopped = _stopped(evidence, evidence.trial.decision[evidence.counted])
+    stopped = share_stopped(evidence.trial.decision[evidence.counted], evidence.prices.costs)
     return evidence.bootstrap.share(at_stake * stopped, at_stake)
 
 

@@ -19,7 +19,7 @@ from frauddesk.evaluation.decisions import total_over
 from frauddesk.evaluation.evidence import Figures
 from frauddesk.evaluation.plain import masked
 from frauddesk.evaluation.wording import counted, number, percent
-from frauddesk.policy.prices import APPROVE, DECLINE, REVIEW, Prices
+from frauddesk.policy.prices import DECLINE, REVIEW, Prices, is_alert
 
 BETTER, WORSE, UNCLEAR, TOO_EARLY = "better", "worse", "can't tell", "too early"
 
@@ -98,7 +98,7 @@ def _weigh(duel: Duel, label: Labels, figures: Figures) -> None:
         "worst": worst[unspoken].sum(),
         "best": best[unspoken].sum(),
     }
-    alerts = {"champion": old != APPROVE, "challenger": new != APPROVE}
+    alerts = {"champion": is_alert(old), "challenger": is_alert(new)}
     for name in ("recall", "precision"):
         parts = []
         for side, alert in alerts.items():

@@ -9,7 +9,7 @@ from frauddesk.data.outcomes import FRAUD, LEGITIMATE
 from frauddesk.data.ties import side_by_side, tied_rows
 from frauddesk.evaluation.entities import EntityPast
 from frauddesk.evaluation.evidence import Evidence, Figures
-from frauddesk.policy.prices import APPROVE
+from frauddesk.policy.prices import is_alert
 
 # A busy merchant always has some fraud that is not reported yet, which explains nothing.
 _TELLING = 3
@@ -20,7 +20,7 @@ def errors_by_cause(evidence: Evidence, entities: list[EntityPast]) -> Figures |
     trial, counted, fraud = evidence.trial, evidence.counted, evidence.fraud
     if not len(counted):
         return None
-    alert = trial.decision[counted] != APPROVE
+    alert = is_alert(trial.decision[counted])
     cost = evidence.cost(trial.decision)
     copies, disputed = _identical_rows(evidence)
     ruled = [r.hits & (r.decision_with != r.decision_without) for r in trial.rules if r.in_force]

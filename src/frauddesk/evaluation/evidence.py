@@ -88,7 +88,7 @@ class Evidence:
         """The day of the week of each review day."""
         transactions = self.trial.dataset.transactions
         first = transactions.clock.day(transactions.time[self.trial.test]).min()
-        return weekday_of(first + np.arange(self.days))
+        return weekday_of(np.arange(first, first + self.days, dtype=np.int64))
 
     @property
     def days(self) -> int:

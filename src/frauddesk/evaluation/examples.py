@@ -7,14 +7,14 @@ import numpy as np
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE
 from frauddesk.evaluation.evidence import Evidence, Figures
 from frauddesk.evaluation.plain import masked
-from frauddesk.policy.prices import APPROVE, DECISIONS
+from frauddesk.policy.prices import DECISIONS, is_alert
 
 _MISSES, _ALERTS = 10, 10
 _OUTCOMES = {FRAUD: "fraud", LEGITIMATE: "legitimate"}
 
 
 def costliest_misses(evidence: Evidence) -> list[Figures]:
-    approved = evidence.trial.decision[evidence.counted] == APPROVE
+    approved = ~is_alert(evidence.trial.decision[evidence.counted])
     missed = np.flatnonzero(evidence.fraud & approved)
     worst = missed[np.argsort(-evidence.prices.loss[missed], kind="stable")[:_MISSES]]
     return [_describe(evidence, row) for row in evidence.counted[worst]]
@@ -23,7 +23,7 @@ def costliest_misses(evidence: Evidence) -> list[Figures]:
 def sample_alerts(evidence: Evidence) -> list[Figures]:
     """Alerts evenly spaced from the riskiest to the least risky, so that none is cherry-picked."""
     trial = evidence.trial
-    alerts = np.flatnonzero(trial.decision != APPROVE)
+    alerts = np.flatnonzero(is_alert(trial.decision))
     with_outcome = np.intersect1d(alerts, evidence.counted, assume_unique=True)
     alerts = with_outcome if len(with_outcome) else alerts
     if not len(alerts):

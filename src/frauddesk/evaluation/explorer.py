@@ -6,7 +6,7 @@ from frauddesk.config.money import WEEKDAYS
 from frauddesk.data.outcomes import FRAUD
 from frauddesk.evaluation.cutoffs import spread_cutoffs
 from frauddesk.evaluation.evidence import Evidence, Figures
-from frauddesk.policy.prices import APPROVE, DECLINE
+from frauddesk.policy.prices import DECLINE, is_alert
 
 # The cut-off stops where it would flag more. Every other row is approved at any setting, so
 # totals describe those exactly and the report's size is bounded.
@@ -25,7 +25,7 @@ def explorer_data(evidence: Evidence, most_rows: int = MOST_ROWS) -> Figures:
     flagged = np.bincount(step[rows], minlength=len(cutoffs) + 1).cumsum()
     return {
         "cutoffs": cutoffs,
-        "review_step": np.abs(flagged - (trial.decision != APPROVE).sum()).argmin(),
+        "review_step": np.abs(flagged - (is_alert(trial.decision)).sum()).argmin(),
         "decline_step": np.abs(flagged - (trial.decision == DECLINE).sum()).argmin(),
         "days": evidence.days,
         "has_amount": evidence.amount is not None,

@@ -11,7 +11,7 @@ from frauddesk.evaluation.evidence import Evidence, Figures
 from frauddesk.evaluation.ranking import Ranking
 from frauddesk.evaluation.trial import Replay, Stretch
 from frauddesk.evaluation.wording import number
-from frauddesk.policy.prices import APPROVE, DECLINE, REVIEW, Prices
+from frauddesk.policy.prices import DECLINE, REVIEW, Prices, is_alert
 
 
 def refit_figures(evidence: Evidence, frozen: Ranking) -> Figures | None:
@@ -59,7 +59,7 @@ def _side(evidence: Evidence, decision: Labels, ranking: Ranking) -> Figures:
     return {
         "cost": evidence.cost(decision).sum() if evidence.priced else None,
         "average_precision": ranking.average_precision,
-        "recall": evidence.bootstrap.share(fraud & (made != APPROVE), fraud),
+        "recall": evidence.bootstrap.share(fraud & is_alert(made), fraud),
         "good_declined": (~fraud & (made == DECLINE)).sum() if len(made) else None,
         "reviews_per_day": (decision == REVIEW).sum() / evidence.days,
         "declines_per_day": (decision == DECLINE).sum() / evidence.days,

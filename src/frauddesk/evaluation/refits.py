@@ -6,19 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from frauddesk.arrays import Floats, Labels
-from frauddesk.bundle.bundle import Assessment, Bundle
+from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.fit import Fitted
-from frauddesk.bundle.live.capacity import PlacesInMemory
 from frauddesk.bundle.refit import inherited, refit
 from frauddesk.config import Settings, load_settings
 from frauddesk.config.durations import describe_duration, parse_duration
 from frauddesk.data.dataset import Dataset
 from frauddesk.data.hidden import after_declines
+from frauddesk.engine.decide import Decisions, decide
 from frauddesk.errors import InputError
 from frauddesk.evaluation.duel import BETTER, Duel, judge
 from frauddesk.evaluation.trial import Replay, Stretch
 from frauddesk.models.inputs import Inputs
+from frauddesk.policy.capacity import MemoryLedger
 from frauddesk.policy.prices import DECLINE
+from frauddesk.policy.rows import PolicyRows
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +82,7 @@ class _Routine:
         self._must_win = frozen.past.settings.refit_promote == "if-better"
         self._champion = _Model.of(frozen, test)
         self._challenger: _Model | None = None
-        self._places = PlacesInMemory()  # a refit at noon does not start the day's reviews again
+        self._ledger = MemoryLedger()  # a refit at noon does not start the day's reviews again
         self.stretches: list[Stretch] = []
         size = len(dataset.transactions)
         self.decision: Labels = np.zeros(size, np.int8)
@@ -90,12 +92,12 @@ class _Routine:
     def serve(self, start: int, end: int, verdict: str | None, problem: str | None) -> None:
         model, rows = self._champion, self._between(start, end)
         if rows.start < rows.stop:
-            made = self._assess(model, rows, self._places)
+            made = self._decide(model, rows, self._ledger)
             self.decision[rows] = made.decision
             self.risk[rows] = made.score if made.probability is None else made.probability
             if made.let_through_chance is not None:
                 self._chance[rows] = made.let_through_chance
-        record, bar = model.bundle.record, model.bundle.policy.bar
+        record, bar = model.bundle.record, model.bundle.policy.review_threshold
         own = self._among_test_rows(rows)
         self.stretches.append(Stretch(start, own, model.fitted_at, record, bar, verdict, problem))
 
@@ -117,13 +119,14 @@ class _Routine:
         model = self._challenger
         if model is None or (rows := self._between(model.fitted_at, moment)).start == rows.stop:
             return None
-        unaided = replace(model, bundle=model.bundle.model_copy(update={"let_through": None}))
+        undrawn = model.bundle.policy.changed(let_through=None)
+        unaided = replace(model, bundle=model.bundle.with_policy(undrawn))
         duel = Duel(
             dataset=self._known_at(moment),
             rows=np.arange(rows.start, rows.stop),
             served=self.decision[rows],
             chance=self._chance[rows],
-            challenger=self._assess(unaided, rows, PlacesInMemory()).decision,
+            challenger=self._decide(unaided, rows, MemoryLedger()).decision,
             costs=model.bundle.policy.costs,
         )
         verdict: str = judge(duel)["verdict"]
@@ -139,9 +142,9 @@ class _Routine:
             timeline=replace(self._dataset.timeline, as_of=moment - 1, cutoff=moment),
         )
 
-    def _assess(self, model: _Model, rows: slice, places: PlacesInMemory) -> Assessment:
+    def _decide(self, model: _Model, rows: slice, ledger: MemoryLedger) -> Decisions:
         inputs = model.inputs.rows(self._among_test_rows(rows))
-        return model.bundle.assess(inputs, self._dataset.transactions, rows, places)
+        return decide(model.bundle, inputs, PolicyRows.of(self._dataset.transactions, rows), ledger)
 
     def _between(self, start: int, end: int) -> slice:
         return slice(*map(self._dataset.transactions.count_before, (start, end)))

@@ -10,7 +10,7 @@ from frauddesk.evaluation.groups import Grouping, groupings
 from frauddesk.evaluation.wording import counted, number, percent
 from frauddesk.models.calibration import log_losses
 from frauddesk.parallel import in_parallel
-from frauddesk.policy.prices import APPROVE
+from frauddesk.policy.prices import APPROVE, is_alert
 
 # Dozens of slices are looked at, so one is called weak only on evidence well beyond chance.
 _FEWEST_FRAUDS = 5
@@ -39,7 +39,7 @@ class _Measure:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
         decision = evidence.trial.decision
-        self._alert = decision != APPROVE
+        self._alert = is_alert(decision)
         self._saved = evidence.cost(np.full_like(decision, APPROVE)) - evidence.cost(decision)
         self._bunch_of_loss = evidence.bootstrap.bunch(evidence.prices.loss * evidence.fraud)
 

@@ -9,8 +9,8 @@ from frauddesk.evaluation.bootstrap import undefined, verdict
 from frauddesk.evaluation.decisions import gain
 from frauddesk.evaluation.evidence import Evidence, Figures
 from frauddesk.evaluation.trial import Staffing
-from frauddesk.policy.decide import Policy
-from frauddesk.policy.prices import APPROVE, REVIEW
+from frauddesk.policy.policy import Policy
+from frauddesk.policy.prices import REVIEW, is_alert
 
 _CHANGES = (-1, 1, 2)
 
@@ -24,7 +24,7 @@ def replay_staffing(fitted: Fitted, decide: Callable[[Policy], Labels]) -> tuple
             past = copy.copy(fitted.past)
             past.settings = settings.model_copy(update={"review_capacity": capacity})
             policy = fitted.tune(past)
-            teams.append(Staffing(change, capacity, policy.bar, decide(policy)))
+            teams.append(Staffing(change, capacity, policy.review_threshold, decide(policy)))
     return tuple(teams)
 
 
@@ -45,9 +45,7 @@ def staffing_figures(evidence: Evidence) -> Figures | None:
 
 def _team(evidence: Evidence, team: Staffing) -> Figures:
     tested, fraud = evidence.trial.decision, evidence.fraud
-    caught, before = (
-        fraud & (made[evidence.counted] != APPROVE) for made in (team.decision, tested)
-    )
+    caught, before = (fraud & is_alert(made[evidence.counted]) for made in (team.decision, tested))
     priced = team.analysts and evidence.priced
     saved = gain(evidence, team.decision, tested) if priced else undefined()
     return {

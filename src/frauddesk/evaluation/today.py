@@ -4,16 +4,19 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.isotonic import IsotonicRegression
 
-from frauddesk.arrays import Bools, Floats, Labels
+from frauddesk.arrays import Floats, take
 from frauddesk.bundle.past import Past
 from frauddesk.bundle.ruled import Ruled
 from frauddesk.data.outcomes import UNKNOWN
 from frauddesk.evaluation.trial import Today
 from frauddesk.evaluation.wording import counted
+from frauddesk.models.calibration import Scores
 from frauddesk.policy import learn
 from frauddesk.policy.actions import MUST_DECLINE, MUST_REVIEW
-from frauddesk.policy.decide import Policy, Wishes
-from frauddesk.policy.prices import APPROVE, DECLINE, REVIEW
+from frauddesk.policy.capacity import allocate
+from frauddesk.policy.policy import Policy, Proposal
+from frauddesk.policy.prices import DECLINE, REVIEW
+from frauddesk.policy.rows import PolicyRows
 
 
 def decide_today(ruled: Ruled, past: Past, capacity: int, test: slice) -> Today | None:
@@ -24,38 +27,33 @@ def decide_today(ruled: Ruled, past: Past, capacity: int, test: slice) -> Today 
     settings, transactions = past.settings, ruled.dataset.transactions
     rules = [rule for rule in ruled.applied if rule.today]
     ruling = ruled.ruling(rules)
-    policy = Policy(
-        costs=settings.costs, capacity=capacity, weekdays=settings.weekday_capacity, bar=0
-    )
+    policy = Policy(costs=settings.costs, capacity=capacity, weekdays=settings.weekday_capacity)
+    rows = PolicyRows.of(transactions, test)
     if ruled.today_decision is not None:
         source, made = f"the decisions in {settings.today_decision}", ruled.today_decision[test]
-        wishes = _fixed(made == REVIEW, made == DECLINE)
+        proposal = Proposal.fixed(rows, made == REVIEW, made == DECLINE)
     elif ruled.today_score is not None:
-        source, wishes = _by_score(
-            ruled, ruled.today_score, past.under(ruling), policy, ruling[test], test
-        )
+        source, scores, threshold = _by_score(ruled.today_score, past.under(ruling), policy)
         source += " after your current rules" if rules else ""
+        tested = take(scores, np.arange(test.start, test.stop))
+        proposal = policy.changed(review_threshold=threshold).propose(tested, rows, ruling[test])
     elif rules:
         source = f"your {counted(len(rules), 'current rule')}"
-        wishes = _fixed(ruling[test] == MUST_REVIEW, ruling[test] == MUST_DECLINE)
+        proposal = Proposal.fixed(rows, ruling[test] == MUST_REVIEW, ruling[test] == MUST_DECLINE)
     else:
         return None
-    decision, _ = policy.grant(wishes, transactions.clock.day(transactions.time[test]))
+    decision = allocate(policy, proposal).decision
     # Where the team set no cut-off, it has no queue that could be longer.
     fixed = ruled.today_decision is not None or ruled.today_score is None
-    unlimited = np.where(wishes.review & fixed, REVIEW, decision).astype(np.int8)
+    unlimited = np.where(proposal.review & fixed, REVIEW, decision).astype(np.int8)
     return Today(source, decision, unlimited, ruled.blocked[test])
 
 
-def _fixed(review: Bools, decline: Bools) -> Wishes:
-    fallback = np.where(decline, DECLINE, APPROVE).astype(np.int8)
-    return Wishes(review, np.zeros(len(review), bool), fallback)
+def _by_score(score: Floats, past: Past, policy: Policy) -> tuple[str, Scores, float]:
+    """Today's score gets the model's own treatment, so that only the two scores differ.
 
-
-def _by_score(
-    ruled: Ruled, score: Floats, past: Past, policy: Policy, ruling: Labels, test: slice
-) -> tuple[str, Wishes]:
-    """Today's score gets the model's own treatment, so that only the two scores differ."""
+    Returns its description, its scores and its review threshold.
+    """
     name, earlier = f"the score in {past.settings.today_score}", score[past.rows]
     known = past.labels != UNKNOWN
     if not past.frauds or np.isnan(earlier[known]).all():
@@ -63,16 +61,11 @@ def _by_score(
         bar = learn.unusualness_bar(
             ranked[past.rows], past.day, policy.capacity, learn.median_day(past.day), past.ruling
         )
-        wishes = policy.model_copy(update={"bar": bar}).wishes(None, None, ranked[test], ruling)
-        return f"reviewing the highest of {name}", wishes
+        return f"reviewing the highest of {name}", Scores(ranked, None), bar
     probability = _calibrated(score, earlier[known], past.labels[known].astype(float))
     prices = past.prices(slice(None))
     bar = learn.saving_bar(prices, probability[past.rows], past.day, policy.pools()[0], past.ruling)
-    amount = ruled.dataset.transactions.amount
-    wishes = policy.model_copy(update={"bar": bar}).wishes(
-        probability[test], None if amount is None else amount[test], None, ruling
-    )
-    return f"{name}, calibrated and priced as the model is", wishes
+    return f"{name}, calibrated and priced as the model is", Scores(score, probability), bar
 
 
 def _calibrated(score: Floats, earlier: Floats, fraud: Floats) -> Floats:

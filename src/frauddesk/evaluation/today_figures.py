@@ -6,7 +6,7 @@ from frauddesk.evaluation.bootstrap import verdict
 from frauddesk.evaluation.evidence import Evidence, Figures
 from frauddesk.evaluation.trial import Today
 from frauddesk.evaluation.wording import counted, number
-from frauddesk.policy.prices import APPROVE, DECLINE, REVIEW
+from frauddesk.policy.prices import DECLINE, REVIEW, is_alert
 
 
 def against_today(evidence: Evidence, decision: Labels, today: Today | None) -> Figures | None:
@@ -77,8 +77,8 @@ def _outcome(evidence: Evidence, decision: Labels) -> Figures:
     made, fraud = decision[evidence.counted], evidence.fraud
     return {
         "cost": float(evidence.cost(decision).sum()) if evidence.priced else None,
-        "alerts_per_day": float((decision != APPROVE).sum() / evidence.days),
+        "alerts_per_day": float(is_alert(decision).sum() / evidence.days),
         "reviews_per_day": float((decision == REVIEW).sum() / evidence.days),
-        "caught": int((fraud & (made != APPROVE)).sum()) if len(made) else None,
+        "caught": int((fraud & is_alert(made)).sum()) if len(made) else None,
         "good_declined": int((~fraud & (made == DECLINE)).sum()) if len(made) else None,
     }

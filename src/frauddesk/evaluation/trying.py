@@ -7,11 +7,12 @@ import numpy as np
 
 from frauddesk.arrays import Bools, Floats, Ints, Labels
 from frauddesk.bundle import explain
-from frauddesk.bundle.bundle import Assessment, Bundle
+from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.fit import Fitted
 from frauddesk.bundle.ruled import AppliedRule
 from frauddesk.config import Settings
 from frauddesk.data.dataset import Dataset
+from frauddesk.engine.decide import Decisions, replay
 from frauddesk.evaluation.coefficients import baseline_coefficients
 from frauddesk.evaluation.staffing import replay_staffing
 from frauddesk.evaluation.trial import RuleTrial, Trial
@@ -20,8 +21,9 @@ from frauddesk.models.inputs import Inputs
 from frauddesk.models.reasons import Reason
 from frauddesk.models.scorer import Anomalies, Scorer
 from frauddesk.policy.actions import ruling_of
-from frauddesk.policy.decide import Policy
+from frauddesk.policy.policy import Policy
 from frauddesk.policy.prices import REVIEW
+from frauddesk.policy.rows import PolicyRows
 
 _MAIN_FEATURES = 5
 _USUALLY_THERE = 0.8
@@ -33,7 +35,7 @@ class Scored:
 
     dataset: Dataset
     test: slice
-    assessed: Assessment
+    assessed: Decisions
     hits: dict[str, Bools]  # of each rule in the settings, by name
     rivals: dict[str, Floats]
     unusualness: dict[str, Floats]
@@ -44,28 +46,22 @@ class Scored:
 
 def trial_of(fitted: Fitted, scored: Scored, settings: Settings) -> Trial:
     ruled, bundle, assessed, test = fitted.ruled, fitted.bundle, scored.assessed, scored.test
-    transactions = scored.dataset.transactions
-    amount = None if transactions.amount is None else transactions.amount[test]
-    day = transactions.clock.day(transactions.time[test])
+    rows = PolicyRows.of(scored.dataset.transactions, test)
     in_force = [rule for rule in ruled.applied if rule.in_force]
     kept = [rule for rule in in_force if rule.unmeasurable]
 
     def ruling(rules: list[AppliedRule]) -> Labels:
         hits = np.array([scored.hits[rule.setting.name] for rule in rules], bool)
-        return ruling_of([r.setting.action for r in rules], hits.reshape(len(rules), len(day)).T)
+        return ruling_of([r.setting.action for r in rules], hits.reshape(len(rules), len(rows)).T)
 
-    def replay(rules: list[AppliedRule], policy: Policy | None = None) -> Labels:
+    def under(rules: list[AppliedRule], policy: Policy | None = None) -> Labels:
         """The same scores under other rules, by default with the policy learnt again."""
         policy = policy or fitted.tune(fitted.past.under(ruled.ruling(rules)))
-        own, other = ruling(rules), bundle.model_copy(update={"policy": policy})
-        wishes = policy.wishes(assessed.probability, amount, assessed.unusualness, own)
-        return other.grant(wishes, own, transactions, test).decision
+        return replay(policy, assessed.scores, rows, ruling(rules))
 
-    without_exploring = replay(in_force, fitted.plain_policy) if bundle.policy.reserved else None
+    without_exploring = under(in_force, fitted.plain_policy) if bundle.policy.reserved else None
     labels = {name: feature.label for name, feature in ruled.features.items()}
-    wishes = bundle.policy.wishes(
-        assessed.probability, amount, assessed.unusualness, ruling(in_force)
-    )
+    undrawn = bundle.policy.changed(let_through=None)
     return Trial(
         settings=settings,
         dataset=scored.dataset,
@@ -78,8 +74,8 @@ def trial_of(fitted: Fitted, scored: Scored, settings: Settings) -> Trial:
         explored=assessed.explored,
         decision_without_exploring=without_exploring,
         capacity=bundle.policy.capacity,
-        bar=bundle.policy.bar,
-        threshold=bundle.policy.threshold,
+        bar=bundle.policy.review_threshold,
+        threshold=bundle.policy.decline_threshold,
         rivals=scored.rivals,
         unusualness=scored.unusualness,
         importance=scored.importance,
@@ -91,21 +87,21 @@ def trial_of(fitted: Fitted, scored: Scored, settings: Settings) -> Trial:
                 rule.in_force,
                 rule.unmeasurable,
                 scored.hits[rule.setting.name],
-                decision_with=assessed.decision if rule.in_force else replay([*in_force, rule]),
-                decision_without=replay([other for other in in_force if other is not rule])
+                decision_with=assessed.decision if rule.in_force else under([*in_force, rule]),
+                decision_without=under([other for other in in_force if other is not rule])
                 if rule.in_force
                 else assessed.decision,
             )
             for rule in ruled.applied
         ),
-        decision_without_rules=replay(kept) if len(kept) < len(in_force) else None,
+        decision_without_rules=under(kept) if len(kept) < len(in_force) else None,
         columns=_columns(bundle, scored.importance),
         unavailable=_unavailable(bundle, scored),
-        crowded_out=wishes.review & (assessed.decision != REVIEW),
-        staffing=replay_staffing(fitted, lambda policy: replay(in_force, policy)),
+        crowded_out=assessed.proposal.review & (assessed.decision != REVIEW),
+        staffing=replay_staffing(fitted, lambda policy: under(in_force, policy)),
         coefficients=baseline_coefficients(fitted),
         let_through_chance=assessed.let_through_chance,
-        decision_without_draw=bundle.policy.grant(wishes, day)[0] if bundle.let_through else None,
+        decision_without_draw=under(in_force, undrawn) if bundle.policy.let_through else None,
     )
 
 

@@ -1,5 +1,8 @@
 """From scores to probabilities, by a rising logistic curve that keeps the ranking."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 from pydantic import BaseModel, Field
 from scipy.optimize import brentq, minimize
@@ -28,6 +31,21 @@ class Calibrator(BaseModel, frozen=True):
         squeezed = np.minimum(log_odds, 20) + np.log1p(np.maximum(log_odds - 20, 0))
         probability: Floats = self.ceiling * expit(squeezed)
         return probability
+
+
+@dataclass(frozen=True)
+class Scores:
+    """What a model makes of some transactions."""
+
+    score: Floats  # log-odds or, from a model without labels, an anomaly score
+    probability: Floats | None  # None for an anomaly score
+    unusualness: Floats | None = None  # where reviews are reserved for unusual rows
+
+    @classmethod
+    def of(
+        cls, score: Floats, calibrator: Calibrator | None, unusualness: Floats | None = None
+    ) -> Self:
+        return cls(score, calibrator.probability(score) if calibrator else None, unusualness)
 
 
 def log_losses(probability: Floats, fraud: Floats) -> Floats:

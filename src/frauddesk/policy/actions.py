@@ -1,19 +1,19 @@
-"""What rules ask for, and which wins when several match."""
+"""What can be done with a transaction: what each action costs and stops, and which rule wins."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from frauddesk.arrays import Bools, Labels
-from frauddesk.config.rules import Action
+from frauddesk.config.rules import RuleAction
 
-PRECEDENCE: tuple[Action, ...] = ("approve", "decline", "exclude", "review")
-# A ruling is the winning action's place in that order.
+PRECEDENCE: tuple[RuleAction, ...] = ("approve", "decline", "exclude", "review")
+# A ruling is the winning rule action's place in that order.
 MUST_APPROVE, MUST_DECLINE, NO_REVIEW, MUST_REVIEW, NO_RULE = range(5)
 
 
-def ruling_of(actions: Sequence[Action], hits: Bools) -> Labels:
-    """Each row's ruling. `hits` has a row per transaction and a column per action."""
+def ruling_of(actions: Sequence[RuleAction], hits: Bools) -> Labels:
+    """Each row's ruling. `hits` has a row per transaction and a column per rule."""
     ruling = np.full(len(hits), NO_RULE, np.int8)
     for action, hit in zip(actions, hits.T, strict=True):
         ruling[hit] = np.minimum(ruling[hit], PRECEDENCE.index(action))

@@ -5,10 +5,11 @@ In a sample, `stands_for` says how many transactions each row stands for.
 
 import numpy as np
 
-from frauddesk.arrays import Floats, Ints, Labels
+from frauddesk.arrays import Bools, Floats, Ints, Labels
 from frauddesk.policy.actions import MUST_REVIEW, NO_RULE
-from frauddesk.policy.decide import first_each_day, unaided, wants_review
+from frauddesk.policy.policy import wants_review
 from frauddesk.policy.prices import Prices
+from frauddesk.policy.week import weekday_of
 
 CAPACITY_SHARE = 0.01
 _BARS_TRIED = 60
@@ -38,7 +39,7 @@ def saving_bar(
 
     Savings are expected ones, which vary far less than those of the few real frauds.
     """
-    saving = unaided(prices, probability)[1]
+    saving = prices.without_review(probability)[1]
     ruling = np.full(len(day), NO_RULE, np.int8) if ruling is None else ruling
     wanted = np.flatnonzero(wants_review(saving, 0, ruling))
     wanted = in_full(wanted, stands_for)
@@ -52,6 +53,20 @@ def saving_bar(
         for bar in bars
     ]
     return float(bars[np.argmax(saved)])
+
+
+def first_each_day(wanted: Bools, day: Ints, capacity: int | Ints) -> Bools:
+    """The wanted rows that `allocate` would review, given one capacity or one for each weekday.
+
+    It knows only the main pool, and so is quick enough to try many thresholds.
+    """
+    # A clock that is put back at midnight revisits a day, so the days need sorting.
+    rows = np.flatnonzero(wanted)
+    rows = rows[np.argsort(day[rows], kind="stable")]
+    place = np.arange(len(rows)) - day[rows].searchsorted(day[rows])
+    taken = np.zeros(len(wanted), bool)
+    taken[rows[place < np.broadcast_to(capacity, 7)[weekday_of(day[rows])]]] = True
+    return taken
 
 
 def unusualness_bar(

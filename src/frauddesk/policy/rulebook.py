@@ -16,7 +16,7 @@ from frauddesk.data.values.text import as_text, has_lost_digits
 from frauddesk.errors import InputError
 from frauddesk.policy.actions import PRECEDENCE
 from frauddesk.policy.conditions import Translator, parse
-from frauddesk.policy.engine import Engine
+from frauddesk.policy.engine import Evaluator
 from frauddesk.policy.lists import ValueList
 from frauddesk.policy.rules import Operand, Rule, RuleSet
 from frauddesk.policy.vocabulary import ConditionError, Term, Vocabulary, closest
@@ -75,7 +75,7 @@ def compile_rules(
             if not read:
                 raise ConditionError("reads no column or feature. Names take double quotes.")
             # One run shows whether SQLite takes it.
-            Engine([sql], len(operands), [bool] * len(used)).one([None] * len(operands))
+            Evaluator([sql], len(operands), [bool] * len(used)).hits([[None]] * len(operands))
         written = rule.model_dump(include={"name", "action", "when"})
         compiled.append(Rule(**written, sql=sql, unmeasurable=rule.name in unmeasurable))
     return RuleSet(rules=tuple(compiled), operands=tuple(operands), lists=tuple(used))

@@ -1,21 +1,19 @@
 """Rules as a bundle carries them: checked, and ready to run on one transaction or many."""
 
-from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal
 
 import numpy as np
-import polars as pl
 from pydantic import BaseModel
 
-from frauddesk.arrays import Bools, Ints, Labels
-from frauddesk.config.rules import Action
-from frauddesk.data.transactions import Transactions
+from frauddesk.arrays import Bools, Labels
+from frauddesk.config.rules import RuleAction
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.reasons import Reason
 from frauddesk.policy.actions import ruling_of
-from frauddesk.policy.engine import Engine
+from frauddesk.policy.engine import Evaluator, Values, places_read
 from frauddesk.policy.lists import ValueList
+from frauddesk.policy.rows import PolicyRows
 
 _SAYS = {
     "approve": "approve",
@@ -34,9 +32,9 @@ class Operand(BaseModel, frozen=True):
 
 class Rule(BaseModel, frozen=True):
     name: str
-    action: Action
+    action: RuleAction
     when: str  # as the user wrote it
-    sql: str  # as the engine runs it
+    sql: str  # as the evaluator runs it
     unmeasurable: bool = False  # it was blocking already, so its declines have no outcomes
 
     @property
@@ -61,61 +59,39 @@ class RuleSet(BaseModel, frozen=True):
     def check(self) -> None:
         """Raise InputError now, and not at the first transaction, if a list's key is missing."""
         if self.rules:
-            self._engine  # noqa: B018
+            self._evaluator  # noqa: B018
 
-    def matching(
-        self,
-        columns: Mapping[str, str | float | None],
-        amount: float | None,
-        features: Mapping[str, float],
-    ) -> tuple[Rule, ...]:
-        """The rules that one transaction matches, the winning one first. Safe across threads.
-
-        `columns` has values typed as in `Transactions.columns` (so a card is its plain number),
-        and `features` has those named by `reads("feature")`. None, NaN and an absent column are
-        all missing.
-        """
-        if not self.rules:
-            return ()
-        values: list[str | float | None] = []
-        for operand in self.operands:
-            if operand.source == "feature":
-                values.append(float(np.float32(features[operand.name])))
-            else:
-                value = amount if operand.source == "amount" else columns.get(operand.name)
-                values.append(value if value is None or isinstance(value, str) else float(value))
-        answers = self._engine.one(values)
-        return tuple(rule for rule, answer in zip(self.rules, answers, strict=True) if answer)
-
-    def hits(self, transactions: Transactions, rows: Ints | slice, inputs: Inputs) -> Bools:
-        """A row per transaction and a column per rule. `inputs` has those rows only."""
+    def hits(self, rows: PolicyRows, inputs: Inputs) -> Bools:
+        """A row per transaction and a column per rule. Safe across threads."""
         if not self.rules:
             return np.zeros((len(inputs), 0), bool)
-        values = {}
-        for index, operand in enumerate(self.operands):
+        operands: list[Values] = []
+        for operand in self.operands:
             if operand.source == "feature":
-                series = pl.Series(inputs.x[:, inputs.positions([operand.name])[0]])
-            elif operand.source == "amount" and transactions.amount is not None:
-                series = pl.Series(transactions.amount[rows])
+                operands.append(inputs.x[:, inputs.layout.names.index(operand.name)])
+            elif operand.source == "amount" and rows.amount is not None:
+                operands.append(rows.amount)
             else:
-                series = transactions.columns[operand.name][rows]
-            values[str(index)] = series if series.dtype == pl.String else series.cast(pl.Float64)
-        return self._engine.many(pl.DataFrame(values))
+                operands.append(rows.column(operand.name))
+        return self._evaluator.hits(operands)
+
+    def operands_of(self, rule: Rule) -> list[Operand]:
+        return [self.operands[place] for place in places_read(rule.sql, len(self.operands))]
 
     def ruling(self, hits: Bools) -> Labels:
         return ruling_of([rule.action for rule in self.rules], hits)
 
     def matched(self, hits: Bools) -> list[tuple[Rule, ...]]:
-        """`hits` as `matching` would give them."""
+        """The rules that each row hits, the winning one first."""
         return [tuple(self.rules[index] for index in np.flatnonzero(row)) for row in hits]
 
     @property
-    def _engine(self) -> Engine:
-        return _engine_of(_Same(self))
+    def _evaluator(self) -> Evaluator:
+        return _evaluator_of(_Same(self))
 
 
 class _Same:
-    """Finds a rule set's engine without hashing its lists. The engine is kept outside the rule
+    """Finds a rule set's evaluator without hashing its lists. That is kept outside the rule
     set, which can then be compared, copied and sent to another process."""
 
     def __init__(self, rules: RuleSet) -> None:
@@ -129,7 +105,7 @@ class _Same:
 
 
 @lru_cache(maxsize=8)
-def _engine_of(same: _Same) -> Engine:
+def _evaluator_of(same: _Same) -> Evaluator:
     rules = same.rules
     lookups = [values.lookup() for values in rules.lists]
-    return Engine([rule.sql for rule in rules.rules], len(rules.operands), lookups)
+    return Evaluator([rule.sql for rule in rules.rules], len(rules.operands), lookups)

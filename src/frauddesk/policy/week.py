@@ -1,6 +1,7 @@
 """Review capacity through the week."""
 
 from collections.abc import Mapping
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,7 +11,10 @@ from frauddesk.config.money import WEEKDAYS, Weekday
 _FIRST_WEEKDAY = WEEKDAYS.index("thu")  # of 1970
 
 
-def weekday_of(day: Ints) -> Ints:
+Day = TypeVar("Day", int, Ints)
+
+
+def weekday_of(day: Day) -> Day:
     """Monday is 0."""
     return (day + _FIRST_WEEKDAY) % 7
 

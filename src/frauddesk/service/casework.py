@@ -20,7 +20,6 @@ from frauddesk.data.events.reports import new_report
 from frauddesk.data.masking import mask_card_numbers, quoted
 from frauddesk.data.schema import Schema
 from frauddesk.errors import InputError
-from frauddesk.policy.decide import unaided
 from frauddesk.policy.prices import DECISIONS, Prices
 from frauddesk.service.desk import Decided, Desk
 from frauddesk.store import audit, cases, deliveries, erasure, lists, retention, sightings, standing
@@ -155,7 +154,7 @@ class Casework:
         # With no probability all of it is at risk, but unusual is not reason enough to decline.
         fallback, at_risk = "approve", prices.loss.item()
         if answer.probability is not None:
-            fallback = DECISIONS[unaided(prices, np.array([answer.probability]))[0].item()]
+            fallback = DECISIONS[prices.without_review(np.array([answer.probability]))[0].item()]
             at_risk *= answer.probability
         return cases.Alert(
             seq=decided.seq,

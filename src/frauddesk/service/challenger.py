@@ -5,7 +5,6 @@ transaction or report, however either is dated. It writes only its own table.
 """
 
 import logging
-import re
 from itertools import groupby
 
 import numpy as np
@@ -43,12 +42,13 @@ def _follow(database: Database, book: Log, challenge: challengers.Challenge, hea
     """It stops early if another process is doing the same."""
     bundle = models.read_model(book.connection, challenge.model)
     blind = _reading_cards(bundle)
-    rules = tuple(rule for rule in bundle.rules.rules if rule not in blind)
-    changes = {"rules": bundle.rules.model_copy(update={"rules": rules}), "let_through": None}
+    own = bundle.policy.rules
+    rules = own.model_copy(update={"rules": tuple(r for r in own.rules if r not in blind)})
+    policy = bundle.policy.changed(rules=rules, let_through=None)
     borrowed = {rule.reason.feature for rule in blind} | {f"rule:{a} list" for a in lists.ACTIONS}
     book.head = challenge.seq
-    mirror = Mirror(bundle.model_copy(update=changes), parse_duration(DEFAULT_LATENESS), book)
-    places = challengers.places_taken(book.connection)
+    mirror = Mirror(bundle.with_policy(policy), parse_duration(DEFAULT_LATENESS), book)
+    places = challengers.ledger_of(book.connection)
     while challenge.seq < head:
         book.head = head
         entries = book.after(challenge.seq, _AT_ONCE)
@@ -95,12 +95,15 @@ def _observe(
 
 def _reading_cards(bundle: Bundle) -> list[Rule]:
     """The rules that can't run on the log, which has no card numbers."""
-    slots = {
-        f"v{place}"
-        for place, operand in enumerate(bundle.rules.operands)
-        if operand.source == "column" and bundle.reading.columns[operand.name].kind == "card"
-    }
-    return [rule for rule in bundle.rules.rules if slots & set(re.findall(r"\w+", rule.sql))]
+    rules, columns = bundle.policy.rules, bundle.reading.columns
+    return [
+        rule
+        for rule in rules.rules
+        if any(
+            operand.source == "column" and columns[operand.name].kind == "card"
+            for operand in rules.operands_of(rule)
+        )
+    ]
 
 
 def _ruled(served: Answer, borrowed: set[str]) -> list[Reason]:

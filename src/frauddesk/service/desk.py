@@ -16,7 +16,7 @@ from frauddesk.data.masking import mask_card_numbers
 from frauddesk.service.mirror import Mirror
 from frauddesk.store import deliveries, matching
 from frauddesk.store.cards import CardKey
-from frauddesk.store.decisions import StoredPlaces, read_answers, save_answers
+from frauddesk.store.decisions import StoredLedger, read_answers, save_answers
 from frauddesk.store.entities import Naming
 from frauddesk.store.log import TRANSACTION, Entry, Log, dossier_of, status_of
 
@@ -184,7 +184,7 @@ class Desk:
         observed = scorer.observe([t.event for t in turns], [t.beliefs for t in turns], hidden)
         self.mirror.recall(self.log, observed, hidden, [turn.seq for turn in turns], followed)
         listed = self.mirror.lists.matching(Naming(self.cards, scorer.bundle.reading), hidden)
-        answers = scorer.decide(observed, StoredPlaces(self.log.connection), listed, patience)
+        answers = scorer.decide(observed, StoredLedger(self.log.connection), listed, patience)
         decided = []
         for turn, answer in zip(turns, answers, strict=True):
             answer.id, answer.seq, answer.shadow = turn.hidden.id or "", turn.seq, self.shadow

@@ -11,7 +11,7 @@ from frauddesk.data.schema import Schema
 from frauddesk.errors import InputError
 from frauddesk.models.ensemble import Ensemble
 from frauddesk.models.scorer import Scorer
-from frauddesk.policy.decide import Policy
+from frauddesk.policy.policy import Policy
 from frauddesk.store import models
 from frauddesk.store.database import Database
 from frauddesk.store.lock import migrate_for_command
@@ -55,6 +55,6 @@ def empty_bundle(settings: Serving) -> Bundle:
         typical={},
         scorer=Scorer(model=Ensemble(members=()), anomalies=None),
         calibrator=None,
-        policy=Policy(costs=Costs(), capacity=0, bar=0),
+        policy=Policy(costs=Costs(), capacity=0),
         record=record,
     )

@@ -78,13 +78,13 @@ class Runtime:
         committed = None
         try:
             with self._turn() as (book, mirror, agreed):
-                committed, rationing = book.head, mirror.scorer.rationing
-                rationing.leap = agreed.leap
+                committed, leaps = book.head, mirror.scorer.leaps
+                leaps.leap = agreed.leap
                 yield Desk(book, mirror, self.cards, self.settings.shadow, self.listeners)
                 if book.reported:
                     self.casework.take_in_outcomes(book, mirror.bundle)
-                if rationing.leap != agreed.leap:
-                    accord.set_leap(book.connection, rationing.leap)
+                if leaps.leap != agreed.leap:
+                    accord.set_leap(book.connection, leaps.leap)
                 book.flush()
         except BaseException:
             if committed is not None and mirror.seq != committed:

@@ -50,7 +50,7 @@ def start(
 ) -> Runtime:
     """Replicas that start together take turns at the one write here, so the first sets the
     database up and the rest find it so."""
-    bundle.rules.check()
+    bundle.policy.rules.check()
     for source in (history, *labels):
         if isinstance(source, str | Path):
             files_in(Path(source).expanduser())  # a wrong name must leave no new database behind

@@ -6,8 +6,8 @@ from typing import Self
 import orjson
 import sqlalchemy as sa
 
-from frauddesk.bundle.live.capacity import Leap
 from frauddesk.errors import InputError
+from frauddesk.policy.capacity import Leap
 from frauddesk.store.sql import select_among, set_fact
 
 _MODEL, _SETTINGS, _LEAP = _NAMES = ("serving", "shared settings", "leap")

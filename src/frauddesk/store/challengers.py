@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.live.answer import Answer
-from frauddesk.bundle.live.capacity import PlacesInMemory
 from frauddesk.errors import InputError
+from frauddesk.policy.capacity import MemoryLedger
 from frauddesk.store import models, tables
 from frauddesk.store.compatibility import check_beside
 from frauddesk.store.log import TRANSACTION, Log
@@ -93,13 +93,12 @@ def advance(
     return True
 
 
-def places_taken(connection: sa.Connection) -> PlacesInMemory:
+def ledger_of(connection: sa.Connection) -> MemoryLedger:
     """The reviews that the challenger has used so far. They are not the analysts' real ones."""
-    places, own = PlacesInMemory(), shadowed.c
+    places, own = MemoryLedger(), shadowed.c
     query = sa.select(own.day, own.explored, sa.func.count()).where(own.decision == "review")
     for day, explored, count in connection.execute(query.group_by(own.day, own.explored)):
-        for _ in range(count):
-            places.claim(day, "reserved" if explored else "main", count)
+        places.taken[day, "reserved" if explored else "main"] = count
     return places
 
 

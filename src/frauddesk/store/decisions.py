@@ -7,9 +7,9 @@ import orjson
 import sqlalchemy as sa
 
 from frauddesk.bundle.live.answer import Answer
-from frauddesk.bundle.live.capacity import Pool
 from frauddesk.data.masking import mask_card_numbers
 from frauddesk.models.reasons import Reason
+from frauddesk.policy.capacity import Pool
 from frauddesk.store import cases
 from frauddesk.store.database import wall_clock
 from frauddesk.store.desk_tables import alerts
@@ -64,7 +64,7 @@ def read_answers(connection: sa.Connection, seqs: Collection[int]) -> dict[int, 
     }
 
 
-class StoredPlaces:
+class StoredLedger:
     """Review places and money, claimed in the transaction that stores the decision."""
 
     def __init__(self, connection: sa.Connection) -> None:

@@ -207,7 +207,7 @@ def _purge_decisions(connection: sa.Connection, bundle: Bundle, after: int) -> i
     query = query.where(made.model == bundle.id, made.seq > after).limit(_ROWS_AT_ONCE)
     rows, changes = connection.execute(query).all(), []
     hidden = {*bundle.secret_inputs} | {
-        rule.reason.feature for rule in bundle.rules.rules if rule.when == HIDDEN
+        rule.reason.feature for rule in bundle.policy.rules.rules if rule.when == HIDDEN
     }
     for row in rows:
         features = bundle.storable(np.frombuffer(row.features, "<f4")).tobytes()

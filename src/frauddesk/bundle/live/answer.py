@@ -9,6 +9,7 @@ from frauddesk.bundle import explain
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.reasons import Reason
+from frauddesk.policy.prices import Action
 from frauddesk.policy.rules import is_rule
 
 
@@ -32,7 +33,7 @@ class Answer:
     @property
     def lacks_reasons(self) -> bool:
         """Whether it is a review or decline whose model's reasons were left for later."""
-        return self.decision != "approve" and all(map(is_rule, self.reasons))
+        return Action.named(self.decision).is_alert and all(map(is_rule, self.reasons))
 
 
 def with_reasons(bundle: Bundle, answer: Answer) -> Answer:

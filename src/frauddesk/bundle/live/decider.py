@@ -8,7 +8,6 @@ from typing import Any
 
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.live.answer import Answer, explained
-from frauddesk.bundle.live.capacity import PlacesInMemory
 from frauddesk.bundle.live.scorer import LiveScorer
 from frauddesk.config.durations import DAY
 from frauddesk.data.events import Event
@@ -17,6 +16,7 @@ from frauddesk.data.events.event import id_taken
 from frauddesk.data.events.reader import read_id
 from frauddesk.data.events.reports import Dossier, Report, after_waiting, new_report
 from frauddesk.data.masking import mask_card_numbers
+from frauddesk.policy.capacity import MemoryLedger
 
 _LONGEST_DISPUTE = 180 * DAY
 
@@ -27,7 +27,7 @@ class Decider:
     def __init__(self, bundle: Bundle, backlog: Backlog, lateness: int) -> None:
         self.bundle = bundle
         self._scorer = LiveScorer(bundle, lateness)
-        self._places = PlacesInMemory()
+        self._places = MemoryLedger()
         self._lock = threading.Lock()
         self._backlog = backlog
         self._dossiers: dict[str, Dossier] = {}

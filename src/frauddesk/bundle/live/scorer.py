@@ -13,17 +13,19 @@ from frauddesk.arrays import Ints, Matrix
 from frauddesk.bundle import explain
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.live.answer import Answer
-from frauddesk.bundle.live.capacity import Places, Rationing
 from frauddesk.bundle.live.trees import quickened
 from frauddesk.data.events import Event, EventReader
 from frauddesk.data.events.reports import Belief
+from frauddesk.engine.decide import decide
 from frauddesk.features.live import LiveState
 from frauddesk.features.live.arrivals import Arrivals
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.layout import Layout
 from frauddesk.models.reasons import Reason
 from frauddesk.policy.actions import MUST_APPROVE, MUST_DECLINE
-from frauddesk.policy.prices import APPROVE, DECISIONS
+from frauddesk.policy.capacity import CapacityLedger, LeapCheck
+from frauddesk.policy.prices import DECISIONS, is_alert
+from frauddesk.policy.rows import PolicyRows
 
 Beliefs = Sequence[Sequence[Belief] | None]
 
@@ -40,17 +42,15 @@ class LiveScorer:
     """It keeps what features look back on, and nothing else. Use it from one thread at a time."""
 
     def __init__(self, bundle: Bundle, lateness: int) -> None:
-        bundle.rules.check()
+        bundle.policy.rules.check()
         self.bundle, self.model = bundle, bundle.id
         trained = [time for period in bundle.record.periods for time in (period.start, period.end)]
         self.reader = EventReader(bundle.reading, bundle.columns, bundle.required, trained)
-        self._scorer = quickened(bundle.scorer)
+        self._compiled = bundle.model_copy(update={"scorer": quickened(bundle.scorer)})
         self._lateness = lateness
         self.state = self.new_state()
-        self.rationing = Rationing(bundle.policy)
+        self.leaps = LeapCheck()
         self._seconds_to_explain = 0.0  # one row, once warm
-        names = list(bundle.features)
-        self._ruled = {name: names.index(name) for name in bundle.rules.reads("feature")}
 
     def new_state(self) -> LiveState:
         features = list(self.bundle.features.values())
@@ -69,7 +69,7 @@ class LiveScorer:
     def decide(
         self,
         observed: Observed,
-        places: Places,
+        ledger: CapacityLedger,
         listed: Mapping[int, list[Reason]] | None = None,
         patience: float = math.inf,
     ) -> list[Answer]:
@@ -80,46 +80,38 @@ class LiveScorer:
         """
         bundle, arrivals, listed = self.bundle, observed.arrivals, listed or {}
         inputs = _Few(observed.features, bundle.layout)
-        score = self._scorer.score(inputs)
-        probability = None if bundle.calibrator is None else bundle.calibrator.probability(score)
-        unusualness = score if probability is None else None
-        if bundle.policy.reserved:
-            unusualness = bundle.scorer.unusualness(inputs)
-        hits = np.zeros((len(inputs), len(bundle.rules.rules)), bool)
-        for row, event in enumerate(arrivals.events if bundle.rules.rules else ()):
-            features = {name: inputs.x.item(row, column) for name, column in self._ruled.items()}
-            matched = bundle.rules.matching(event.values, event.amount, features)
-            hits[row] = [rule in matched for rule in bundle.rules.rules]
-        amount = None if bundle.reading.amount is None else arrivals.amount
-        ruling = bundle.rules.ruling(hits)
-        for row, reasons in listed.items():
-            ruling[row] = MUST_DECLINE if reasons[0].value == "decline" else MUST_APPROVE
-        wishes = bundle.policy.wishes(probability, amount, unusualness, ruling)
-        draw = bundle.draw(wishes, ruling, arrivals)
-        decisions, explored = self.rationing.grant(wishes, arrivals, observed.now, places, draw)
+        overruled = {
+            row: MUST_DECLINE if reasons[0].value == "decline" else MUST_APPROVE
+            for row, reasons in listed.items()
+        }
+        rows, self.leaps.now = PolicyRows.live(arrivals, bundle.reading), observed.now
+        made = decide(self._compiled, inputs, rows, ledger, overruled=overruled, leaps=self.leaps)
+        decisions, probability = made.decision.tolist(), made.probability
+        chances = made.let_through_chance
 
         answers = [
             Answer(
                 id=event.id or "",
                 decision=DECISIONS[decisions[row]],
                 probability=None if probability is None else probability.item(row),
-                score=score.item(row),
+                score=made.score.item(row),
                 reasons=[*listed.get(row, ())],
                 model=self.model,
-                explored=explored[row],
+                explored=made.explored.item(row),
                 partial_history=not observed.complete[row],
                 features=bundle.storable(inputs.x[row]),
-                let_through_chance=draw.chance_of(row) if draw else None,
+                let_through_chance=None if chances is None else _known(chances.item(row)),
             )
             for row, event in enumerate(arrivals.events)
         ]
-        for row, rules in enumerate(bundle.rules.matched(hits) if hits.size else ()):
+        for row, rules in enumerate(
+            bundle.policy.rules.matched(made.hits) if made.hits.size else ()
+        ):
             answers[row].reasons += [rule.reason for rule in rules]
-        alerts = [row for row, decision in enumerate(decisions) if decision != APPROVE]
-        if alerts and len(alerts) * self._seconds_to_explain < patience:
-            rows = np.array(alerts)
-            found = explain.reasons(bundle, inputs.rows(rows), np.array(explored)[rows])
-            for row, reasons in zip(alerts, found, strict=True):
+        alerts = is_alert(made.decision).nonzero()[0]
+        if len(alerts) and len(alerts) * self._seconds_to_explain < patience:
+            found = explain.reasons(bundle, inputs.rows(alerts), made.explored[alerts])
+            for row, reasons in zip(alerts.tolist(), found, strict=True):
                 answers[row].reasons += reasons
         return answers
 
@@ -131,8 +123,12 @@ class LiveScorer:
             began = time.thread_time()
             explain.reasons(self.bundle, inputs, np.array([explored]))
             self._seconds_to_explain = time.thread_time() - began
-        self._scorer.score(inputs)
+        self._compiled.scorer.score(inputs)
         LiveState.warm_up()
+
+
+def _known(chance: float) -> float | None:
+    return None if math.isnan(chance) else chance
 
 
 class _Few(Inputs):

@@ -8,7 +8,9 @@ from frauddesk.config.durations import DAY
 from frauddesk.data.joining.log import build_log
 from frauddesk.data.outcomes import Outcomes
 from frauddesk.data.transactions import Transactions
-from frauddesk.policy.prices import DECLINE
+from frauddesk.engine.decide import propose
+from frauddesk.policy.prices import is_alert
+from frauddesk.policy.rows import PolicyRows
 
 _WEEK = 7 * DAY
 _MOST_ROWS, _SCORED = 100_000, 5_000
@@ -30,12 +32,9 @@ def cold_alerts(bundle: Bundle, transactions: Transactions, end: int) -> float |
     )
     rows = np.arange(0, len(week), -(-len(week) // _SCORED))
     silence = Outcomes(build_log([], len(week)), week.time, bundle.label_delay)
-    made = bundle.assess(bundle.inputs(week, silence).rows(rows), week, rows)
-    amount = None if week.amount is None else week.amount[rows]
-    unusualness = made.score if made.probability is None else None
-    ruling = bundle.rules.ruling(made.hits)
-    wishes = bundle.policy.wishes(made.probability, amount, unusualness, ruling)
+    inputs = bundle.inputs(week, silence).rows(rows)
+    proposal = propose(bundle, inputs, PolicyRows.of(week, rows)).proposal
     calendar = Calendar((week.time[rows] - week.time[0]) // DAY)
-    alerts = calendar.sum(wishes.review | (wishes.fallback == DECLINE))
+    alerts = calendar.sum(proposal.review | is_alert(proposal.fallback))
     # A thin day counts as an average one, or its few rows would set the rate.
     return rounded(float((alerts / calendar.rows.clip(min=calendar.rows.mean())).max()))

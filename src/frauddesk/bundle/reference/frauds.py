@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from frauddesk.arrays import Floats, Ints, Labels
+from frauddesk.arrays import Floats, Ints, Labels, take
 from frauddesk.bundle.past import Past
 from frauddesk.bundle.reference.model import Figure, Haunts, Performance
 from frauddesk.bundle.reference.performance import Judged, measure, performance
@@ -10,12 +10,13 @@ from frauddesk.bundle.reference.recent import LONGEST, Recent
 from frauddesk.bundle.reference.segments import segments
 from frauddesk.bundle.reference.signals import Rows
 from frauddesk.bundle.reference.usual import rounded
-from frauddesk.bundle.reference.workload import wishes_of
+from frauddesk.bundle.reference.workload import proposal_of
 from frauddesk.bundle.supervised import Supervised
 from frauddesk.config.durations import HOUR
 from frauddesk.data.delays import paid_fraud_curve
 from frauddesk.data.outcomes import FRAUD, UNKNOWN
 from frauddesk.features import Category
+from frauddesk.policy.capacity import allocate
 from frauddesk.policy.learn import in_full
 from frauddesk.policy.prices import APPROVE, REVIEW
 
@@ -108,9 +109,9 @@ def _judged(recent: Recent, rows: Ints, decision: Labels, probability: Floats | 
 
 def _granted(recent: Recent, rows: Ints, score: Floats) -> Labels:
     """The decisions, with each sampled row taking as many places as it stands for."""
-    past, wishes = recent.past, wishes_of(recent, rows, score)
-    copies = in_full(np.flatnonzero(wishes.review), past.stands_for[rows])
-    granted = recent.bundle.policy.grant(wishes.rows(copies), past.day[rows[copies]])[0] == REVIEW
-    decision = wishes.fallback.copy()
+    past, proposal = recent.past, proposal_of(recent, rows, score)
+    copies = in_full(np.flatnonzero(proposal.review), past.stands_for[rows])
+    granted = allocate(recent.bundle.policy, take(proposal, copies)).decision == REVIEW
+    decision = proposal.fallback.copy()
     decision[copies[granted]] = REVIEW
     return decision

@@ -14,7 +14,7 @@ from frauddesk.bundle.reference.usual import rounded
 from frauddesk.data.schema import Schema
 from frauddesk.data.transactions import Transactions
 from frauddesk.features.declaration import key_columns
-from frauddesk.policy.prices import APPROVE, DECLINE, REVIEW, Prices
+from frauddesk.policy.prices import DECLINE, REVIEW, Prices, is_alert, share_stopped
 
 _TAILS = np.array([0.025, 0.975])
 
@@ -58,13 +58,13 @@ def measure(rows: Judged, bundle: Bundle, large: float | None) -> dict[str, Figu
     """The figures that are defined. Those of fraud's amounts count none as more than `large`."""
     if not len(rows.position):
         return {}
-    telling = rows.where(rows.fraud | (rows.decision != APPROVE))
+    telling = rows.where(rows.fraud | is_alert(rows.decision))
     sums, costs = _Sums(rows, telling), bundle.policy.costs
     fraud, decision = telling.fraud, telling.decision
-    alert, review = decision != APPROVE, decision == REVIEW
+    alert, review = is_alert(decision), decision == REVIEW
     paid = None if rows.transactions.amount is None else rows.transactions.amount[telling.position]
     money: Floats = np.where(fraud, 1.0 if paid is None else np.fmax(paid, 0), 0.0)
-    stopped = np.select([decision == DECLINE, review], [1, costs.review_catch_rate], 0.0)
+    stopped = share_stopped(decision, costs)
     figures = {
         "precision": sums.share(fraud * alert, alert),
         "review_precision": sums.share(fraud * review, review),
@@ -86,9 +86,7 @@ def measure(rows: Judged, bundle: Bundle, large: float | None) -> dict[str, Figu
 
 def looks_safe(bundle: Bundle, probability: Floats, decision: Labels) -> Bools:
     """Approved, with less than the average risk. A new kind of fraud stands out most there."""
-    safe: Bools = (decision == APPROVE) & (
-        probability < (bundle.record.calibration_fraud_rate or 0)
-    )
+    safe: Bools = ~is_alert(decision) & (probability < (bundle.record.calibration_fraud_rate or 0))
     return safe
 
 

@@ -9,7 +9,8 @@ from frauddesk.bundle.reference.model import LargePayments
 from frauddesk.bundle.reference.recent import Recent, usual_of
 from frauddesk.bundle.reference.usual import Calendar, Usual, rounded
 from frauddesk.bundle.supervised import Supervised
-from frauddesk.policy.decide import Wishes
+from frauddesk.models.calibration import Scores
+from frauddesk.policy.policy import Proposal
 from frauddesk.policy.prices import DECLINE
 
 _LARGE = 0.9  # the quantile of amounts
@@ -38,23 +39,20 @@ def workloads(
         calendar = Calendar(past.day[rows], past.stands_for[rows])
         scored.append((calendar, rows, fit.scores))
     for calendar, rows, score in scored:
-        wishes, warm = (
-            wishes_of(recent, rows, score),
+        proposal, warm = (
+            proposal_of(recent, rows, score),
             calendar.sum(recent.warm(rows, importance)) > 0,
         )
-        declined = ~wishes.review & (wishes.fallback == DECLINE)
+        declined = ~proposal.review & (proposal.fallback == DECLINE)
         yield (
-            usual_of(calendar.count(wishes.review).only(warm)),
-            usual_of(calendar.share(wishes.review | declined).only(warm)),
+            usual_of(calendar.count(proposal.review).only(warm)),
+            usual_of(calendar.share(proposal.review | declined).only(warm)),
             usual_of(calendar.share(declined).only(warm)),
         )
 
 
-def wishes_of(recent: Recent, rows: Ints, score: Floats) -> Wishes:
-    """Without the reviews that are kept for unusual rows."""
+def proposal_of(recent: Recent, rows: Ints, score: Floats) -> Proposal:
+    """Without the reviews that are kept for unusual rows, and with no decline let through."""
     bundle, past = recent.bundle, recent.past
-    amount = None if past.amount is None else past.amount[rows]
-    if bundle.calibrator is None:
-        return bundle.policy.wishes(None, amount, score, past.ruling[rows])
-    probability = bundle.calibrator.probability(score)
-    return bundle.policy.wishes(probability, amount, None, past.ruling[rows])
+    policy, scores = bundle.policy.changed(let_through=None), Scores.of(score, bundle.calibrator)
+    return policy.propose(scores, past.policy_rows(rows), past.ruling[rows])

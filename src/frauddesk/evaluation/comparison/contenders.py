@@ -6,18 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from frauddesk.arrays import Floats, Ints, Labels
+from frauddesk.arrays import Floats, Ints, Labels, concatenated
 from frauddesk.bundle import tuning
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.fit import Fitted
 from frauddesk.bundle.folds import Fold
 from frauddesk.bundle.supervised import Supervised
 from frauddesk.data.outcomes import UNKNOWN
-from frauddesk.models.calibration import Calibrator
+from frauddesk.engine.decide import decide, replay
+from frauddesk.models.calibration import Calibrator, Scores
 from frauddesk.models.foreign import Foreign
 from frauddesk.models.inputs import Examples
 from frauddesk.parallel import in_parallel
-from frauddesk.policy.decide import Policy, Wishes
+from frauddesk.policy.capacity import allocate
+from frauddesk.policy.policy import Policy
+from frauddesk.policy.rows import PolicyRows
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ def built_in(fitted: Fitted, fit: Supervised, folds: list[Fold], test: slice) ->
     transactions = fitted.ruled.dataset.transactions
 
     def play_test() -> Play:
-        assessed = bundle.assess(inputs, transactions, test)
+        assessed = decide(bundle, inputs, PolicyRows.of(transactions, test))
         return Play(np.asarray(assessed.probability), assessed.decision)
 
     on_folds = _play_folds(fit, folds, [scores[fold.moment] for fold in folds])
@@ -79,12 +82,10 @@ def foreign(
 
     def play_test() -> Play:
         inputs, transactions = base.inputs.rows(test), base.ruled.dataset.transactions
-        probability = calibrator.probability(final.margin(inputs))
-        amount = None if transactions.amount is None else transactions.amount[test]
         unusualness = base.anomalies.score(inputs) if policy.reserved else None
-        wishes = policy.wishes(probability, amount, unusualness, base.ruled.ruling()[test])
-        day = transactions.clock.day(transactions.time[test])
-        return Play(probability, policy.grant(wishes, day)[0])
+        scored = Scores.of(final.margin(inputs), calibrator, unusualness)
+        rows, ruling = PolicyRows.of(transactions, test), base.ruled.ruling()[test]
+        return Play(np.asarray(scored.probability), replay(policy, scored, rows, ruling))
 
     # Its parameters could hold anything, such as a path or a secret.
     description = f"Your {type(classifier).__name__}, {len(fit.offered)} features"
@@ -96,17 +97,17 @@ def foreign(
 def _play_folds(fit: Supervised, folds: list[Fold], scores: list[Floats]) -> Play:
     """A fold's calibrator and review bar come from the other folds, never from its own labels."""
     past = fit.bench.past
-    probabilities, wishes = [], []
+    probabilities, proposals = [], []
     for own, fold in enumerate(folds):
         others = folds[:own] + folds[own + 1 :], scores[:own] + scores[own + 1 :]
         calibrator, policy = _tuned(fit, *others, share=0)
-        probabilities.append(calibrator.probability(scores[own]))
-        amount = None if past.amount is None else past.amount[fold.rows]
-        wishes.append(policy.wishes(probabilities[-1], amount, None, past.ruling[fold.rows]))
+        scored = Scores.of(scores[own], calibrator)
+        probabilities.append(np.asarray(scored.probability))
+        proposals.append(
+            policy.propose(scored, past.policy_rows(fold.rows), past.ruling[fold.rows])
+        )
     # A day that two folds share has one day's capacity.
-    together = Wishes.joined(wishes)
-    day = past.day[folds[0].rows.start : folds[-1].rows.stop]
-    return Play(np.concatenate(probabilities), policy.grant(together, day)[0])
+    return Play(np.concatenate(probabilities), allocate(policy, concatenated(proposals)).decision)
 
 
 def _tuned(

@@ -19,7 +19,7 @@ from frauddesk.evaluation.today_figures import against_today
 from frauddesk.evaluation.trial import Trial
 from frauddesk.models.calibration import log_losses
 from frauddesk.parallel import in_parallel
-from frauddesk.policy.prices import APPROVE
+from frauddesk.policy.prices import APPROVE, is_alert
 
 
 class Judge:
@@ -71,7 +71,7 @@ class Judge:
         evidence, rankings = self.evidence, self._rankings
         made, rival = self._plays[name].decision, self._plays[other].decision
         fraud, bootstrap = evidence.fraud.astype(np.float64), evidence.bootstrap
-        own, others = (fraud * (d[evidence.counted] != APPROVE) for d in (made, rival))
+        own, others = (fraud * is_alert(d[evidence.counted]) for d in (made, rival))
         saved, loss = evidence.cost(rival) - evidence.cost(made), evidence.prices.loss * fraud
         gains = {
             "saving": decisions.total_over(bootstrap, saved, loss),
@@ -126,8 +126,8 @@ def _trial(base: Fitted, rows: slice, known_by: int, plays: Mapping[str, Play]) 
         explored=np.zeros(len(play.decision), bool),
         decision_without_exploring=None,
         capacity=policy.capacity,
-        bar=policy.bar,
-        threshold=policy.threshold,
+        bar=policy.review_threshold,
+        threshold=policy.decline_threshold,
         rivals={},
         unusualness={},
         importance={},

@@ -26,7 +26,7 @@ from frauddesk.evaluation.health.shifts import DOWN, UP, chance_of, find_shift
 from frauddesk.evaluation.health.watch import Watch
 from frauddesk.evaluation.wording import counted, number, percent
 from frauddesk.features import Category
-from frauddesk.policy.prices import APPROVE, REVIEW
+from frauddesk.policy.prices import REVIEW, is_alert
 
 _WINDOWS = (7, 14, 28, 56)  # days of transactions, up to the latest
 _MORE, _FEWER = 1.5, 3  # times what the curve predicts
@@ -73,7 +73,7 @@ def check_reports(watch: Watch) -> Result:
         return unchecked(why_nothing_expected(watch))
     usual = watch.expected.overall
     # Verdicts report the fraud among alerts early, and declines hide it. The rest are untouched.
-    scopes = {"missed": (watch.decision == APPROVE, watch.testable)}
+    scopes = {"missed": (~is_alert(watch.decision), watch.testable)}
     if not (watch.acted_on and watch.observed.live):
         scopes["fraud"] = (np.ones(len(watch.time), bool),) * 2
     fraud = (watch.known == FRAUD) & (watch.reported_by_now > 0)

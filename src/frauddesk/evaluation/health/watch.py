@@ -14,7 +14,10 @@ from frauddesk.bundle.reference.usual import Calendar
 from frauddesk.config.durations import DAY
 from frauddesk.data.outcomes import FRAUD, UNDATED, UNKNOWN, Outcomes
 from frauddesk.data.transactions import Transactions
+from frauddesk.engine.decide import decide
+from frauddesk.models.calibration import Scores
 from frauddesk.policy.prices import APPROVE, DECISIONS, DECLINE
+from frauddesk.policy.rows import PolicyRows
 
 _SOME_REPORTED = 0.2  # of the frauds among declines, if nobody acted on the declines
 
@@ -55,7 +58,8 @@ class Watch:
         self.calendar = Calendar(transactions.clock.day(self.time))
         self.amount = None if transactions.amount is None else transactions.amount[position]
 
-        assessed = bundle.assess(inputs, transactions, position)
+        asked = PolicyRows.of(transactions, position)
+        assessed = decide(bundle, inputs, asked)
         self.score, self.probability = assessed.score, assessed.probability
         decision, explored = assessed.decision, assessed.explored
         self.own = own = np.zeros(len(position), bool)  # which rows this model decided live
@@ -70,9 +74,8 @@ class Watch:
             decision = np.where(own, np.where(let_through, DECLINE, made), decision)
         # As in the reference, a review that was kept for unusual rows is no alert.
         self.decision: Labels = np.where(explored, APPROVE, decision).astype(np.int8)
-        unusualness = self.score if self.probability is None else None
-        ruling = bundle.rules.ruling(assessed.hits)
-        self.wishes = bundle.policy.wishes(self.probability, self.amount, unusualness, ruling)
+        scores = Scores(self.score, self.probability)
+        self.proposal = bundle.policy.propose(scores, asked, assessed.ruling)
 
     @cached_property
     def whole_days(self) -> Bools:

@@ -42,7 +42,7 @@ def check_queue(watch: Watch) -> Result:
     capacity = np.add(*policy.pools())[weekday_of(days)]
     room = policy.pools()[0]
     working = float(room[room > 0].mean()) if room.any() else 0.0
-    daily = watch.calendar.count(watch.wishes.review)
+    daily = watch.calendar.count(watch.proposal.review)
     usual = Usual.assumed(max(working, 1) / CHANCES, CHANCES, 4)
     if watch.reference:
         usual = _cautious(watch.reference.demand, UP)
@@ -101,8 +101,8 @@ def _rushes(watch: Watch) -> Iterator[tuple[Shift, str]]:
 
 def check_alerts(watch: Watch) -> Result:
     # A decline for want of a free reviewer belongs to the queue.
-    declined = (watch.decision == DECLINE) & ~watch.wishes.review
-    alerts, declines = map(watch.calendar.share, (watch.wishes.review | declined, declined))
+    declined = (watch.decision == DECLINE) & ~watch.proposal.review
+    alerts, declines = map(watch.calendar.share, (watch.proposal.review | declined, declined))
     figures = {"alerts": alerts.part, "declines": declines.part}
     if (reference := watch.reference) is None:
         return Result(checked=False, note=NO_REFERENCE, figures=figures)

@@ -1,0 +1,79 @@
+"""A decision in two steps: propose for each row on its own, then allocate in order of arrival.
+
+Files, the service, Spark and the challenger differ only in where the rows come from, where each
+step runs, and which ledger holds the day's capacity.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from frauddesk.arrays import Bools, Floats, Labels
+from frauddesk.bundle.bundle import Bundle
+from frauddesk.models.calibration import Scores
+from frauddesk.models.inputs import Inputs
+from frauddesk.policy.capacity import Allocation, CapacityLedger, LeapCheck, allocate
+from frauddesk.policy.policy import Policy, Proposal
+from frauddesk.policy.rows import PolicyRows
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What the model and the policy make of some transactions, before capacity is allocated."""
+
+    scores: Scores
+    hits: Bools  # with a column for each of the policy's rules
+    ruling: Labels
+    proposal: Proposal
+
+    @property
+    def score(self) -> Floats:
+        return self.scores.score
+
+    @property
+    def probability(self) -> Floats | None:
+        return self.scores.probability
+
+
+@dataclass(frozen=True)
+class Decisions(Allocation, Assessment):
+    """Both steps' results, with a value for each transaction."""
+
+    @classmethod
+    def of(cls, assessment: Assessment, allocation: Allocation) -> "Decisions":
+        return cls(**vars(assessment), **vars(allocation))
+
+
+def propose(
+    bundle: Bundle, inputs: Inputs, rows: PolicyRows, overruled: Mapping[int, int] | None = None
+) -> Assessment:
+    """Score, calibrate, run the rules and ask the policy. No row's result depends on another's.
+
+    `overruled` gives some rows a ruling that beats the rules, as the desk's lists do.
+    """
+    policy, scorer = bundle.policy, bundle.scorer
+    unusualness = scorer.unusualness(inputs) if policy.reserved else None
+    scores = Scores.of(scorer.score(inputs), bundle.calibrator, unusualness)
+    hits = policy.rules.hits(rows, inputs)
+    ruling = policy.rules.ruling(hits)
+    for row, given in (overruled or {}).items():
+        ruling[row] = given
+    return Assessment(scores, hits, ruling, policy.propose(scores, rows, ruling))
+
+
+def decide(
+    bundle: Bundle,
+    inputs: Inputs,
+    rows: PolicyRows,
+    ledger: CapacityLedger | None = None,
+    *,
+    overruled: Mapping[int, int] | None = None,
+    leaps: LeapCheck | None = None,
+) -> Decisions:
+    """Both steps in one place. `ledger` holds what earlier decisions took of the same days."""
+    assessment = propose(bundle, inputs, rows, overruled)
+    return Decisions.of(assessment, allocate(bundle.policy, assessment.proposal, ledger, leaps))
+
+
+def replay(policy: Policy, scores: Scores, rows: PolicyRows, ruling: Labels) -> Labels:
+    """What a policy would have decided on scores that were made already."""
+    return allocate(policy, policy.propose(scores, rows, ruling)).decision

@@ -1,0 +1,145 @@
+"""The second step of a decision: what a day has only so much of is allocated in order of arrival.
+
+That is the analysts' reviews, and the money for declines that are let through.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from frauddesk.arrays import Bools, Floats, Labels
+from frauddesk.config.durations import DAY
+from frauddesk.policy.policy import HUNDREDTHS, LetThrough, Policy, Proposal
+from frauddesk.policy.prices import REVIEW, Action
+from frauddesk.policy.week import weekday_of
+
+Pool = Literal["main", "reserved"]
+_LEAP = 7 * DAY
+
+
+class CapacityLedger(Protocol):
+    """What each day has used of its reviews, and of its money for letting declines through."""
+
+    def claim(self, day: int, pool: Pool, limit: int) -> bool:
+        """Take one of a day's places, unless `limit` of them are taken."""
+
+    def release(self, day: int, pool: Pool) -> None: ...
+
+    def staked(self, day: int) -> int:
+        """The hundredths that the day's declines which were let through may lose."""
+
+    def stake(self, day: int, hundredths: int) -> None: ...
+
+
+class MemoryLedger:
+    """A capacity ledger that lasts as long as its process."""
+
+    def __init__(self) -> None:
+        self.taken: Counter[tuple[int, Pool]] = Counter()
+        self._staked: Counter[int] = Counter()
+
+    def claim(self, day: int, pool: Pool, limit: int) -> bool:
+        free = self.taken[day, pool] < limit
+        self.taken[day, pool] += free
+        return free
+
+    def release(self, day: int, pool: Pool) -> None:
+        self.taken[day, pool] -= 1
+
+    def staked(self, day: int) -> int:
+        return self._staked[day]
+
+    def stake(self, day: int, hundredths: int) -> None:
+        self._staked[day] += hundredths
+
+
+class Leap(NamedTuple):
+    """A review place that was taken by a transaction dated far ahead of the traffic."""
+
+    start: int
+    end: int
+    day: int
+    pool: Pool
+
+
+class LeapCheck:
+    """Gives back the review place of a live transaction whose clock was wrong.
+
+    One that leaps ahead may also follow a pause in the traffic. Only the next one can tell.
+    """
+
+    def __init__(self) -> None:
+        self.now: int | None = None  # before the rows arrived
+        self.leap: Leap | None = None
+
+    def arrived(self, time: int, ledger: CapacityLedger) -> None:
+        if (leap := self.leap) and leap.start - _LEAP <= time < leap.end - _LEAP:
+            ledger.release(leap.day, leap.pool)
+        self.leap = None
+
+    def reviewed(self, time: int, day: int, pool: Pool) -> None:
+        if self.now is not None and time > self.now + _LEAP:
+            self.leap = Leap(self.now, time, day, pool)
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """The decision on each of some transactions."""
+
+    decision: Labels
+    explored: Bools  # reviewed only for being unusual
+    # Where the policy lets declines through: NaN outside the draw, and 0 where a limit stopped it.
+    let_through_chance: Floats | None
+
+
+def allocate(
+    policy: Policy,
+    proposal: Proposal,
+    ledger: CapacityLedger | None = None,
+    leaps: LeapCheck | None = None,
+) -> Allocation:
+    """First come, first served. Without a `ledger`, every day starts with nothing used."""
+    ledger, terms, size = ledger or MemoryLedger(), policy.let_through, len(proposal.day)
+    decision, explored = proposal.fallback.copy(), np.zeros(size, bool)
+    chance = None if terms is None else np.full(size, np.nan)
+    rows = range(size) if leaps else np.flatnonzero(proposal.claims).tolist()
+    main, reserved = (week.tolist() for week in policy.pools())
+    for row in rows:
+        time, day = proposal.time.item(row), proposal.day.item(row)
+        if leaps:
+            leaps.arrived(time, ledger)
+        pool: Pool
+        if proposal.review[row] and ledger.claim(day, "main", main[weekday_of(day)]):
+            pool = "main"
+        elif proposal.explore[row] and ledger.claim(day, "reserved", reserved[weekday_of(day)]):
+            pool = "reserved"
+        else:
+            if terms and chance is not None:
+                chance[row], let = _let_through(terms, proposal, row, ledger, main[weekday_of(day)])
+                decision[row] = Action.named(terms.to) if let else decision[row]
+            continue
+        decision[row], explored[row] = REVIEW, pool == "reserved"
+        if leaps:
+            leaps.reviewed(time, day, pool)
+    return Allocation(decision, explored, chance)
+
+
+def _let_through(
+    terms: LetThrough, proposal: Proposal, row: int, ledger: CapacityLedger, places: int
+) -> tuple[float, bool]:
+    """The row's chance of being let through, and whether it is."""
+    if proposal.stake is None or proposal.drawn is None or math.isnan(proposal.stake[row]):
+        return math.nan, False
+    stake, day, to_review = proposal.stake.item(row), proposal.day.item(row), terms.to == "review"
+    if math.isinf(stake) or ledger.staked(day) + stake > terms.daily * HUNDREDTHS:
+        return 0, False
+    if to_review and not ledger.claim(day, "main", places):
+        return 0, False
+    if proposal.drawn[row]:
+        ledger.stake(day, int(stake))
+    elif to_review:
+        ledger.release(day, "main")
+    return terms.share, bool(proposal.drawn[row])
