@@ -66,12 +66,6 @@ class Bundle(BaseModel, frozen=True):
         """The start of the checksum that the bundle was saved with, or would be."""
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:_ID_LENGTH]
 
-    def with_policy(self, policy: Policy) -> Self:
-        """The same model, under the same id, with another policy."""
-        copy = self.model_copy(update={"policy": policy})
-        vars(copy)["id"] = self.id
-        return copy
-
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         """A changed copy is another bundle, so it forgets what was cached."""
         copy = super().model_copy(update=update, deep=deep)

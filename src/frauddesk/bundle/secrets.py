@@ -96,7 +96,7 @@ def marking(bundle: Bundle, secrets: Collection[str]) -> Bundle:
     return bundle.revised(
         reading=schema.model_copy(update={"secrets": found, "unstored": unstored}),
         typical={name: value for name, value in bundle.typical.items() if name not in inputs},
-        rules=bundle.policy.rules.model_copy(update={"rules": rules}),
+        policy=bundle.policy.changed(rules=bundle.policy.rules.model_copy(update={"rules": rules})),
         reference=bundle.reference and _unwatched(bundle.reference, found, inputs),
     )
 
@@ -118,8 +118,8 @@ def without_secrets(bundle: Bundle) -> Bundle:
             for one, usual in reference.symptoms
         )
         reference = reference.model_copy(update={"symptoms": symptoms})
-    rules = _blanked(bundle.policy.rules, secrets)
-    return bundle.revised(features=features, rules=rules, reference=reference)
+    policy = bundle.policy.changed(rules=_blanked(bundle.policy.rules, secrets))
+    return bundle.revised(features=features, policy=policy, reference=reference)
 
 
 def _holds_secrets(bundle: Bundle, name: str) -> bool:

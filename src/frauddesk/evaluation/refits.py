@@ -120,7 +120,7 @@ class _Routine:
         if model is None or (rows := self._between(model.fitted_at, moment)).start == rows.stop:
             return None
         undrawn = model.bundle.policy.changed(let_through=None)
-        unaided = replace(model, bundle=model.bundle.with_policy(undrawn))
+        unaided = replace(model, bundle=model.bundle.revised(policy=undrawn))
         duel = Duel(
             dataset=self._known_at(moment),
             rows=np.arange(rows.start, rows.stop),

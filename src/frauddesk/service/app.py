@@ -11,6 +11,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.routing import Mount, Route
 
 from frauddesk.data.events import FieldError
+from frauddesk.errors import UnavailableError
 from frauddesk.service import console, routes
 from frauddesk.service.chain import routes as chain_routes
 from frauddesk.service.chain.screeners import Screeners
@@ -20,7 +21,7 @@ from frauddesk.service.handover import Handover
 from frauddesk.service.openapi import describe
 from frauddesk.service.paths import PathPrefix
 from frauddesk.service.runtime import Runtime
-from frauddesk.service.writer import UnavailableError, Writer
+from frauddesk.service.writer import Writer
 
 
 def create_app(runtime: Runtime) -> PathPrefix:

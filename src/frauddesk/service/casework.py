@@ -16,19 +16,19 @@ from frauddesk.bundle.bundle import Bundle
 from frauddesk.config.desk import NO_CUSTOMER
 from frauddesk.config.durations import parse_duration
 from frauddesk.config.serving import Serving
-from frauddesk.data.events.reports import new_report
 from frauddesk.data.masking import mask_card_numbers, quoted
 from frauddesk.data.schema import Schema
+from frauddesk.engine.intake import new_report, stamp_for
 from frauddesk.errors import InputError
 from frauddesk.policy.prices import DECISIONS, Prices
-from frauddesk.service.desk import Decided, Desk
+from frauddesk.service.desk import Decided
 from frauddesk.store import audit, cases, deliveries, erasure, lists, retention, sightings, standing
 from frauddesk.store.cards import CardKey, shown
 from frauddesk.store.cases import Judged, Verdict
 from frauddesk.store.chain.alerts import ChainCases, of_case
 from frauddesk.store.database import wall_clock
 from frauddesk.store.entities import Entity, Naming, own_spelling
-from frauddesk.store.log import VERDICT_SOURCE, Log, dossier_of
+from frauddesk.store.log import VERDICT_SOURCE, Log, Session, dossier_of
 from frauddesk.store.matching import aliases_of
 from frauddesk.store.sql import fact, set_fact
 
@@ -73,13 +73,13 @@ class Casework:
     def naming(self, bundle: Bundle) -> Naming:
         return Naming(self.cards, bundle.reading, self.customer)
 
-    def take_in(self, desk: Desk, decided: list[Decided]) -> None:
-        bundle, connection = desk.mirror.bundle, desk.log.connection
+    def take_in(self, desk: Session, decided: list[Decided]) -> None:
+        bundle, connection = desk.bundle, desk.log.connection
         naming = self.naming(bundle)
         customers = naming.customers([one.event for one in decided])
         sightings.add(connection, [one.seq for one in decided], customers)
         for one, customer in zip(decided, customers, strict=True):
-            if one.answer.decision == "review" and not desk.shadow:
+            if one.answer.decision == "review" and not one.answer.shadow:
                 label = naming.customer_label(one.event)
                 cases.add_alert(connection, customer, label, self._alert(bundle, one))
                 if not bundle.reading.id_holds_cards:
@@ -92,7 +92,7 @@ class Casework:
 
     def judge(
         self,
-        desk: Desk,
+        desk: Session,
         case: int,
         seqs: Sequence[int],
         verdict: Verdict,
@@ -116,7 +116,7 @@ class Casework:
         return cases.find(connection, case).closed_at is not None
 
     def _judge_payments(
-        self, desk: Desk, case: int, seqs: Sequence[int], verdict: Verdict, analyst: str
+        self, desk: Session, case: int, seqs: Sequence[int], verdict: Verdict, analyst: str
     ) -> list[Judged]:
         connection = desk.log.connection
         alerts = [alert for alert in cases.find_alerts(connection, seqs) if alert.case_id == case]
@@ -125,17 +125,17 @@ class Casework:
         changed = [alert for alert in alerts if alert.verdict != verdict]
         known = desk.log.about([alert.id for alert in changed])
         for alert in changed:
-            dossier, now = dossier_of(known[alert.id]), desk.mirror.scorer.state.present.now
-            now = dossier.event.time if now is None else max(now, dossier.event.time)
+            dossier = dossier_of(known[alert.id])
+            now = stamp_for(desk.now, dossier)
             others = [report for report in dossier.reports if report.source != VERDICT_SOURCE]
             report = new_report(bool(verdict.is_fraud), None, VERDICT_SOURCE, others, now)
             desk.log.add_verdict(alert.id, verdict.is_fraud, report.known_at if report else now)
             self._tell(connection, cases.resolve(connection, alert, verdict, analyst))
         cases.sum_up(connection, case)
-        desk.mirror.follow(desk.log)
+        desk.follow()
         return [Judged(shown(alert.id), alert.verdict) for alert in changed]
 
-    def expire(self, desk: Desk) -> int:
+    def expire(self, desk: Session) -> int:
         """Take the cheaper action on a few alerts whose deadline has passed."""
         connection = desk.log.connection
         overdue = cases.overdue(connection, _EXPIRED_AT_ONCE)

@@ -47,7 +47,7 @@ def _follow(database: Database, book: Log, challenge: challengers.Challenge, hea
     policy = bundle.policy.changed(rules=rules, let_through=None)
     borrowed = {rule.reason.feature for rule in blind} | {f"rule:{a} list" for a in lists.ACTIONS}
     book.head = challenge.seq
-    mirror = Mirror(bundle.with_policy(policy), parse_duration(DEFAULT_LATENESS), book)
+    mirror = Mirror(bundle.revised(policy=policy), parse_duration(DEFAULT_LATENESS), book)
     places = challengers.ledger_of(book.connection)
     while challenge.seq < head:
         book.head = head

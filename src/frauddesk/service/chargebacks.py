@@ -10,7 +10,7 @@ import polars as pl
 
 from frauddesk.config.settings import load_settings
 from frauddesk.data.events.reader import LONGEST_ID
-from frauddesk.data.events.reports import Report, new_report
+from frauddesk.data.events.reports import Report
 from frauddesk.data.files import Table
 from frauddesk.data.joining.matching import id_column
 from frauddesk.data.joining.reports import OutcomeColumns, outcome_columns
@@ -18,11 +18,11 @@ from frauddesk.data.joining.sources import joined_reports, read_labels_files
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE, UNDATED
 from frauddesk.data.schema import Labelling, Schema
 from frauddesk.data.values.text import as_text, spelled
+from frauddesk.engine.intake import new_report, stamp_for
 from frauddesk.errors import InputError
-from frauddesk.service.desk import Desk
 from frauddesk.store import matching
 from frauddesk.store.cards import CardKey
-from frauddesk.store.log import VERDICT, VERDICT_SOURCE, Entry, Log, dossier_of
+from frauddesk.store.log import VERDICT, VERDICT_SOURCE, Entry, Log, Session, dossier_of
 from frauddesk.store.sql import in_parts
 from frauddesk.store.tables import aliases
 from frauddesk.store.uploads import Chargeback
@@ -108,11 +108,9 @@ def match(log: Log, chargebacks: Sequence[Chargeback], now: int | None) -> Itera
         known = _entries(log, {chargeback.id for chargeback in part})
         waiting = matching.waiting(log.connection, {one.id for one in part} - known.keys())
         for one in part:
-            entries, moment = known.get(one.id), now
-            earlier = dossier_of(entries).reports if entries else waiting.get(one.id, [])
-            if entries and entries[0].time is not None:
-                moment = entries[0].time if now is None else max(now, entries[0].time)
-            report = new_report(one.fraud, one.known_at, SOURCE, earlier, moment)
+            record = dossier_of(entries) if (entries := known.get(one.id)) else None
+            earlier = record.reports if record else waiting.get(one.id, [])
+            report = new_report(one.fraud, one.known_at, SOURCE, earlier, stamp_for(now, record))
             if report is None or _repeats(one, earlier):
                 yield Match(one, "repeat", entries[0] if entries else None, None)
             elif not entries:
@@ -123,15 +121,15 @@ def match(log: Log, chargebacks: Sequence[Chargeback], now: int | None) -> Itera
                 yield Match(one, "disagrees" if disagrees else "new", entries[0], report)
 
 
-def record(desk: Desk, chargebacks: Sequence[Chargeback]) -> Counter[Effect]:
+def record(desk: Session, chargebacks: Sequence[Chargeback]) -> Counter[Effect]:
     """Recording them again changes nothing."""
-    matches = list(match(desk.log, chargebacks, desk.mirror.scorer.state.present.now))
+    matches = list(match(desk.log, chargebacks, desk.now))
     for one in matches:
         if one.report and one.transaction:
             desk.log.add_outcome(one.transaction.id, one.report)
         elif one.report:
             matching.add_waiting(desk.log.connection, one.chargeback.id, one.report)
-    desk.mirror.follow(desk.log)
+    desk.follow()
     return Counter(one.effect for one in matches)
 
 

@@ -8,13 +8,13 @@ from functools import partial
 import sqlalchemy as sa
 
 from frauddesk.config.durations import DAY, parse_duration
+from frauddesk.errors import UnavailableError
 from frauddesk.service.chain import watching
 from frauddesk.service.courier import Courier
 from frauddesk.service.desk import Desk
 from frauddesk.service.handover import Handover
 from frauddesk.service.runtime import Runtime
 from frauddesk.service.webhook import Webhook
-from frauddesk.service.writer import UnavailableError
 from frauddesk.store import audit, cases, retention, sessions, uploads
 from frauddesk.store.database import wall_clock
 
@@ -37,8 +37,8 @@ class Chores:
         chores: list[tuple[Callable[[], None], float]] = [
             (self.meet_deadlines, _OFTEN),
             (self.clear_out, _SELDOM),
-            (partial(watching.watch, runtime, write), 1.0),
-            (partial(watching.clear_out, runtime, write), _SELDOM),
+            (partial(watching.watch, runtime.database, runtime.settings, write), 1.0),
+            (partial(watching.clear_out, runtime.settings, write), _SELDOM),
         ]
         if runtime.settings.webhook:
             courier = Courier(

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from frauddesk.service.handover import Handover
 from frauddesk.service.webhook import Webhook
 from frauddesk.store import deliveries
 from frauddesk.store.cards import CardKey
 from frauddesk.store.database import Database
+from frauddesk.store.log import Write
 
 log = logging.getLogger(__name__)
 
@@ -20,9 +20,7 @@ _LOOK_AGAIN = 0.5  # seconds
 class Courier:
     """Several messages are under way at once, so that a slow one does not hold up the rest."""
 
-    def __init__(
-        self, database: Database, cards: CardKey, write: Handover, webhook: Webhook
-    ) -> None:
+    def __init__(self, database: Database, cards: CardKey, write: Write, webhook: Webhook) -> None:
         self._database, self._cards, self._write, self._webhook = database, cards, write, webhook
 
     def deliver(self, may_go_on: Callable[[], bool]) -> None:

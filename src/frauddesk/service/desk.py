@@ -6,13 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.live.answer import Answer
 from frauddesk.data.events import Event, FieldError
-from frauddesk.data.events.event import ConflictError, id_taken
+from frauddesk.data.events.event import ConflictError
 from frauddesk.data.events.plain import Cell
 from frauddesk.data.events.reader import read_id
-from frauddesk.data.events.reports import Belief, Dossier, after_waiting, new_report
+from frauddesk.data.events.reports import Belief, Dossier
 from frauddesk.data.masking import mask_card_numbers
+from frauddesk.engine.intake import admit, after_waiting, new_report, stamp_for
+from frauddesk.policy.prices import Action
 from frauddesk.service.mirror import Mirror
 from frauddesk.store import deliveries, matching
 from frauddesk.store.cards import CardKey
@@ -73,6 +76,17 @@ class Desk:
     shadow: bool
     listeners: Sequence[Callable[["Desk", list[Decided]], None]]
 
+    @property
+    def bundle(self) -> Bundle:
+        return self.mirror.bundle
+
+    @property
+    def now(self) -> int | None:
+        return self.mirror.scorer.state.present.now
+
+    def follow(self) -> None:
+        self.mirror.follow(self.log)
+
     def decide(
         self,
         asks: Sequence[Ask],
@@ -81,8 +95,8 @@ class Desk:
     ) -> list[Answer | FieldError | PutOff]:
         """For `patience`, see `LiveScorer.decide`. Nothing is stored of a transaction without an
         answer whose time is one to `put_off`."""
-        self.mirror.follow(self.log)
-        schema = self.mirror.bundle.reading
+        self.follow()
+        schema = self.bundle.reading
         read: list[tuple[Event, Event] | FieldError | PutOff] = [*map(self._read, asks)]
         ids = {pair[1].id or "" for pair in read if isinstance(pair, tuple)}
         known = self.log.about(ids)
@@ -90,7 +104,7 @@ class Desk:
         answers = {
             i: stored[entries[0].seq] for i, entries in known.items() if entries[0].seq in stored
         }
-        seen = {id_: dossier_of(entries).event for id_, entries in known.items()}
+        seen = {id_: dossier_of(entries) for id_, entries in known.items()}
         for index, pair in enumerate(read):
             if isinstance(pair, tuple) and pair[1].id not in answers and put_off(pair[1].time):
                 read[index] = PutOff(pair[1].time)
@@ -103,13 +117,14 @@ class Desk:
                 continue
             event, hidden = pair
             id_ = hidden.id or ""
-            if id_ not in seen:
-                reports = after_waiting(waiting.get(id_, []), hidden.time)
-                seen[id_], dossier = hidden, Dossier(hidden, reports)
-                beliefs = dossier.beliefs(self.mirror.bundle.label_delay)
-                turns[id_] = _Turn(self._append(id_, dossier), event, hidden, beliefs)
-            elif not seen[id_].agrees_with(hidden):
-                read[index] = id_taken(schema.id)
+            try:
+                new = admit(hidden, seen.get(id_), waiting.get(id_, []), schema.id)
+            except ConflictError as conflict:
+                read[index] = conflict
+                continue
+            if new:
+                seen[id_], beliefs = new, new.beliefs(self.bundle.label_delay)
+                turns[id_] = _Turn(self._append(id_, new), event, hidden, beliefs)
             elif id_ not in answers and id_ not in turns:
                 turns[id_] = _Turn(known[id_][0].seq, event, hidden, None)
         if turns:
@@ -128,18 +143,17 @@ class Desk:
         """
         id_, connection = self.cards.hide(either_id), self.log.connection
         moment = None if known_at is None else self.mirror.scorer.reader.report_time(known_at)
-        now, source = self.mirror.scorer.state.present.now, mask_card_numbers(source)
-        if (entries := matching.find(self.log, id_)) is None:
-            earlier = matching.waiting(connection, [id_]).get(id_, [])
-            if report := new_report(fraud, moment, source, earlier, now):
-                matching.add_waiting(connection, id_, report)
-            return False
-        dossier = dossier_of(entries)
-        now = dossier.event.time if now is None else max(now, dossier.event.time)
-        if report := new_report(fraud, moment, source, dossier.reports, now):
+        entries = matching.find(self.log, id_)
+        dossier = dossier_of(entries) if entries else None
+        earlier = dossier.reports if dossier else matching.waiting(connection, [id_]).get(id_, [])
+        stamp = stamp_for(self.now, dossier)
+        report = new_report(fraud, moment, mask_card_numbers(source), earlier, stamp)
+        if report and entries:
             self.log.add_outcome(entries[0].id, report)
-            self.mirror.follow(self.log)
-        return True
+            self.follow()
+        elif report:
+            matching.add_waiting(connection, id_, report)
+        return entries is not None
 
     def amend(self, either_id: str, status: Status | None, alias: str | None) -> None:
         """Say what really happened to a transaction, or give it another system's id."""
@@ -148,15 +162,15 @@ class Desk:
             raise NotFoundError
         if alias is not None:
             self._attach(self.cards.hide(alias), entries)
-            if not self.mirror.bundle.reading.id_holds_cards:
+            if not self.bundle.reading.id_holds_cards:
                 own = entries[0]
                 deliveries.keep_id(self.log.connection, self.cards, own.seq, alias, own.body)
         if status is not None and status != status_of(entries):
             (answer,) = answers.values()
             # Features must not depend on our own decisions, or they would drift from the backtest.
-            ours = answer.decision != "approve" and not answer.shadow
+            ours = Action.named(answer.decision).is_alert and not answer.shadow
             self.log.add_status(entries[0].id, status, declined=status == "declined" and not ours)
-        self.mirror.follow(self.log)
+        self.follow()
 
     def _read(self, ask: Ask) -> tuple[Event, Event] | FieldError:
         try:
@@ -166,7 +180,7 @@ class Desk:
                 event.id = given or f"tx-{secrets.token_urlsafe(12)}"
         except FieldError as error:
             return error
-        return event, self.cards.hide_event(event, self.mirror.bundle.reading)
+        return event, self.cards.hide_event(event, self.bundle.reading)
 
     def _append(self, id_: str, dossier: Dossier) -> int:
         event = dossier.event
@@ -197,7 +211,7 @@ class Desk:
     def _addressed(self, answer: Answer, event: Event) -> Answer:
         """The answer under the id that the caller knows."""
         id_ = event.id or ""
-        id_ = mask_card_numbers(id_) if self.mirror.bundle.reading.id_holds_cards else id_
+        id_ = mask_card_numbers(id_) if self.bundle.reading.id_holds_cards else id_
         return answer if answer.id == id_ else replace(answer, id=id_)
 
     def _attach(self, alias: str, entries: list[Entry]) -> None:

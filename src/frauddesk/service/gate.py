@@ -13,13 +13,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from frauddesk.bundle.live.answer import explained
 from frauddesk.data.events import FieldError
 from frauddesk.data.events.event import ConflictError
+from frauddesk.errors import UnavailableError
 from frauddesk.service.desk import Ask, NotFoundError
 from frauddesk.service.messages import decision_fields, flag, json_object
 from frauddesk.service.no_model import NO_MODEL, has_model
 from frauddesk.service.paths import route_of
 from frauddesk.service.reasons import Reasoner
 from frauddesk.service.runtime import Runtime
-from frauddesk.service.writer import UnavailableError, Writer
+from frauddesk.service.writer import Writer
 
 log = logging.getLogger(__name__)
 

@@ -20,7 +20,7 @@ import sqlalchemy as sa
 
 from frauddesk.bundle.live.answer import Answer
 from frauddesk.data.events import FieldError
-from frauddesk.errors import InputError
+from frauddesk.errors import InputError, UnavailableError
 from frauddesk.service.desk import Ask, Desk, PutOff
 from frauddesk.service.runtime import Runtime
 from frauddesk.store.database import cause
@@ -36,10 +36,6 @@ _FOR_A_RECALL = 0.01  # seconds between looks at a past that is being read
 PATIENCE = 10.0  # seconds for which a request waits
 _FOR_REASONS = 0.002  # seconds of a turn; see `service.reasons` for those that take longer
 _TICK = 0.25  # seconds between looks at the keys, the model and a database that has failed
-
-
-class UnavailableError(Exception):
-    """The request may or may not have been stored. Sending it again is safe."""
 
 
 @dataclass(slots=True)

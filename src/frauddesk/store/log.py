@@ -17,14 +17,15 @@ Only the latest verdict counts, and "legitimate" can't overturn a fraud reported
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import orjson
 import sqlalchemy as sa
 
+from frauddesk.bundle.bundle import Bundle
 from frauddesk.data.events import Event
 from frauddesk.data.events.reports import Dossier, Report
 from frauddesk.data.outcomes import UNDATED
@@ -44,6 +45,8 @@ _AFTER = (
     "ORDER BY seq LIMIT ?"
 )
 _HEAD = "SELECT seq, recorded_at FROM log ORDER BY seq DESC LIMIT 1"
+
+Result = TypeVar("Result")
 
 
 class Entry(NamedTuple):
@@ -180,3 +183,26 @@ def dossier_of(entries: list[Entry]) -> Dossier:
 
 def status_of(entries: list[Entry]) -> str | None:
     return next((entry.body["status"] for entry in reversed(entries) if entry.kind == STATUS), None)
+
+
+class Session(Protocol):
+    """One write to a running service's log, with its live state kept in step."""
+
+    @property
+    def log(self) -> Log: ...
+
+    @property
+    def bundle(self) -> Bundle: ...
+
+    @property
+    def now(self) -> int | None:
+        """Going by the transactions."""
+
+    def follow(self) -> None:
+        """Bring the live state up to what has been appended."""
+
+
+class Write(Protocol):
+    """Runs brief work in the service's next write, and waits until that is durable."""
+
+    def __call__(self, work: Callable[[Session], Result]) -> Result: ...

@@ -46,7 +46,7 @@ def lists_too_much(connection: sa.Connection, bundle: Bundle) -> bool:
     """Whether an earlier version's copy of a bundle has values that `keep` would have hidden."""
     content = connection.scalar(sa.select(models.c.bundle).where(models.c.id == bundle.id))
     stored, safe = Bundle.stored(content, bundle.id), without_secrets(bundle)
-    parts = ("features", "rules", "reference")
+    parts = ("features", "policy", "reference")
     return any(getattr(stored, part) != getattr(safe, part) for part in parts)
 
 

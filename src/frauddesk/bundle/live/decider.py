@@ -12,10 +12,10 @@ from frauddesk.bundle.live.scorer import LiveScorer
 from frauddesk.config.durations import DAY
 from frauddesk.data.events import Event
 from frauddesk.data.events.backlog import Backlog
-from frauddesk.data.events.event import id_taken
 from frauddesk.data.events.reader import read_id
-from frauddesk.data.events.reports import Dossier, Report, after_waiting, new_report
+from frauddesk.data.events.reports import Dossier, Report
 from frauddesk.data.masking import mask_card_numbers
+from frauddesk.engine.intake import admit, after_waiting, new_report, stamp_for
 from frauddesk.policy.capacity import MemoryLedger
 
 _LONGEST_DISPUTE = 180 * DAY
@@ -27,7 +27,7 @@ class Decider:
     def __init__(self, bundle: Bundle, backlog: Backlog, lateness: int) -> None:
         self.bundle = bundle
         self._scorer = LiveScorer(bundle, lateness)
-        self._places = MemoryLedger()
+        self._ledger = MemoryLedger()
         self._lock = threading.Lock()
         self._backlog = backlog
         self._dossiers: dict[str, Dossier] = {}
@@ -64,10 +64,8 @@ class Decider:
             dossier = self._dossier(id_)
             reports = dossier.reports if dossier else self._reports[id_]
             before = dossier.beliefs(self.bundle.label_delay) if dossier else []
-            now = state.present.now
-            if dossier:
-                now = dossier.event.time if now is None else max(now, dossier.event.time)
-            if report := new_report(bool(fraud), at, "api", reports, now):
+            stamp = stamp_for(state.present.now, dossier)
+            if report := new_report(bool(fraud), at, "api", reports, stamp):
                 reports.append(report)
             if dossier:
                 state.revise(dossier.event, before, dossier.beliefs(self.bundle.label_delay))
@@ -78,15 +76,12 @@ class Decider:
             self._assigned += 1
             event.id = f"tx-{self._assigned}"
         id_, beliefs = event.id, None
-        if dossier := self._dossier(id_):
-            if not dossier.event.agrees_with(event):
-                raise id_taken(self.bundle.reading.id)
-            if id_ in self._answers:
-                return self._answers[id_]
-        else:
-            dossier = self._remember(id_, Dossier(event))
-            beliefs = dossier.beliefs(self.bundle.label_delay)
-        (answer,) = self._scorer.decide(self._scorer.observe([event], [beliefs]), self._places)
+        known, waiting = self._dossier(id_), self._reports.pop(id_, [])
+        if new := admit(event, known, waiting, self.bundle.reading.id):
+            beliefs = self._remember(id_, new).beliefs(self.bundle.label_delay)
+        elif id_ in self._answers:
+            return self._answers[id_]
+        (answer,) = self._scorer.decide(self._scorer.observe([event], [beliefs]), self._ledger)
         if self.bundle.reading.id_holds_cards:
             answer.id = mask_card_numbers(id_)
         self._answers[id_] = answer
@@ -101,10 +96,10 @@ class Decider:
         values = past.columns.row(position, named=True) if past.columns.width else {}
         event = Event(id_, past.time.item(position), None if math.isnan(amount) else amount, values)
         unknowable = bool(outcomes and outcomes.log.unknowable[position])
-        return self._remember(id_, Dossier(event, unknowable=unknowable))
+        reports = after_waiting(self._reports.pop(id_, []), event.time)
+        return self._remember(id_, Dossier(event, reports, unknowable))
 
     def _remember(self, id_: str, dossier: Dossier) -> Dossier:
-        dossier.reports = after_waiting(self._reports.pop(id_, []), dossier.event.time)
         self._dossiers[id_] = dossier
         self._arrived.append(id_)
         return dossier

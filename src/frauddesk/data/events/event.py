@@ -44,8 +44,3 @@ class FieldError(InputError):
 
 class ConflictError(FieldError):
     """An id is already taken by something else."""
-
-
-def id_taken(field: str | None) -> ConflictError:
-    problem = "was sent before with other content. Send the same transaction, or use a new id."
-    return ConflictError(field or "Idempotency-Key", problem)

@@ -18,6 +18,7 @@ from frauddesk.data.events.event import Event, FieldError, Value
 from frauddesk.data.events.flatten import Flattener
 from frauddesk.data.events.plain import Cell, UnusualError
 from frauddesk.data.files import Table
+from frauddesk.data.files.table import CellError
 from frauddesk.data.rows.assignment import key_columns
 from frauddesk.data.rows.identity import reject_lost_digits
 from frauddesk.data.rows.kinds import read_column
@@ -42,11 +43,7 @@ _LARGEST_CONVERTED = 1e15  # live sums have room for this
 _EARLIEST = 3_652 * DAY  # 1980; a clock that was never set shows 1970
 _YEAR = 365 * DAY
 _SHORT_DATE = re.compile(r"\s*(\d\d?[-/. ]\d\d?[-/. ]\d\d?)(?![\d:])").match
-_PLACE = re.compile(r"""^request, row 1, column (['"])(.*?)\1: """)
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:[.,][0-9]+)?").fullmatch
-_FILE_ADVICE = re.compile(
-    r" Fill it in, .*|(?<=Correct it), or name the column [^.]*|; see --[a-z-]+| Check --[a-z-]+\."
-)
 
 Cells = Mapping[str, Cell | None]
 Result = TypeVar("Result")
@@ -276,7 +273,7 @@ def _as_in_a_file(cells: Cells, read: Callable[[Table], Result]) -> Result:
     frame = pl.DataFrame({name: _series(cell) for name, cell in cells.items()})
     try:
         return read(Table.of("request", frame))
+    except CellError as error:
+        raise FieldError(error.column, error.problem) from None
     except InputError as error:
-        place = _PLACE.match(message := str(error))
-        problem = _FILE_ADVICE.sub("", message[place.end() :] if place else message)
-        raise FieldError(place[2] if place else next(iter(cells)), problem) from None
+        raise FieldError(next(iter(cells)), str(error)) from None

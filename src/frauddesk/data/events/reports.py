@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frauddesk.config.durations import SECOND
 from frauddesk.data.events.event import Event
 from frauddesk.data.outcomes import FOREVER, OutcomeLog, Outcomes
 
@@ -57,31 +56,3 @@ def beliefs_of(time: int, reports: Sequence[Report], unknowable: bool, delay: in
     log = OutcomeLog(first, fraud, known_at, first, ("",), np.array([unknowable]), stamped=stamped)
     held, heard = Outcomes(log, np.array([time]), delay).for_arrivals
     return list(map(Belief, *(c.tolist() for c in (held.start, held.end, held.fraud, heard))))
-
-
-def new_report(
-    fraud: bool, known_at: int | None, source: str, earlier: Sequence[Report], now: int | None
-) -> Report | None:
-    """The report to add, or None if it repeats an earlier one. Without a time it is stamped
-    `now`, and after any other that is known already, so that a correction stands."""
-    if known_at is not None:
-        report = Report(fraud, known_at, source)
-        return None if report in earlier else report
-    stamp = now or 0
-    past = [one for one in earlier if one.stamped or one.known_at <= stamp + SECOND]
-    if standing := max(past, key=lambda report: (report.known_at, report.fraud), default=None):
-        if standing.stamped and (standing.fraud, standing.source) == (fraud, source):
-            return None
-        stamp = max(stamp, standing.known_at + 1)
-    return Report(fraud, stamp, source, stamped=True)
-
-
-def after_waiting(reports: Sequence[Report], time: int) -> list[Report]:
-    """Reports that came before their transaction, with stamps from its `time` on and still in
-    their order. At one moment a fraud would stand over its own correction."""
-    moved: list[Report] = []
-    for report in sorted(reports, key=lambda report: report.known_at):
-        if report.stamped:
-            time = max(time + bool(moved), report.known_at)
-        moved.append(report._replace(known_at=time) if report.stamped else report)
-    return moved

@@ -113,6 +113,14 @@ class Table:
         return Cells(self, column, self.frame.get_column(column).alias("cell"))
 
 
+class CellError(InputError):
+    """One cell is wrong. `column` and `problem` say so without naming a file or a flag."""
+
+    def __init__(self, message: str, column: str = "", problem: str = "") -> None:
+        super().__init__(message)
+        self.column, self.problem = column, problem
+
+
 @dataclass(frozen=True)
 class Cells:
     """One column of a table."""
@@ -121,13 +129,15 @@ class Cells:
     name: str
     values: pl.Series
 
-    def reject(self, bad: pl.Series | Bools, problem: str) -> None:
-        """Stop at the first bad cell, if any. `problem` continues a sentence about its text."""
+    def reject(self, bad: pl.Series | Bools, problem: str, file_fix: str = "") -> None:
+        """Stop at the first bad cell, if any. `problem` continues a sentence about its text, and
+        `file_fix` is advice that is of no use for a single request."""
         found = pl.Series(values=bad).alias("bad").arg_true()
         if found.is_empty():
             return
         value = self.values[found[0]]
         text = "a blank" if value is None or value == "" else self.table.shown(value)
         others = f" The same goes for {len(found) - 1:,} more." if len(found) > 1 else ""
-        place = self.table.place(found[0])
-        raise InputError(f"{place}, column {quoted(self.name)}: {text} {problem}{others}")
+        place = f"{self.table.place(found[0])}, column {quoted(self.name)}"
+        message = f"{place}: {text} {problem} {file_fix}".rstrip() + others
+        raise CellError(message, self.name, f"{text} {problem}")

@@ -26,7 +26,8 @@ def read_ids(cells: Cells) -> pl.Series:
     ids = as_text(cells.values)
     cells.reject(
         ids.is_null(),
-        f"is not an id. Fill it in, leave such rows out with --skip {quoted(cells.name + '=')}, "
+        "is not an id.",
+        f"Fill it in, leave such rows out with --skip {quoted(cells.name + '=')}, "
         "or run without --id.",
     )
     return ids.alias("id")

@@ -38,7 +38,7 @@ _MEASURE_WORDS = {
     "is", "has", "same", "new",
 }  # fmt: skip
 _CODE_SHAPE = r"^-?(?:0\d+|\d{16,}(?:\.0)?)$|^\+\d{9,}$|^\d{4}(?: \d{4}){2}"
-_FIX = "Correct it, or name the column with --category or --ignore."
+_FIX = "Correct it.", "Or name the column with --category or --ignore."
 
 
 def infer_column(
@@ -72,7 +72,7 @@ def infer_column(
 def read_column(cells: Cells, column: Column, *, is_key: bool) -> pl.Series:
     """Float64 for numbers, Int64 microseconds for dates, and text for the rest."""
     if column.kind == "number":
-        return read_numbers(_without_infinities(cells), column.decimal, _FIX)
+        return read_numbers(_without_infinities(cells), column.decimal, *_FIX)
     if column.kind == "date":
         dates = column.dates or TimeFormat()
         if dates.order is None:

@@ -28,11 +28,13 @@ def infer_decimal(cells: Cells, usual: DecimalMark | None, *, strict: bool) -> D
     return "point"
 
 
-def read_numbers(cells: Cells, decimal: DecimalMark | None, fix: str) -> pl.Series:
+def read_numbers(
+    cells: Cells, decimal: DecimalMark | None, fix: str, file_fix: str = ""
+) -> pl.Series:
     """Numbers that are null only where the cell is blank."""
     decimal = decimal or infer_decimal(cells, None, strict=False) or "point"
     numbers = parse_numbers(cells.values, decimal)
     if numbers.count() < cells.values.count():
         problem = f"is not a number with a decimal {decimal}. {fix}"
-        cells.reject(numbers.is_null() & is_filled(cells.values), problem)
+        cells.reject(numbers.is_null() & is_filled(cells.values), problem, file_fix)
     return numbers

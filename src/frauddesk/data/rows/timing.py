@@ -113,11 +113,12 @@ def read_times(cells: Cells, form: TimeFormat, *, day_end: bool = False) -> Time
         if form.counts:
             fix = "Times in this data are numbers."
         elif form.unit:
-            fix = f"Other numbers here are dates in the unit {form.unit!r}; see --time-unit."
+            fix = f"Other numbers here are dates in the unit {form.unit!r}."
         else:
             order = f"Dates here have the {_ORDER_WORDS[form.order]}. " if form.order else ""
             fix = f"{order}Write it as 2024-01-31 13:45:00, with any zone as +01:00."
-        cells.reject(times.at.is_null() & is_filled(cells.values), f"is not a time. {fix}")
+        flag = "See --time-unit." if form.unit and not form.counts else ""
+        cells.reject(times.at.is_null() & is_filled(cells.values), f"is not a time. {fix}", flag)
     return times
 
 
@@ -125,7 +126,8 @@ def read_event_times(cells: Cells, form: TimeFormat) -> Times:
     times = read_times(cells, form)
     cells.reject(
         times.at.is_null(),
-        "is not a time, and every transaction needs one. Fill it in, or leave such rows out "
+        "is not a time, and every transaction needs one.",
+        "Fill it in, or leave such rows out "
         f"with --skip {quoted(cells.name.partition('+')[0] + '=')}.",
     )
     reject_implausible(cells, times, form)
@@ -134,8 +136,8 @@ def read_event_times(cells: Cells, form: TimeFormat) -> Times:
 
 def reject_implausible(cells: Cells, times: Times, form: TimeFormat) -> None:
     if form.counts:
-        problem = f"is over 1,000 years in the unit {form.unit!r}. Check --time-unit."
-        cells.reject(times.at.abs() > 365_000 * DAY, problem)
+        problem = f"is over 1,000 years in the unit {form.unit!r}."
+        cells.reject(times.at.abs() > 365_000 * DAY, problem, "Check --time-unit.")
     else:
         problem = "is not between the years 1950 and 2200. Correct it."
         cells.reject(~times.at.is_between(*_PLAUSIBLE), problem)

@@ -13,14 +13,12 @@ from frauddesk.chain.quantities import Count, Hash, Written, in_hex, read_as, re
 from frauddesk.chain.world import find_block
 from frauddesk.config.durations import parse_duration
 from frauddesk.config.serving import Serving
-from frauddesk.service.desk import Desk
-from frauddesk.service.handover import Handover
-from frauddesk.service.runtime import Runtime
 from frauddesk.store import audit
 from frauddesk.store.chain import alerts as chain_alerts
 from frauddesk.store.chain.alerts import ChainCases
 from frauddesk.store.chain.evidence import Standing, Status
-from frauddesk.store.database import wall_clock
+from frauddesk.store.database import Database, wall_clock
+from frauddesk.store.log import Session, Write
 
 log = logging.getLogger(__name__)
 
@@ -34,16 +32,16 @@ class _Receipt(Written):
     status: Count | None = None
 
 
-def watch(runtime: Runtime, write: Handover) -> None:
-    if runtime.settings.node is None:
+def watch(database: Database, settings: Serving, write: Write) -> None:
+    if settings.node is None:
         return
-    with runtime.database.reading() as connection:
+    with database.reading() as connection:
         due = chain_alerts.due_for_check(connection, _AT_ONCE)
     if due:
         known = {alert.tx: Standing.of(alert) for alert in due}
         turns = {alert.tx: (alert.sender, alert.nonce) for alert in due if alert.nonce is not None}
-        found = ask_node(runtime.settings, known, turns)
-        write(partial(_take_in, settings=runtime.settings, asked=due, found=found))
+        found = ask_node(settings, known, turns)
+        write(partial(_take_in, settings=settings, asked=due, found=found))
 
 
 def ask_node(
@@ -76,10 +74,10 @@ def ask_node(
     return found
 
 
-def clear_out(runtime: Runtime, write: Handover) -> None:
-    if not runtime.settings.retention:
+def clear_out(settings: Serving, write: Write) -> None:
+    if not settings.retention:
         return
-    before, total = wall_clock() - parse_duration(runtime.settings.retention), 0
+    before, total = wall_clock() - parse_duration(settings.retention), 0
     while deleted := write(lambda desk: chain_alerts.delete_closed(desk.log.connection, before)):
         total += deleted
     if total:
@@ -118,7 +116,7 @@ def _hash_at(node: Node, number: int) -> str | None:
 
 
 def _take_in(
-    desk: Desk, settings: Serving, asked: Sequence[Any], found: dict[str, Standing]
+    desk: Session, settings: Serving, asked: Sequence[Any], found: dict[str, Standing]
 ) -> None:
     connection = desk.log.connection
     for before in asked:

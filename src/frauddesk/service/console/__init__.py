@@ -14,8 +14,8 @@ from frauddesk.service.console import (
 )
 from frauddesk.service.console.door import ANYONE, Door, Page
 from frauddesk.service.console.rendering import static_file
-from frauddesk.service.handover import Handover
-from frauddesk.service.runtime import Runtime
+from frauddesk.service.console.visit import Service
+from frauddesk.store.log import Write
 from frauddesk.store.users import ADMIN, ANALYST
 
 PAGES = (
@@ -52,7 +52,7 @@ PAGES = (
 )
 
 
-def add_pages(app: FastAPI, runtime: Runtime, write: Handover) -> None:
+def add_pages(app: FastAPI, runtime: Service, write: Write) -> None:
     door = Door(runtime, write)
     for page in PAGES:
         app.add_route(page.path, door.to(page), [page.method], include_in_schema=False)

@@ -10,9 +10,9 @@ from frauddesk.service.console import chain_case
 from frauddesk.service.console.evidence import gather
 from frauddesk.service.console.queue import claim_next
 from frauddesk.service.console.visit import LONGEST_NOTE, PageError, Visit
-from frauddesk.service.desk import Desk
 from frauddesk.store import audit, cases, queue
 from frauddesk.store.cases import Verdict
+from frauddesk.store.log import Session
 
 _MOST_ALERTS, _MOST_CASES, _MOST_NOTES = 50, 20, 100
 
@@ -75,7 +75,7 @@ def judge(visit: Visit) -> Response:
 
 
 def add_note(visit: Visit) -> Response:
-    def add(desk: Desk, case: int) -> None:
+    def add(desk: Session, case: int) -> None:
         if not note:
             raise InputError("Write the note first.")
         cases.for_work(desk.log.connection, case, None)
@@ -107,7 +107,7 @@ def renew(visit: Visit) -> Response:
     return Response(status_code=204 if held else 409)
 
 
-def _change(visit: Visit, work: Callable[[Desk, int], None]) -> Response:
+def _change(visit: Visit, work: Callable[[Session, int], None]) -> Response:
     case = _case(visit)
     try:
         visit.write(lambda desk: work(desk, case))

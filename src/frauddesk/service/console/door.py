@@ -13,14 +13,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from frauddesk.config.durations import MINUTE
-from frauddesk.errors import InputError
-from frauddesk.service.console.visit import PageError, Visit
-from frauddesk.service.handover import Handover
+from frauddesk.errors import InputError, UnavailableError
+from frauddesk.service.console.visit import PageError, Service, Visit
 from frauddesk.service.paths import route_of
-from frauddesk.service.runtime import Runtime
-from frauddesk.service.writer import UnavailableError
 from frauddesk.store import sessions
 from frauddesk.store.database import wall_clock
+from frauddesk.store.log import Write
 from frauddesk.store.users import ADMIN
 
 log = logging.getLogger(__name__)
@@ -52,7 +50,7 @@ class Page:
 
 
 class Door:
-    def __init__(self, runtime: Runtime, write: Handover) -> None:
+    def __init__(self, runtime: Service, write: Write) -> None:
         self._runtime, self._write = runtime, write
         self._quick, self._slow = CapacityLimiter(_PAGES_AT_ONCE), CapacityLimiter(1)
 

@@ -13,7 +13,7 @@ from frauddesk.models.reasons import Reason
 from frauddesk.policy.rules import is_rule
 from frauddesk.service.console.neighbourhood import Neighbourhood, around
 from frauddesk.service.console.norm import Comparison, compare
-from frauddesk.service.runtime import Runtime
+from frauddesk.service.console.visit import Service
 from frauddesk.store import lists, sightings, standing
 from frauddesk.store.decisions import read_answers
 from frauddesk.store.entities import Entity, Naming, label
@@ -59,7 +59,7 @@ class Evidence:
     neighbourhood: Neighbourhood
 
 
-def gather(runtime: Runtime, connection: sa.Connection, case: Any, alert: Any) -> Evidence:
+def gather(runtime: Service, connection: sa.Connection, case: Any, alert: Any) -> Evidence:
     log, naming = Log(connection), runtime.casework.naming(runtime.bundle)
     latest = sightings.of_customer(connection, case.customer, log.head, _TIMELINE)
     before = sightings.of_customer(connection, case.customer, alert.seq, _PAST + 1)

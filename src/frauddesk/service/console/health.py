@@ -12,7 +12,7 @@ _RUNS_SHOWN = 14
 
 
 def show(visit: Visit) -> Response:
-    model = visit.runtime.model
+    model = visit.runtime.bundle.id
     with visit.runtime.database.reading() as connection:
         check, runs = health.latest(connection, model), health.recent(connection, _RUNS_SHOWN)
     stale = check is not None and wall_clock() - check.checked_at > _STALE

@@ -12,11 +12,9 @@ from frauddesk.config.durations import DAY, parse_duration
 from frauddesk.data.events.offsets import local_time
 from frauddesk.data.masking import CARD_SHAPE
 from frauddesk.errors import InputError
-from frauddesk.service.console.visit import PAGE_LENGTH, Visit
-from frauddesk.service.desk import Desk
-from frauddesk.service.runtime import Runtime
+from frauddesk.service.console.visit import PAGE_LENGTH, Service, Visit
 from frauddesk.store import cases, matching, queue
-from frauddesk.store.log import Log
+from frauddesk.store.log import Log, Session
 
 _LONGEST_SEARCH = 300
 _KEY = re.compile(r"[0-7][0-9a-f]{15}").fullmatch
@@ -88,7 +86,7 @@ def claim_next(visit: Visit, saved: int | None = None) -> Response:
 def release(visit: Visit) -> Response:
     """Only the page's own case, since the analyst may have taken another in another tab."""
 
-    def let_go(desk: Desk) -> None:
+    def let_go(desk: Session) -> None:
         case = cases.find(desk.log.connection, visit.number("case") or 0)
         if case is not None and case.claimed_by == visit.name:
             cases.release(desk.log.connection, visit.name)
@@ -97,7 +95,7 @@ def release(visit: Visit) -> Response:
     return visit.go_to("/")
 
 
-def todays_load(runtime: Runtime, connection: sa.Connection) -> dict[str, Any] | None:
+def todays_load(runtime: Service, connection: sa.Connection) -> dict[str, Any] | None:
     """Reviews against capacity, on the day of the latest transactions."""
     if (now := runtime.now) is None:
         return None

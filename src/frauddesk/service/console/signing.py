@@ -9,8 +9,8 @@ from frauddesk.config.durations import describe_duration
 from frauddesk.errors import InputError
 from frauddesk.service.console.door import SESSION_COOKIE, SIGN_IN_COOKIE, set_cookie
 from frauddesk.service.console.visit import Visit
-from frauddesk.service.desk import Desk
 from frauddesk.store import audit, cases, sessions, users
+from frauddesk.store.log import Session
 
 _OWN_PATH = re.compile(r"(?:/[a-z0-9-]+)+").fullmatch
 _TOKEN = re.compile(r"[0-9a-f]{64}").fullmatch
@@ -36,7 +36,7 @@ def sign_in(visit: Visit) -> Response:
     try:
         password_hash = _checked(visit, name, visit.secret("password"))
 
-        def start(desk: Desk) -> str:
+        def start(desk: Session) -> str:
             # The password may have been reset while it was being checked.
             if users.password_hash_of(desk.log.connection, name) != password_hash:
                 raise InputError(_WRONG)
@@ -52,7 +52,7 @@ def sign_in(visit: Visit) -> Response:
 
 
 def sign_out(visit: Visit) -> Response:
-    def end(desk: Desk) -> None:
+    def end(desk: Session) -> None:
         cases.release(desk.log.connection, visit.name)
         sessions.end(desk.log.connection, visit.session)
         audit.record(desk.log.connection, visit.name, "sign out")
@@ -76,7 +76,7 @@ def change_password(visit: Visit) -> Response:
     except InputError as error:
         return show_account(visit, str(error))
 
-    def change(desk: Desk) -> str:
+    def change(desk: Session) -> str:
         users.change(desk.log.connection, visit.name, visit.name, password_hash=password_hash)
         return sessions.start(desk.log.connection, visit.name)
 

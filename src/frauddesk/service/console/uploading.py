@@ -15,9 +15,8 @@ from frauddesk.data.masking import mask_card_numbers
 from frauddesk.errors import InputError
 from frauddesk.service import chargebacks
 from frauddesk.service.console.visit import Visit
-from frauddesk.service.desk import Desk
 from frauddesk.store import audit, uploads
-from frauddesk.store.log import Log
+from frauddesk.store.log import Log, Session
 from frauddesk.store.matching import count_unmatched
 
 LARGEST_FILE = 10 * 2**20
@@ -91,7 +90,7 @@ def record(visit: Visit) -> Response:
     except InputError as error:
         return show(visit, str(error))
 
-    def begin(desk: Desk) -> None:
+    def begin(desk: Session) -> None:
         audit.record(desk.log.connection, visit.name, "upload", f"{name}, {len(reports):,} rows")
 
     # The record comes first and the preview goes last, so an interrupted upload can be sent again.

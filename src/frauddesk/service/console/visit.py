@@ -1,27 +1,48 @@
 """One request for a page, as its handler sees it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import urlencode
 
 from starlette.datastructures import FormData
 from starlette.requests import Request, cookie_parser
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from frauddesk.bundle.bundle import Bundle
+from frauddesk.config.serving import Serving
 from frauddesk.data.masking import mask_card_numbers
 from frauddesk.errors import InputError
+from frauddesk.service.casework import Casework
 from frauddesk.service.console.rendering import render
-from frauddesk.service.handover import Handover
-from frauddesk.service.runtime import Runtime
+from frauddesk.store.cards import CardKey
+from frauddesk.store.database import Database
 from frauddesk.store.entities import Naming
+from frauddesk.store.log import Write
 from frauddesk.store.users import ADMIN
 
 PAGE_LENGTH = 50
 LONGEST_NOTE = 2_000
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 _NUMBER = re.compile(r"[0-9]{1,15}").fullmatch
+
+
+class Service(Protocol):
+    """What the pages read of the running service."""
+
+    database: Database
+    settings: Serving
+    casework: Casework
+    cards: CardKey
+    now: int | None  # going by the transactions
+
+    @property
+    def bundle(self) -> Bundle: ...
+
+    @property
+    def bundle_of(self) -> Callable[[str], Bundle]:
+        """Finds a model that has served by its id."""
 
 
 class PageError(Exception):
@@ -33,8 +54,8 @@ class PageError(Exception):
 class Visit:
     """Fields come from the form or, failing that, the address."""
 
-    runtime: Runtime
-    write: Handover
+    runtime: Service
+    write: Write
     request: Request
     session: Any = None
     form: FormData = field(default_factory=FormData)
