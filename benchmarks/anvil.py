@@ -18,8 +18,8 @@ import httpx2
 from benchmarks import evm_cases
 from benchmarks.evm_cases import AUTHORITY, CALLED, CHAIN_ID, SENDER
 from benchmarks.tables import print_table
-from frauddesk.api.simulating import simulate_transaction
-from frauddesk.chain.quantities import in_hex
+from frauddesk.api.chain import simulate_transaction
+from frauddesk.chain.rpc import in_hex
 from frauddesk.errors import InputError
 
 _TOYS = Path(__file__).parents[1] / "tests/chain/toys/scenes.py"

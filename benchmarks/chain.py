@@ -14,10 +14,9 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.tables import print_table
+from frauddesk.chain.attacks import screen_transaction
 from frauddesk.chain.calls import CallType, Transaction
-from frauddesk.chain.files import read_file
-from frauddesk.chain.screening import screen_transaction
-from frauddesk.chain.traces import read_transactions
+from frauddesk.chain.traces import read_file, read_transactions
 
 
 def attackers(data: Path) -> dict[str, dict[str, list[Path]]]:

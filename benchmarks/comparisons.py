@@ -14,11 +14,10 @@ from sklearn.preprocessing import StandardScaler
 import frauddesk
 from benchmarks.runs import settings_of
 from benchmarks.tables import interval, print_table
-from frauddesk.evaluation.bootstrap import Bootstrap
-from frauddesk.evaluation.clusters import Clusters
-from frauddesk.evaluation.comparison.judging import auc_over
-from frauddesk.evaluation.decisions import total_over
-from frauddesk.evaluation.ranking import Ranking
+from frauddesk.comparison.judging import auc_over
+from frauddesk.metrics.bootstrap import Bootstrap, Clusters
+from frauddesk.metrics.decisions import total_over
+from frauddesk.metrics.ranking import Ranking
 from frauddesk.models.learner import standard_parameters
 
 _ARMS = ["class_weights", "downsampled", "smote", "xgboost", "catboost"]

@@ -23,8 +23,8 @@ from frauddesk.api.desk import add_user
 from frauddesk.config.durations import DAY, HOUR
 from frauddesk.config.serving import Serving
 from frauddesk.data.simulator import ROLES, simulate
-from frauddesk.service import startup
-from frauddesk.service.desk import Ask
+from frauddesk.serving import startup
+from frauddesk.serving.session import DecisionRequest
 from frauddesk.store import desk_tables, tables
 from frauddesk.store.database import wall_clock
 from frauddesk.store.sql import read_frame, write_frame
@@ -55,8 +55,8 @@ def build(bundle: Path, db: str, decisions: int, open_cases: int, spare: int) ->
     labels = simulation.chargebacks.join(past, on="transaction_id", how="semi")
     runtime = startup.start(frauddesk.load_bundle(bundle), past, [labels], Serving(db=db))
     with closing(runtime):
-        with runtime.desk() as desk:
-            desk.decide([Ask(later[0] | {"amount": "0.01"})])
+        with runtime.session() as desk:
+            desk.decide([DecisionRequest(later[0] | {"amount": "0.01"})])
         with runtime.database.writing() as connection:
             # Every earlier transaction gets a copy of that one real decision.
             log, real = tables.log.c, tables.decisions.c

@@ -8,7 +8,7 @@ import rlp
 from Crypto.PublicKey import ECC
 from eth_keys import keys
 
-from frauddesk.chain.quantities import in_hex
+from frauddesk.chain.rpc import in_hex
 
 CHAIN_ID = 1337
 _KEYS = [keys.PrivateKey(bytes([n]) * 32) for n in (1, 2)]

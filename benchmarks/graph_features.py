@@ -17,15 +17,14 @@ from sklearn.metrics import average_precision_score
 
 import frauddesk
 from benchmarks.tables import interval, print_table
+from frauddesk.audit import audit
 from frauddesk.config import load_settings
 from frauddesk.config.durations import DAY
-from frauddesk.data.audit import audit
 from frauddesk.data.load import load_dataset
 from frauddesk.data.simulator import simulate
-from frauddesk.evaluation.bootstrap import Bootstrap
-from frauddesk.evaluation.clusters import Clusters
-from frauddesk.evaluation.ranking import Ranking
 from frauddesk.features import compute, plan_features
+from frauddesk.metrics.bootstrap import Bootstrap, Clusters
+from frauddesk.metrics.ranking import Ranking
 
 _SEEDS = (1, 2)
 _DAYS = 180

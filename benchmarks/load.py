@@ -20,7 +20,7 @@ import frauddesk
 from benchmarks.runs import settings_of, unlabelled
 from frauddesk.config.reading import Reading
 from frauddesk.data.files import read_table
-from frauddesk.data.rows.identity import canonical_order, id_keys
+from frauddesk.data.rows.order import canonical_order, id_keys
 
 SECRETS = {"FRAUDDESK_API_KEY": "benchmark-key", "FRAUDDESK_CARD_KEY": "b" * 32}
 _LENGTH = re.compile(rb"content-length: (\d+)")

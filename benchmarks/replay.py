@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.tables import print_table
-from frauddesk.api.simulating import simulate_transaction
+from frauddesk.api.chain import simulate_transaction
 
 SLOT = 12  # seconds
 FIELDS = ("type", "from", "to", "value", "gas", "gasUsed", "input", "output", "error")

@@ -18,7 +18,7 @@ from sklearn.metrics import average_precision_score
 
 from benchmarks.planting import COLUMNS, STYLES, Style, everyday_traffic, plant
 from benchmarks.tables import print_table
-from frauddesk.api.investigating import Tracer, rings
+from frauddesk.api.graph import Tracer, rings
 
 ROLES: dict[str, Any] = {name: name for name in COLUMNS} | {"time_unit": "step"}
 SEEDS = (101, 102, 103)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.load import Run, Server, request, running
-from frauddesk.api.serving import live
+from frauddesk.api.serve import live
 
 CONNECTIONS = 16
 WARM_UP = 500

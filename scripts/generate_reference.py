@@ -17,12 +17,11 @@ import typer
 from pydantic.fields import FieldInfo
 
 import frauddesk
-from frauddesk import api
 from frauddesk.cli import app
 from frauddesk.config import Settings
 from frauddesk.data.simulator import simulate
 from frauddesk.features.catalogue import KINDS
-from frauddesk.service.openapi import describe
+from frauddesk.serving.openapi import describe
 
 REFERENCE = Path(__file__).parents[1] / "docs" / "reference"
 _MARKED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end generated -->)", re.DOTALL)
@@ -80,14 +79,15 @@ def settings() -> Iterator[str]:
 
 def functions() -> Iterator[str]:
     rows = []
-    for name in sorted(filter(str.islower, api.HOMES)):
-        function = getattr(api, name)
+    for name in filter(str.islower, dir(frauddesk)):
+        function = getattr(frauddesk, name)
         rows.append([f"`{name}{_signature(function)}`", _summary(function)])
     yield _table(["Function", "Does"], rows)
 
 
 def results() -> Iterator[str]:
-    classes = [getattr(api, name) for name in sorted(api.HOMES) if not name.islower()]
+    classes = [getattr(frauddesk, name) for name in dir(frauddesk) if not name.islower()]
+    classes.remove(frauddesk.InputError)
     rows = ([f"`{one.__name__}`", ", ".join(_members(one))] for one in classes)
     yield _table(["Class", "Attributes and methods"], rows)
 

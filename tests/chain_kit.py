@@ -13,9 +13,9 @@ import pytest
 from desk_kit import Desk, add_accounts
 from serving_kit import serving
 
-from frauddesk.api.simulating import simulate_transaction
+from frauddesk.api.chain import simulate_transaction
 from frauddesk.config.serving import Serving
-from frauddesk.service.no_model import empty_bundle
+from frauddesk.serving.no_model import empty_bundle
 
 NODE_KEY = "0123secret4567"
 

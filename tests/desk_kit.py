@@ -10,20 +10,21 @@ import httpx2
 import pytest
 from serving_kit import card_number, decide, serving
 
-from frauddesk.store import users
+from frauddesk.review import people
+from frauddesk.review.people import list_users
 from frauddesk.store.database import Database
 from frauddesk.store.decisions import read_answers
 from frauddesk.store.log import Log
 
 PASSWORD = "a password for tests"
 ACCOUNTS = {"lead": "admin", "ana": "analyst", "ben": "analyst"}
-_password_hash = cache(lambda: users.hashed(PASSWORD))
+_password_hash = cache(lambda: people.hashed(PASSWORD))
 
 
 def add_accounts(db):
     with closing(Database(db)) as database, database.writing() as connection:
-        for name, role in ACCOUNTS.items() if not users.list_users(connection) else ():
-            users.add(connection, name, role, _password_hash(), "tests")
+        for name, role in ACCOUNTS.items() if not list_users(connection) else ():
+            people.add(connection, name, role, _password_hash(), "tests")
 
 
 def field(response, name):

@@ -25,8 +25,8 @@ import frauddesk
 from benchmarks.postgres import server_programs, temporary_server
 from frauddesk.config.serving import Serving
 from frauddesk.data.simulator import simulate
-from frauddesk.service import startup
-from frauddesk.service.app import create_app
+from frauddesk.serving import startup
+from frauddesk.serving.app import create_app
 
 API_KEY = "key-for-tests"
 SECRETS = {"FRAUDDESK_API_KEY": API_KEY, "FRAUDDESK_CARD_KEY": "c" * 32}

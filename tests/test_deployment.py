@@ -14,7 +14,8 @@ import typer
 import yaml
 
 from frauddesk.cli import app
-from frauddesk.config import desk, serving
+from frauddesk.config import serving
+from frauddesk.config import serving as desk
 
 ROOT = Path(__file__).parents[1]
 DOCKERFILE = (ROOT / "Dockerfile").read_text(encoding="utf-8").replace("\\\n", "")

@@ -2,7 +2,7 @@
 
 import zlib
 
-from frauddesk.chain.screening import screen_transaction
+from frauddesk.chain.attacks import screen_transaction
 from frauddesk.chain.traces import read_transactions
 
 ETHER = 10**18

@@ -1,18 +1,84 @@
 """Fraud detection with an honest backtest, priced in money and analyst time."""
 
-from importlib import metadata
+from importlib import import_module, metadata
 from typing import TYPE_CHECKING, Any
 
-from frauddesk import api
 from frauddesk.errors import InputError as InputError
 
 if TYPE_CHECKING:
-    from frauddesk.api import *  # noqa: F403
+    from frauddesk.api.backtest import BacktestResult as BacktestResult
+    from frauddesk.api.backtest import backtest as backtest
+    from frauddesk.api.chain import ScreenResult as ScreenResult
+    from frauddesk.api.chain import screen_traces as screen_traces
+    from frauddesk.api.chain import simulate_transaction as simulate_transaction
+    from frauddesk.api.compare import CompareResult as CompareResult
+    from frauddesk.api.compare import compare as compare
+    from frauddesk.api.demo import demo as demo
+    from frauddesk.api.demo import serve_demo as serve_demo
+    from frauddesk.api.desk import add_user as add_user
+    from frauddesk.api.desk import change_user as change_user
+    from frauddesk.api.desk import erase as erase
+    from frauddesk.api.desk import export as export
+    from frauddesk.api.desk import list_users as list_users
+    from frauddesk.api.desk import purge as purge
+    from frauddesk.api.desk import reset_password as reset_password
+    from frauddesk.api.graph import RingsResult as RingsResult
+    from frauddesk.api.graph import Tracer as Tracer
+    from frauddesk.api.graph import TraceResult as TraceResult
+    from frauddesk.api.graph import rings as rings
+    from frauddesk.api.graph import trace as trace
+    from frauddesk.api.init import InitResult as InitResult
+    from frauddesk.api.init import init as init
+    from frauddesk.api.keys import add_key as add_key
+    from frauddesk.api.keys import list_keys as list_keys
+    from frauddesk.api.keys import revoke_key as revoke_key
+    from frauddesk.api.monitor import MonitorResult as MonitorResult
+    from frauddesk.api.monitor import monitor as monitor
+    from frauddesk.api.promote import compare_challenger as compare_challenger
+    from frauddesk.api.promote import promote as promote
+    from frauddesk.api.promote import promote_if_better as promote_if_better
+    from frauddesk.api.promote import rollback as rollback
+    from frauddesk.api.promote import start_challenger as start_challenger
+    from frauddesk.api.promote import stop_challenger as stop_challenger
+    from frauddesk.api.score import score as score
+    from frauddesk.api.serve import live as live
+    from frauddesk.api.serve import serve as serve
+    from frauddesk.api.train import TrainResult as TrainResult
+    from frauddesk.api.train import train as train
+    from frauddesk.bundle.storage import load_bundle as load_bundle
+    from frauddesk.engine.tables import ScoreResult as ScoreResult
+    from frauddesk.serving.challenger import ChallengeResult as ChallengeResult
+
+_NAMES_IN = {
+    "api.backtest": "backtest BacktestResult",
+    "api.chain": "screen_traces simulate_transaction ScreenResult",
+    "api.compare": "compare CompareResult",
+    "api.demo": "demo serve_demo",
+    "api.desk": "add_user change_user erase export list_users purge reset_password",
+    "api.graph": "rings trace RingsResult TraceResult Tracer",
+    "api.init": "init InitResult",
+    "api.keys": "add_key list_keys revoke_key",
+    "api.monitor": "monitor MonitorResult",
+    "api.promote": "compare_challenger promote promote_if_better "
+    "rollback start_challenger stop_challenger",
+    "api.score": "score",
+    "api.serve": "live serve",
+    "api.train": "train TrainResult",
+    "bundle.storage": "load_bundle",
+    "engine.tables": "ScoreResult",
+    "serving.challenger": "ChallengeResult",
+}
+_HOMES = {name: module for module, names in _NAMES_IN.items() for name in names.split()}
 
 
 def __getattr__(name: str) -> Any:
-    return metadata.version("frauddesk") if name == "__version__" else api.__getattr__(name)
+    if name == "__version__":
+        return metadata.version("frauddesk")
+    # The libraries take seconds to import. No command needs them all, and `--help` needs none.
+    if name in _HOMES:
+        return getattr(import_module(f"frauddesk.{_HOMES[name]}"), name)
+    raise AttributeError(f"frauddesk has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return ["InputError", *api.HOMES]
+    return ["InputError", *_HOMES]

@@ -10,10 +10,9 @@ from sklearn.tree import DecisionTreeClassifier
 from typer.testing import CliRunner
 
 import frauddesk
-from frauddesk.api.bundles import find_bundle
-from frauddesk.api.history import HISTORY_NAME
-from frauddesk.api.tracking import import_mlflow
+from frauddesk.api.bundles import find_bundle, import_mlflow
 from frauddesk.cli import app
+from frauddesk.comparison.history import HISTORY_NAME
 from frauddesk.data.simulator import simulate
 from frauddesk.errors import InputError
 

@@ -7,10 +7,10 @@ from serving_kit import card_number, decide, secrets_set, serving  # noqa: F401
 from typer.testing import CliRunner
 
 import frauddesk
-from frauddesk.api.serving import live
+from frauddesk.api.serve import live
+from frauddesk.audit import audit
 from frauddesk.cli import app
 from frauddesk.config import load_settings
-from frauddesk.data.audit import audit
 from frauddesk.data.load import load_dataset
 from frauddesk.data.simulator import simulate
 from frauddesk.features import Fan, compute, plan_features

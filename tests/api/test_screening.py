@@ -5,7 +5,7 @@ import pytest
 from trace_kit import BANK, BOT, CASH, USER, as_parity, by_bot, call, send
 from typer.testing import CliRunner
 
-from frauddesk.api.screening import screen_traces
+from frauddesk.api.chain import screen_traces
 from frauddesk.cli import app
 
 

@@ -8,8 +8,8 @@ from Crypto.Hash import SHA256
 from Crypto.PublicKey import ECC
 from Crypto.Signature import DSS
 
-from frauddesk.api.simulating import simulate_transaction
-from frauddesk.chain.files import parse_json
+from frauddesk.api.chain import simulate_transaction
+from frauddesk.chain.traces import parse_json
 from frauddesk.errors import InputError
 
 SENDER, CONTRACT = (f"0x{digit * 40}" for digit in "ab")

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from frauddesk.chain.node import Node, NodeError
-from frauddesk.chain.quantities import read_number
+from frauddesk.chain.rpc import read_number
 from frauddesk.config.serving import serving_settings
 from frauddesk.errors import InputError
 

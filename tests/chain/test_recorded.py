@@ -7,8 +7,8 @@ import pytest
 from trace_kit import as_parity, screen, without
 
 from benchmarks.chain import attackers, ordinary_blocks
-from frauddesk.chain.files import read_file
-from frauddesk.chain.screening import screen_transaction
+from frauddesk.chain.attacks import screen_transaction
+from frauddesk.chain.traces import read_file
 
 
 @pytest.mark.parametrize("kind", ["reentrancy", "price_manipulation"])

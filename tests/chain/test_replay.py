@@ -1,7 +1,7 @@
 import json
 
 from benchmarks.replay import differences
-from frauddesk.api.simulating import simulate_transaction
+from frauddesk.api.chain import simulate_transaction
 
 
 def test_the_trees_of_geths_tracer_tests_are_matched(real_data):

@@ -9,7 +9,7 @@ import pytest
 from chain_kit import NODE_KEY, chain, made_up_hash  # noqa: F401
 from typer.testing import CliRunner
 
-from frauddesk.api.simulating import simulate_transaction
+from frauddesk.api.chain import simulate_transaction
 from frauddesk.chain.node import READ_METHODS
 from frauddesk.cli import app
 from frauddesk.errors import InputError

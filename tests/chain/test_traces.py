@@ -8,9 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from trace_kit import BANK, BOT, CASH, HELPER, USER, as_parity, by_bot, call, frames, screen, send
 
-from frauddesk.chain.files import MOST_BYTES, MOST_CONTAINERS, parse_json, read_file
-from frauddesk.chain.screening import screen_transaction
-from frauddesk.chain.traces import read_transactions
+from frauddesk.chain.attacks import screen_transaction
+from frauddesk.chain.traces import (
+    MOST_BYTES,
+    MOST_CONTAINERS,
+    parse_json,
+    read_file,
+    read_transactions,
+)
 from frauddesk.errors import InputError
 
 HASH, OTHER_HASH = "0x" + "a1" * 32, "0x" + "b2" * 32

@@ -3,9 +3,9 @@ import pytest
 from data_samples import ROWS, contents, final_labels, load, payments
 
 from frauddesk.config.durations import DAY
-from frauddesk.data.load import load_for_scoring
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE, UNKNOWN
 from frauddesk.data.schema import Schema
+from frauddesk.data.scoring_data import load_for_scoring
 from frauddesk.errors import InputError
 
 

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from frauddesk.data.export import write_table
+from frauddesk.data.output import write_table
 from frauddesk.errors import InputError
 
 FRAME = pl.DataFrame({"=id": ["=1+1", " @SUM(A1)", "-12", "a-b", None], "amount": [-1.5] * 5})

@@ -6,7 +6,7 @@ from data_samples import ROWS, START, contents, final_labels, load, payments
 from hypothesis import given
 from hypothesis import strategies as st
 
-from frauddesk.data.rows.identity import id_keys
+from frauddesk.data.rows.order import id_keys
 from frauddesk.data.schema import Schema
 from frauddesk.errors import InputError
 

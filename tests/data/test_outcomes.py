@@ -3,9 +3,8 @@ import pytest
 
 from frauddesk.config.durations import DAY
 from frauddesk.data.clock import Clock
-from frauddesk.data.delays import delay_curve
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE, UNDATED, UNKNOWN, OutcomeLog, Outcomes
-from frauddesk.data.timeline import settle_timeline
+from frauddesk.data.timeline import delay_curve, settle_timeline
 from frauddesk.errors import InputError
 
 

@@ -7,8 +7,8 @@ from serving_kit import card_number
 
 from frauddesk.config import load_settings
 from frauddesk.data.files.secrets import secret_in
-from frauddesk.data.roles import propose
 from frauddesk.errors import InputError
+from frauddesk.roles import propose
 
 CODES = [f"{n * 37 % 1000:03}" for n in range(200)]
 PINS = [f"{n * 617 % 10_000:04}" for n in range(200)]

@@ -4,7 +4,7 @@ from data_samples import contents, load, payments
 
 import frauddesk
 from frauddesk.data.events import Event, EventReader
-from frauddesk.store.past import decode_values
+from frauddesk.store.traffic import decode_values
 
 WIDE_GB = "\uff27\uff22"
 COUNTRIES = ["GB", "GB", "GB", "GB", "FR"]

@@ -13,7 +13,7 @@ import tomli_w
 from serving_kit import eventually
 from typer.testing import CliRunner
 
-from frauddesk.api import example
+from frauddesk.api import demo as example
 from frauddesk.cli import app
 
 # Under 30 matured frauds leave no model to select, so that default fits are quick.

@@ -19,7 +19,7 @@ APART = {"guide/tutorial.md", "guide/pitfalls.md"}
 # An example that holds one of these is only parsed, by test_reference.py.
 CANNOT_RUN = {
     r"docker ": "needs Docker",
-    r"--spark |spark\.table": "needs a cluster; tests/cluster starts one",
+    r"--spark |spark\.table": "needs a cluster; tests/spark starts one",
     r":8545|\$NODE|chain simulate (0x|')|/v1/chain/transactions": "needs a chain node",
     r"db\.example\.com|FRAUDDESK_CARD_KEY=\.\.\.": "needs an outside database",
     r"pip install|\.venv/bin/": "installs frauddesk; scripts/check-release does that",

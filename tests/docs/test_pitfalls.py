@@ -5,7 +5,7 @@ import re
 import pytest
 from docs.manual import examples
 
-from frauddesk.api.example import write_example
+from frauddesk.api.demo import write_example
 
 
 def figures(text):

@@ -8,11 +8,11 @@ from itertools import combinations
 
 import igraph
 import numpy as np
-from features.reference import SECOND, amounts, belief, divide, key, length
+from features.reference import SECOND, amounts, divide, key, length, span
 
 
 def is_fraud(row, delay, now, since):
-    held = belief(row, delay, now)
+    held = span(row, delay, now)
     return bool(held and held[0] and held[1] >= since)
 
 

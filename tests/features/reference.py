@@ -51,7 +51,7 @@ def kilometres(one, other):
     return 2 * 6371 * math.asin(min(math.dist(point(*one), point(*other)) / 2, 1))
 
 
-def belief(row, delay, now):
+def span(row, delay, now):
     """What was believed about a row just before `now`, and since when, or None."""
     matures = row["time"] + delay
     reports = [
@@ -96,8 +96,8 @@ def of_the_row(feature, row):
 
 
 def of_outcomes(feature, same, now, delay):
-    beliefs = [held for row in same if (held := belief(row, delay, now))]
-    known = [(at, fraud) for fraud, at in beliefs if at >= now - length(feature.window)]
+    label_spans = [held for row in same if (held := span(row, delay, now))]
+    known = [(at, fraud) for fraud, at in label_spans if at >= now - length(feature.window)]
     ages = [(now - at) / SECOND for at, fraud in known if fraud]
     match feature.kind:
         case "known_frauds":

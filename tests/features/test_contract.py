@@ -12,14 +12,15 @@ from hypothesis import strategies as st
 
 from frauddesk.data.clock import Clock
 from frauddesk.data.events import Event
-from frauddesk.data.events.reports import Report, beliefs_of
+from frauddesk.data.events.event import OutcomeReport, label_spans_of
 from frauddesk.data.outcomes import UNDATED, OutcomeLog, Outcomes
 from frauddesk.data.transactions import Transactions
 from frauddesk.features import Count, Mean, Number, Spread, Sum, compute, sweep
 from frauddesk.features.catalogue import KINDS, parse_feature, unique_names
-from frauddesk.features.live import LiveState, links
+from frauddesk.features.live import LiveState
+from frauddesk.features.live import snapshots
 from frauddesk.features.live.arrivals import Arrivals
-from frauddesk.features.network.steps import Measure
+from frauddesk.features.network.edges import Measure
 
 DELAY = 6 * HOUR
 TYPES = {"card": pl.String, "shop": pl.String, "other": pl.String, "email": pl.String}
@@ -143,8 +144,8 @@ def as_event(row):
 
 
 def believed(row):
-    reports = [Report(fraud, UNDATED if at is None else at) for at, fraud in row["reports"]]
-    return beliefs_of(row["time"], reports, row["unknowable"], DELAY)
+    reports = [OutcomeReport(fraud, UNDATED if at is None else at) for at, fraud in row["reports"]]
+    return label_spans_of(row["time"], reports, row["unknowable"], DELAY)
 
 
 def observed(state, rows):
@@ -221,7 +222,7 @@ def test_late_transactions_and_outcomes_take_their_place(rows):
 
 
 def test_expiry_changes_no_bit_and_keeps_memory_flat(monkeypatch):
-    monkeypatch.setattr(links, "_ROWS_IN_A_BLOCK", 64)
+    monkeypatch.setattr(snapshots, "_ROWS_IN_A_BLOCK", 64)
     random = np.random.default_rng(0)
     rows = [
         {"time": int(time), "amount": float(random.integers(1, 900)) / 10, "unknowable": False}

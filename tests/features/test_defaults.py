@@ -2,8 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from frauddesk.audit import audit
 from frauddesk.config import load_settings
-from frauddesk.data.audit import audit
 from frauddesk.data.load import load_dataset
 from frauddesk.data.simulator import simulate
 from frauddesk.features import plan_features

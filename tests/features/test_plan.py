@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 from data_samples import ROLES, ROWS, START, load, payments
 
+from frauddesk.audit import audit
 from frauddesk.config import Settings
-from frauddesk.data.audit import audit
 from frauddesk.features import plan_features
 from frauddesk.features.declaration import HistoryFeature
 

@@ -5,7 +5,7 @@ import pytest
 from serving_kit import card_number
 
 from frauddesk import InputError
-from frauddesk.api.investigating import rings
+from frauddesk.api.graph import rings
 
 RING = [f"ring{n}" for n in range(8)]
 

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.planting import STYLES, everyday_traffic, plant
 from benchmarks.rings import ROLES, account_precision, amlsim
-from frauddesk.api.investigating import rings
+from frauddesk.api.graph import rings
 
 BACKGROUND = everyday_traffic(6_000, seed=0).cast({"sender": pl.String, "receiver": pl.String})
 CYCLE = [("a", "b", 500.0, 10), ("b", "c", 495.0, 10), ("c", "d", 491.0, 11), ("d", "a", 488.0, 12)]

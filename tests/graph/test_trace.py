@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from frauddesk import InputError
-from frauddesk.api.investigating import Tracer
+from frauddesk.api.graph import Tracer
 
 ROLES = {"time": "time", "time_unit": "step", "sender": "from", "receiver": "to", "amount": "sum"}
 

@@ -5,11 +5,9 @@ from sklearn.metrics import roc_auc_score
 from sklearn.svm import LinearSVC
 
 from frauddesk.models import balance
-from frauddesk.models.ensemble import Ensemble, Shifted
-from frauddesk.models.foreign import Foreign
-from frauddesk.models.inputs import Examples, Inputs
-from frauddesk.models.layout import Layout
-from frauddesk.models.learner import LIBRARY_NAMES, Learner, standard_parameters
+from frauddesk.models.inputs import Examples, Inputs, Layout
+from frauddesk.models.learner import LIBRARY_NAMES, Learner, UserClassifier, standard_parameters
+from frauddesk.models.scorer import Ensemble, Shifted
 
 LAYOUT = Layout(names=("shop", "size", "count", "new"), levels=(4, 0, 0, 0))
 
@@ -92,7 +90,7 @@ def test_smote_interpolates_numbers_but_never_categories():
 
 
 def test_a_classifier_without_probabilities_gets_the_real_fraud_rate():
-    model, new = Foreign.fit(LinearSVC(class_weight="balanced"), examples(0), 0), examples(1)
+    model, new = UserClassifier.fit(LinearSVC(class_weight="balanced"), examples(0), 0), examples(1)
     margin = model.margin(new.inputs)
     assert roc_auc_score(new.fraud, margin) > 0.85
     assert expit(margin).mean() == pytest.approx(examples(0).fraud.mean(), rel=0.2)

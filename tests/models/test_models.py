@@ -7,16 +7,15 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from frauddesk.models.calibration import Calibrator, fit_calibrator
-from frauddesk.models.ensemble import Ensemble
-from frauddesk.models.inputs import Examples, Inputs
-from frauddesk.models.layout import Layout
+from frauddesk.models.inputs import Examples, Inputs, Layout
 from frauddesk.models.linear import fit_linear
-from frauddesk.models.trees import Shape, fit_trees
+from frauddesk.models.scorer import Ensemble
+from frauddesk.models.trees import TreeShape, fit_trees
 
 LEARNERS = {
     "linear": lambda examples: fit_linear(examples, ridge=10),
     "balanced": lambda examples: fit_linear(examples, ridge=10, balanced=True),
-    "trees": lambda examples: fit_trees(examples, Shape(8), rounds=80, seed=0),
+    "trees": lambda examples: fit_trees(examples, TreeShape(8), rounds=80, seed=0),
 }
 
 
@@ -59,7 +58,7 @@ def test_contributions_add_up_to_the_score_less_one_base_value(model):
 
 def test_growing_trees_leaves_lightgbm_on_one_thread():
     """The count is the whole process's, and a change can crash a booster in another thread."""
-    fit_trees(traffic(0), Shape(8), rounds=1, seed=0)
+    fit_trees(traffic(0), TreeShape(8), rounds=1, seed=0)
     assert ctypes.c_int.in_dll(lightgbm.basic._LIB, "LGBM_DEFAULT_NUM_THREADS").value == 1
 
 

@@ -15,13 +15,11 @@ from frauddesk.data.transactions import Transactions
 from frauddesk.errors import InputError
 from frauddesk.features import Sum
 from frauddesk.features.live.arrivals import Arrivals
-from frauddesk.models.inputs import Inputs
-from frauddesk.models.layout import Layout
-from frauddesk.policy.lists import KEY_VARIABLE
+from frauddesk.models.inputs import Inputs, Layout
+from frauddesk.policy.compile import compile_rules, read_lists
+from frauddesk.policy.conditions import Vocabulary
 from frauddesk.policy.rows import PolicyRows
-from frauddesk.policy.rulebook import compile_rules, read_lists
-from frauddesk.policy.rules import RuleSet
-from frauddesk.policy.vocabulary import Vocabulary
+from frauddesk.policy.rules import KEY_VARIABLE, RuleSet
 
 CARD = "4111111111111111"
 COLUMNS = {

@@ -9,10 +9,9 @@ from frauddesk.config.durations import DAY
 from frauddesk.data.clock import Clock
 from frauddesk.data.transactions import Transactions
 from frauddesk.models.calibration import Scores
-from frauddesk.policy.actions import MUST_DECLINE, NO_RULE
+from frauddesk.policy.actions import APPROVE, DECLINE, MUST_DECLINE, NO_RULE, REVIEW
 from frauddesk.policy.capacity import allocate
 from frauddesk.policy.policy import LetThrough, Policy
-from frauddesk.policy.prices import APPROVE, DECLINE, REVIEW
 from frauddesk.policy.rows import PolicyRows
 
 ROWS, DAYS = 4000, 40

@@ -9,12 +9,26 @@ from frauddesk.config import Costs
 from frauddesk.config.durations import DAY
 from frauddesk.engine.decide import replay
 from frauddesk.models.calibration import Scores
-from frauddesk.policy import learn
-from frauddesk.policy.actions import MUST_REVIEW, NO_REVIEW, NO_RULE, ruling_of
+from frauddesk.policy.actions import (
+    APPROVE,
+    DECLINE,
+    MUST_REVIEW,
+    NO_REVIEW,
+    NO_RULE,
+    REVIEW,
+    Prices,
+    ruling_of,
+)
 from frauddesk.policy.capacity import allocate
 from frauddesk.policy.policy import Policy, Proposal
-from frauddesk.policy.prices import APPROVE, DECLINE, REVIEW, Prices
 from frauddesk.policy.rows import PolicyRows
+from frauddesk.policy.thresholds import (
+    decline_threshold,
+    default_capacity,
+    first_each_day,
+    saving_threshold,
+    unusualness_threshold,
+)
 
 
 def rows_on(day, amount=None):
@@ -51,13 +65,13 @@ def test_capacity_goes_to_the_first_to_arrive(rows, capacity):
     proposal = Proposal.fixed(rows_on(day), wanted, np.zeros_like(wanted))
     made = allocate(Policy(costs=Costs(), capacity=capacity), proposal)
     assert (made.decision == REVIEW).tolist() == expected
-    assert learn.first_each_day(wanted, day, capacity).tolist() == expected
+    assert first_each_day(wanted, day, capacity).tolist() == expected
 
 
 def test_the_bar_keeps_capacity_for_the_large_case_that_comes_late():
     amount, day = np.tile([100.0, 100, 100, 5000], 20), np.repeat(np.arange(20), 4)
     probability = np.full(80, 0.1)
-    bar = learn.saving_bar(Prices.of(amount, 80, Costs()), probability, day, capacity=1)
+    bar = saving_threshold(Prices.of(amount, 80, Costs()), probability, day, capacity=1)
     decision = decide(
         Policy(costs=Costs(), capacity=1, review_threshold=bar), probability, amount, day
     )
@@ -67,13 +81,13 @@ def test_the_bar_keeps_capacity_for_the_large_case_that_comes_late():
 def test_the_best_threshold_is_the_cheapest_one():
     prices = Prices.of(np.full(5, 100.0), 5, Costs())
     probability = np.array([0.9, 0.6, 0.4, 0.2, 0.1])
-    assert learn.best_threshold(prices, probability, np.array([1.0, 0, 1, 0, 0])) == 0.4
-    assert learn.best_threshold(prices, probability, np.zeros(5)) is None
+    assert decline_threshold(prices, probability, np.array([1.0, 0, 1, 0, 0])) == 0.4
+    assert decline_threshold(prices, probability, np.zeros(5)) is None
 
 
 def test_default_capacity_is_a_hundredth_of_a_median_day_and_at_least_one():
-    assert learn.default_capacity(np.repeat([1, 2, 3], [10, 700, 90_000])) == 7
-    assert learn.default_capacity(np.arange(5)) == 1
+    assert default_capacity(np.repeat([1, 2, 3], [10, 700, 90_000])) == 7
+    assert default_capacity(np.arange(5)) == 1
 
 
 @pytest.mark.parametrize(
@@ -104,27 +118,27 @@ def test_the_bar_is_learnt_with_the_rules_in_force():
     amount, day = np.tile([100.0, 100, 100, 5000], 20), np.repeat(np.arange(20), 4)
     prices, probability = Prices.of(amount, 80, Costs()), np.full(80, 0.1)
     ruling = np.where(amount > 100, NO_REVIEW, NO_RULE).astype(np.int8)
-    assert learn.saving_bar(prices, probability, day, 1, ruling) == 0
-    assert learn.saving_bar(prices, probability, day, 1) > 0
+    assert saving_threshold(prices, probability, day, 1, ruling) == 0
+    assert saving_threshold(prices, probability, day, 1) > 0
 
 
 def test_the_unusualness_bar_leaves_room_for_rules_and_passes_over_excluded_rows():
     score, ruling = np.arange(100.0), np.full(100, NO_RULE, np.int8)
     ruling[:4], ruling[80:] = MUST_REVIEW, NO_REVIEW
-    bar = learn.unusualness_bar(score, np.zeros(100, int), 10, 100, ruling)
+    bar = unusualness_threshold(score, np.zeros(100, int), 10, 100, ruling)
     assert ((score > bar) & (ruling == NO_RULE)).sum() == 6
 
 
 def test_one_wild_day_does_not_raise_the_unusualness_bar():
     score, day = np.tile(np.arange(100.0), 10), np.repeat(np.arange(10), 100)
     score[day == 3] += 1000
-    assert (score[day == 0] > learn.unusualness_bar(score, day, 5, 100)).sum() == 5
+    assert (score[day == 0] > unusualness_threshold(score, day, 5, 100)).sum() == 5
 
 
 def test_a_small_team_has_work_although_unusual_rows_come_in_bursts():
     random, day = np.random.default_rng(0), np.repeat(np.arange(400), 100)
     score = random.normal(size=len(day)) + random.normal(scale=0.5, size=400)[day]
-    bar = learn.unusualness_bar(score[day < 200], day[day < 200], 3, 100)
+    bar = unusualness_threshold(score[day < 200], day[day < 200], 3, 100)
     asked = np.bincount(day, score > bar)[200:]
     assert 0.85 < asked.clip(max=3).mean() / 3 < 0.95
 
@@ -132,7 +146,7 @@ def test_a_small_team_has_work_although_unusual_rows_come_in_bursts():
 def test_days_with_hardly_any_traffic_do_not_lower_the_unusualness_bar():
     day = np.repeat(np.arange(14), [100] * 10 + [3] * 4)
     score = np.append(np.tile(np.arange(100.0), 10), np.zeros(12))
-    assert 94 < learn.unusualness_bar(score, day, 5, 100) < 95
+    assert 94 < unusualness_threshold(score, day, 5, 100) < 95
 
 
 def test_a_weekday_has_its_own_capacity_and_reserves_the_same_share():

@@ -6,11 +6,11 @@ import polars as pl
 import pytest
 
 import frauddesk
-from frauddesk.data.load import load_for_scoring
+from frauddesk.data.scoring_data import load_for_scoring
 from frauddesk.data.simulator import ROLES, simulate
 from frauddesk.engine.decide import propose
 from frauddesk.errors import InputError
-from frauddesk.policy.prices import DECISIONS
+from frauddesk.policy.actions import DECISIONS
 from frauddesk.policy.rows import PolicyRows
 from frauddesk.policy.week import weekday_of
 

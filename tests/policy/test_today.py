@@ -2,14 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from evaluation.trials import make_trial
+from backtest_kit import make_trial
 
 from frauddesk.data.outcomes import UNKNOWN
-from frauddesk.evaluation.evidence import Evidence
-from frauddesk.evaluation.today_figures import against_today, today_sentences
-from frauddesk.evaluation.trial import Today
-from frauddesk.policy.prices import APPROVE, DECLINE
-from frauddesk.policy.today import blocked_rows, without_outcomes
+from frauddesk.metrics.baselines import against_today, today_sentences
+from frauddesk.metrics.evaluation import CurrentPolicy, Evaluation
+from frauddesk.policy.actions import APPROVE, DECLINE
+from frauddesk.training.prepare import blocked_rows, without_outcomes
 
 
 @pytest.fixture(scope="module")
@@ -49,8 +48,8 @@ def test_outcomes_in_the_test_period_do_not_decide_what_was_blocked(trial, fraud
 
 
 def compared(trial, decision):
-    today = Today("a rule", decision, decision, np.zeros(len(decision), bool))
-    return against_today(Evidence.of(trial), trial.decision, today)
+    today = CurrentPolicy("a rule", decision, decision, np.zeros(len(decision), bool))
+    return against_today(Evaluation.of(trial), trial.decision, today)
 
 
 def test_each_verdict_is_said_plainly(trial, fraud):

@@ -2,9 +2,9 @@ import json
 import re
 
 import pytest
-from evaluation.trials import KINDS_OF_TRIAL, make_trial
+from backtest_kit import KINDS_OF_TRIAL, make_trial
 
-from frauddesk.evaluation.summary import summarise
+from frauddesk.backtesting.summary import summarise
 from frauddesk.report import render_report
 
 HOSTILE = "</script><!--<img src=x onerror=alert(1)><a href='x'>\"{{7*7}}%{x}"
@@ -76,14 +76,14 @@ def test_the_size_does_not_grow_with_the_rows_or_the_cells():
 
 
 def test_dragging_the_line_on_the_unusualness_plot_moves_the_counts(open_report):
-    trial = make_trial(anomaly=True, delay=None)
-    summary = summarise(trial)
+    decided = make_trial(anomaly=True, delay=None)
+    summary = summarise(decided)
     page = open_report(summary)
     page.select_option("[name=up]", "forest")
     page.locator("#unusualness-chart").scroll_into_view_if_needed()
     box = page.locator("#unusualness-chart .nsewdrag").bounding_box()
     cutoffs = summary["detectors"]["table"][2]["curve"]["cutoff"]
-    fraud = trial.dataset.outcomes.known_before(trial.dataset.timeline.end)[trial.test] == 1
+    fraud = decided.dataset.outcomes.known_before(decided.dataset.timeline.end)[decided.test] == 1
 
     page.mouse.move(box["x"] + 100, box["y"] + 10)
     page.mouse.down()
@@ -91,7 +91,7 @@ def test_dragging_the_line_on_the_unusualness_plot_moves_the_counts(open_report)
     for depth in (0.2, 0.4):
         page.mouse.move(box["x"] + 100, box["y"] + depth * box["height"], steps=2)
         cutoff = cutoffs[int(page.input_value("[name=cutoff]"))]
-        above = trial.unusualness["forest"] >= cutoff
+        above = decided.unusualness["forest"] >= cutoff
         caught.append((above & fraud).sum())
         assert page.inner_text("#unusualness [data-figure=caught]") == f"{caught[-1]:,}"
         assert page.inner_text("[data-figure=false_alarms]") == f"{(above & ~fraud).sum():,}"

@@ -7,36 +7,36 @@ from pathlib import Path
 import polars as pl
 import sqlalchemy as sa
 
-from frauddesk.api.managing import opened, writing_to
-from frauddesk.api.output import check_targets
 from frauddesk.config.serving import DEFAULT_DATABASE
-from frauddesk.data.export import check_table_path, write_table
+from frauddesk.data.output import check_table_path, check_targets, write_table
 from frauddesk.errors import InputError
-from frauddesk.service.exporting import TABLES, write_export
-from frauddesk.store import audit, erasure, models, purging, rekeying, users
+from frauddesk.review import people
+from frauddesk.review.exports import TABLES, write_export
+from frauddesk.review.people import ANALYST, User, random_password
+from frauddesk.store import audit, erasure, models, purging, rekeying
 from frauddesk.store.audit import COMMAND_LINE
 from frauddesk.store.cards import CardKey
 from frauddesk.store.database import Database
-from frauddesk.store.entities import Naming
+from frauddesk.store.entities import EntityKeys, stored_customer
+from frauddesk.store.lock import opened, writing_to
 from frauddesk.store.log import Log
-from frauddesk.store.sightings import stored_customer
 
 
-def add_user(name: str, *, role: str = users.ANALYST, db: str | Path = DEFAULT_DATABASE) -> str:
+def add_user(name: str, *, role: str = ANALYST, db: str | Path = DEFAULT_DATABASE) -> str:
     """Make an account and return its random password, which can't be read again."""
-    password = users.random_password()
-    password_hash = users.hashed(password)
+    password = random_password()
+    password_hash = people.hashed(password)
     with writing_to(db, create=True) as connection:
-        users.add(connection, name, role, password_hash, COMMAND_LINE)
+        people.add(connection, name, role, password_hash, COMMAND_LINE)
     return password
 
 
 def reset_password(name: str, *, db: str | Path = DEFAULT_DATABASE) -> str:
     """Give an account a new random password, and sign it out everywhere."""
-    password = users.random_password()
-    password_hash = users.hashed(password)
+    password = random_password()
+    password_hash = people.hashed(password)
     with writing_to(db) as connection:
-        users.change(connection, name, COMMAND_LINE, password_hash=password_hash)
+        people.change(connection, name, COMMAND_LINE, password_hash=password_hash)
     return password
 
 
@@ -49,13 +49,13 @@ def change_user(
 ) -> None:
     """Change an account's role, or disable or enable it."""
     with writing_to(db) as connection:
-        users.change(connection, name, COMMAND_LINE, role=role, active=active)
+        people.change(connection, name, COMMAND_LINE, role=role, active=active)
 
 
-def list_users(*, db: str | Path = DEFAULT_DATABASE) -> list[users.User]:
+def list_users(*, db: str | Path = DEFAULT_DATABASE) -> list[User]:
     """List the review desk's accounts."""
     with writing_to(db) as connection:
-        return users.list_users(connection)
+        return people.list_users(connection)
 
 
 def erase(
@@ -76,7 +76,7 @@ def erase(
         model = models.succession(Log(connection))[-1]
     with closing(Database(db)) as database, database.blamed():
         with database.reading() as connection:
-            naming = Naming(cards, models.read_model(connection, model).reading, entity)
+            naming = EntityKeys(cards, models.read_model(connection, model).reading, entity)
         written = customer or id or ""
         return erasure.erase(database, naming, written, is_id=id is not None, by=COMMAND_LINE)
 

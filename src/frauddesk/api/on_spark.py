@@ -8,19 +8,21 @@ from functools import partial
 
 import numpy as np
 
-from frauddesk.api.loading import Request
+from frauddesk.api.arguments import RunInputs
 from frauddesk.api.records import RunRecord, record_run
-from frauddesk.bundle.fit import Fitted
-from frauddesk.cluster import testing, training
-from frauddesk.cluster.files import open_table, require_parquet
-from frauddesk.cluster.loading import Export, load_export
-from frauddesk.cluster.routes import refuse_unsplittable
-from frauddesk.cluster.session import is_spark_frame, spark_session
-from frauddesk.cluster.training import Sampled
+from frauddesk.backtesting.run import Backtest
 from frauddesk.config import Settings
 from frauddesk.errors import InputError
-from frauddesk.evaluation.backtest import Backtest
 from frauddesk.features.catalogue import parse_feature
+from frauddesk.spark import backtest as spark_backtest
+from frauddesk.spark import training
+from frauddesk.spark.backtest import draw_for_test
+from frauddesk.spark.files import open_table, require_parquet
+from frauddesk.spark.loading import SparkDataset, load_export
+from frauddesk.spark.routes import refuse_unsplittable
+from frauddesk.spark.session import is_spark_frame, spark_session
+from frauddesk.spark.training import SampledData
+from frauddesk.training.fit import FitResult
 
 log = logging.getLogger(__name__)
 
@@ -29,19 +31,19 @@ _ONLY_TESTED = ("look_ahead", "refit_every")
 _ONE_MACHINE = ("graph", "edges", "today_score", "today_decision", "train_window")
 
 
-def is_wanted(request: Request) -> bool:
+def is_wanted(request: RunInputs) -> bool:
     return bool(request.settings.spark) or any(map(is_spark_frame, request.sources))
 
 
-def backtest(request: Request) -> tuple[Backtest, RunRecord, Settings]:
+def backtest(request: RunInputs) -> tuple[Backtest, RunRecord, Settings]:
     settings = request.settings
     with _export(request, hold_out=True) as export:
-        sampled = testing.draw_for_test(export, settings)
+        sampled = draw_for_test(export, settings)
         sampled, record = _recorded("backtest", request, sampled)
-        return testing.backtest(sampled, settings), record, settings
+        return spark_backtest.backtest(sampled, settings), record, settings
 
 
-def train(request: Request) -> tuple[Fitted, RunRecord, Settings]:
+def train(request: RunInputs) -> tuple[FitResult, RunRecord, Settings]:
     settings = request.settings
     with _export(request, hold_out=False) as export:
         sampled = training.draw(export, settings, moments=np.arange(0))
@@ -49,13 +51,15 @@ def train(request: Request) -> tuple[Fitted, RunRecord, Settings]:
         return training.fit(sampled, settings, tested=False).fitted, record, settings
 
 
-def _recorded(command: str, request: Request, sampled: Sampled) -> tuple[Sampled, RunRecord]:
+def _recorded(
+    command: str, request: RunInputs, sampled: SampledData
+) -> tuple[SampledData, RunRecord]:
     dataset, record = record_run(command, request, sampled.dataset, request.settings)
     return replace(sampled, dataset=dataset), record
 
 
 @contextmanager
-def _export(request: Request, *, hold_out: bool) -> Iterator[Export]:
+def _export(request: RunInputs, *, hold_out: bool) -> Iterator[SparkDataset]:
     settings = request.settings
     _refuse_what_cannot_run(request, hold_out)
     log.info("Starting Spark")
@@ -67,7 +71,7 @@ def _export(request: Request, *, hold_out: bool) -> Iterator[Export]:
         yield load_export(table, labels, settings, until, hold_out=hold_out)
 
 
-def _refuse_what_cannot_run(request: Request, hold_out: bool) -> None:
+def _refuse_what_cannot_run(request: RunInputs, hold_out: bool) -> None:
     settings = request.settings
     names = [*_ONE_MACHINE, *(_ONLY_TESTED if hold_out else ())]
     refused = [f"--{name.replace('_', '-')}" for name in names if getattr(settings, name)]

@@ -14,13 +14,13 @@ import polars as pl
 import tomli_w
 from pydantic_core import to_jsonable_python
 
-from frauddesk.api.loading import Request, paths_of
+from frauddesk.api.arguments import RunInputs
 from frauddesk.config import CONFIG_VERSION, Settings
-from frauddesk.config.comparing import Recorded
-from frauddesk.config.rules import ListFile
+from frauddesk.config.policy import ListFile
+from frauddesk.config.runs import Recorded
 from frauddesk.data.dataset import Dataset
-from frauddesk.evaluation.evidence import Figures
-from frauddesk.evaluation.plain import masked
+from frauddesk.data.files.read import paths_of
+from frauddesk.metrics.figures import Figures, masked
 from frauddesk.parallel import in_parallel
 
 RECORD_NAME = "run.toml"
@@ -32,6 +32,8 @@ _PACKAGES = (
 
 @dataclass(frozen=True)
 class RunRecord:
+    """A config that repeats a run, with what that run saw."""
+
     recorded: Recorded
     settings: Settings  # with `file` and `labels` as they were read, and none for a frame
     from_frames: bool
@@ -95,7 +97,7 @@ class RunRecord:
 
 
 def record_run(
-    command: str, request: Request, dataset: Dataset, settings: Settings
+    command: str, request: RunInputs, dataset: Dataset, settings: Settings
 ) -> tuple[Dataset, RunRecord]:
     """The data set comes back with a warning if the run repeats a record and something differs."""
     now = Recorded(command=command, fingerprint=fingerprint(dataset), versions=_versions())

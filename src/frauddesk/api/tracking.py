@@ -13,15 +13,15 @@ from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
+from frauddesk.api.bundles import import_mlflow
 from frauddesk.api.records import RECORD_NAME, RunRecord
-from frauddesk.api.scoring import score
+from frauddesk.api.score import score
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.storage import load_bundle, save_bundle
 from frauddesk.config import Settings
 from frauddesk.errors import InputError
-from frauddesk.evaluation.evidence import Figures
-from frauddesk.evaluation.plain import masked
 from frauddesk.extras import require
+from frauddesk.metrics.figures import Figures, masked
 
 log = logging.getLogger(__name__)
 
@@ -32,22 +32,14 @@ _LONGEST_PARAMETER = 500
 
 
 @dataclass(frozen=True)
-class Tracked:
+class MlflowRun:
     """One MLflow run."""
 
     name: str
     settings: Settings
     figures: Figures
     bundle: Bundle | None
-    parts: list["Tracked"] = field(default_factory=list)  # its child runs
-
-
-def import_mlflow() -> ModuleType:
-    """MLflow starts to report its use as soon as it is imported, unless it is told not to."""
-    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-    # Or it copies the lock file of whichever project is in the working directory into the model.
-    os.environ.setdefault("MLFLOW_UV_AUTO_DETECT", "false")
-    return require("mlflow", "mlflow")
+    parts: list["MlflowRun"] = field(default_factory=list)  # its child runs
 
 
 def wants_tracking(settings: Settings, out: str | Path | None, by_default: bool = False) -> bool:
@@ -61,7 +53,7 @@ def wants_tracking(settings: Settings, out: str | Path | None, by_default: bool 
     return settings.mlflow
 
 
-def track(run: Tracked, record: RunRecord, folder: Path) -> str:
+def track(run: MlflowRun, record: RunRecord, folder: Path) -> str:
     """Log to the store that MLflow's own variable names, or else to one in `folder`.
 
     Returns a sentence on where the run went. The results are safe by now, so a store that fails
@@ -100,7 +92,7 @@ def _log(
     mlflow: ModuleType,
     client: Any,
     experiment: str,
-    run: Tracked,
+    run: MlflowRun,
     record: RunRecord,
     tags: dict[str, str],
 ) -> str:
@@ -122,7 +114,7 @@ def _log(
             save_bundle(run.bundle, bundle)
             mlflow.pyfunc.save_model(
                 str(model),
-                loader_module=__name__,
+                loader_module=__name__,  # stored with the model, so this module keeps its name
                 data_path=str(bundle),
                 pip_requirements=[f"frauddesk=={record.recorded.versions['frauddesk']}"],
             )

@@ -1,1 +1,1 @@
-"""Fit, save, load and decide."""
+"""The saved folder and its formats: a model, and the policy that it was tested with."""

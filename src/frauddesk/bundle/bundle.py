@@ -1,16 +1,14 @@
-"""Features, model, calibrator, policy and rules: all that it takes to decide on a transaction."""
+"""A model and the policy that it was tested with, and how they were fitted."""
 
 import hashlib
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, model_validator
 
 from frauddesk.arrays import Matrix
-from frauddesk.bundle.lineage import Lineage
-from frauddesk.bundle.record import FitRecord
 from frauddesk.bundle.reference import Reference
 from frauddesk.data.outcomes import Outcomes
 from frauddesk.data.schema import Schema
@@ -18,8 +16,7 @@ from frauddesk.data.transactions import Transactions
 from frauddesk.features import compute
 from frauddesk.features.catalogue import AnyFeature
 from frauddesk.models.calibration import Calibrator
-from frauddesk.models.inputs import Inputs
-from frauddesk.models.layout import Layout
+from frauddesk.models.inputs import Inputs, Layout
 from frauddesk.models.scorer import Scorer
 from frauddesk.policy.policy import Policy
 
@@ -31,7 +28,51 @@ _THRESHOLDS = {
 }
 
 
+class Period(BaseModel, frozen=True):
+    """A stretch of time that a fit used for one purpose."""
+
+    name: Literal["train", "select", "calibrate"]
+    start: int
+    end: int  # exclusive
+    rows: int
+    frauds: int | None  # as known at the cutoff; None without labels
+
+
+class Candidate(BaseModel, frozen=True):
+    """One model's out-of-time result on the selection period."""
+
+    name: str
+    log_loss: float | None
+    average_precision: float | None
+    chosen: bool
+
+
+class FitRecord(BaseModel, frozen=True):
+    """How a bundle was fitted: on which periods, and against which alternatives."""
+
+    regime: Literal["many labels", "few labels", "no labels"]
+    model: str  # in words
+    periods: tuple[Period, ...]
+    rows: int  # that the final model was fitted on
+    frauds: int | None
+    calibration_fraud_rate: float | None
+    candidates: tuple[Candidate, ...]
+    features: tuple[str, ...]
+    dropped_features: tuple[str, ...]
+    notes: tuple[str, ...]  # sentences that the reader must see beside the assumptions
+
+
+class Lineage(BaseModel, frozen=True):
+    """What a bundle remembers of its fit, so that a refit needs no config."""
+
+    cutoff: int  # it knows nothing from this moment on
+    settings: dict[str, Any]  # those that differ from the defaults
+    left_out: tuple[str, ...]  # columns
+
+
 class Bundle(BaseModel, frozen=True):
+    """A model and the policy that it was tested with."""
+
     reading: Schema
     label_delay: int | None
     features: dict[str, AnyFeature]  # those that the model or a rule reads

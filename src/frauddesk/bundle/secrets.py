@@ -9,16 +9,16 @@ from collections.abc import Callable, Collection
 
 import polars as pl
 
+from frauddesk.audit import identity
+from frauddesk.audit.evidence import gather_evidence
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.reference import Reference
 from frauddesk.config import Settings
-from frauddesk.data.audit import identity
-from frauddesk.data.audit.evidence import gather_evidence
 from frauddesk.data.dataset import Dataset
-from frauddesk.data.files.names import folded
 from frauddesk.data.files.secrets import secret_in
 from frauddesk.data.masking import HIDDEN, mask_card_numbers, quoted
-from frauddesk.data.rows.assignment import key_columns
+from frauddesk.data.names import folded
+from frauddesk.data.rows.roles import key_columns
 from frauddesk.data.schema import Schema
 from frauddesk.errors import InputError
 from frauddesk.features import Category, Feature, Number
@@ -174,13 +174,15 @@ def _unwatched(
     reference: Reference, secrets: Collection[str], inputs: Collection[str]
 ) -> Reference:
     """Monitoring would quote their values."""
-    haunts = reference.haunts
-    if haunts:
-        segments = {name: own for name, own in haunts.segments.items() if name not in inputs}
-        haunts = haunts.model_copy(update={"segments": segments})
+    fraud_segments = reference.fraud_segments
+    if fraud_segments:
+        segments = {
+            name: own for name, own in fraud_segments.segments.items() if name not in inputs
+        }
+        fraud_segments = fraud_segments.model_copy(update={"segments": segments})
     changes = {
         "symptoms": tuple(pair for pair in reference.symptoms if pair[0].column not in secrets),
         "features": {name: own for name, own in reference.features.items() if name not in inputs},
-        "haunts": haunts,
+        "fraud_segments": fraud_segments,
     }
     return reference.model_copy(update=changes)

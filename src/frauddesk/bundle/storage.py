@@ -1,11 +1,17 @@
-"""A bundle on disk: a folder of two JSON files, with no pickle and no code."""
+"""A bundle on disk: a folder of JSON files, with no pickle and no code.
+
+It is not in the bundle's own JSON, which the test period must not change.
+"""
 
 import hashlib
 import json
 from importlib.metadata import version
 from pathlib import Path
 
+from pydantic import BaseModel, ValidationError
+
 from frauddesk.bundle.bundle import Bundle
+from frauddesk.bundle.reference import Performance
 from frauddesk.bundle.secrets import with_secrets_marked, without_secrets
 from frauddesk.errors import InputError
 
@@ -13,6 +19,8 @@ FORMAT = "frauddesk-bundle"
 FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 CONTENT = "bundle.json"
+
+TESTED = "tested.json"
 
 
 def save_bundle(bundle: Bundle, folder: Path) -> None:
@@ -52,3 +60,25 @@ def load_bundle(folder: str | Path) -> Bundle:
         f"The bundle {folder} has format version {manifest['version']}, and this frauddesk reads "
         f"up to {FORMAT_VERSION}. Upgrade frauddesk."
     )
+
+
+class _Tested(BaseModel, frozen=True):
+    model: str
+    performance: Performance
+
+
+def save_tested(performance: Performance | None, bundle: Bundle, folder: Path) -> None:
+    if performance:
+        tested = _Tested(model=bundle.id, performance=performance)
+        (folder / TESTED).write_text(tested.model_dump_json() + "\n")
+
+
+def load_tested(bundle: Bundle, folder: Path) -> Performance | None:
+    """None unless the folder has the figures of this very model."""
+    if not (path := folder / TESTED).is_file():
+        return None
+    try:
+        tested = _Tested.model_validate_json(path.read_bytes())
+    except (OSError, ValidationError):
+        raise InputError(f"{path} is damaged. Copy it again, or delete it.") from None
+    return tested.performance if tested.model == bundle.id else None

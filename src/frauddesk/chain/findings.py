@@ -8,15 +8,19 @@ from frauddesk.chain.calls import Call, Transaction
 from frauddesk.chain.movements import Movement
 
 
-class Kind(StrEnum):
+class FindingKind(StrEnum):
+    """The patterns that screening looks for."""
+
     REENTRANCY = "reentrancy"
     PRICE_MANIPULATION = "price_manipulation"
     FLASH_LOAN = "flash_loan"
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
-    kind: Kind
+class ChainFinding:
+    """One pattern that was found in a transaction."""
+
+    kind: FindingKind
     contract: str  # the one entered again, the one that acted on the price, or the lender
     text: str
     calls: dict[str, Call]  # the calls that show it, each under the part that it plays
@@ -24,8 +28,10 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Screening:
+    """All that screening found in one transaction."""
+
     transaction: Transaction
-    findings: list[Finding]
+    findings: list[ChainFinding]
     movements: list[Movement]
     gains: dict[str, dict[str, int]]  # party, then asset, then amount
 
@@ -36,11 +42,13 @@ class Screening:
     @property
     def alert(self) -> bool:
         """A flash loan alone is context, and no alert."""
-        return any(finding.kind is not Kind.FLASH_LOAN for finding in self.findings)
+        return any(finding.kind is not FindingKind.FLASH_LOAN for finding in self.findings)
 
     @property
     def kinds(self) -> list[str]:
-        return [kind.value for kind in Kind if any(own.kind is kind for own in self.findings)]
+        return [
+            kind.value for kind in FindingKind if any(own.kind is kind for own in self.findings)
+        ]
 
     def as_json(self) -> dict[str, Any]:
         """The transaction's line in the output of `frauddesk chain screen`."""
@@ -57,7 +65,7 @@ class Screening:
         untraced = self.transaction.untraced
         return line if untraced is None else line | {"alert": None, "error": untraced}
 
-    def _evidence(self, finding: Finding) -> dict[str, Any]:
+    def _evidence(self, finding: ChainFinding) -> dict[str, Any]:
         return {
             "kind": finding.kind.value,
             "contract": finding.contract,

@@ -7,25 +7,33 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from frauddesk.chain.files import parse_json
+from frauddesk.chain.attacks import screen_transaction
 from frauddesk.chain.findings import Screening
 from frauddesk.chain.node import Node
-from frauddesk.chain.pending import Call, Pending, is_hash
-from frauddesk.chain.prestate import FileSource, read_prestate, unwrapped
-from frauddesk.chain.quantities import in_hex, read_as, read_bytes, read_number
-from frauddesk.chain.screening import screen_transaction
-from frauddesk.chain.traces import read_transactions
-from frauddesk.chain.worker import Worker
-from frauddesk.chain.world import (
+from frauddesk.chain.rpc import (
+    CallObject,
+    PendingTransaction,
+    in_hex,
+    is_hash,
+    read_as,
+    read_bytes,
+    read_number,
+)
+from frauddesk.chain.state import (
     MAINNET,
+    ChainState,
+    FileSource,
     Header,
     NodeSource,
-    World,
     block_name,
+    read_prestate,
+    unwrapped,
     world_after,
     world_within,
 )
-from frauddesk.config.onchain import Fork, Simulating
+from frauddesk.chain.traces import parse_json, read_transactions
+from frauddesk.chain.worker import Worker
+from frauddesk.config.serving import Fork, Simulating
 from frauddesk.errors import InputError
 
 _OSAKA_GAS = 2**24  # the most that a transaction may have (EIP-7825)
@@ -46,7 +54,9 @@ class Document:
 
 
 @dataclass(frozen=True)
-class Request:
+class SimulationRequest:
+    """A transaction to simulate, and where its state comes from."""
+
     settings: Simulating
     transaction: Document | None  # a signed transaction or a hash as text, or a call object
     prestate: Document | None = None
@@ -56,6 +66,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Simulation:
+    """What a simulated transaction did, and its screening."""
+
     screening: Screening
     trace: str  # JSON, as geth's callTracer writes it
     error: str | None  # why the transaction itself failed
@@ -86,7 +98,9 @@ class Simulation:
         }
 
 
-def in_worker(worker: Worker, work: Callable[[Request], Result], request: Request) -> Result:
+def in_worker(
+    worker: Worker, work: Callable[[SimulationRequest], Result], request: SimulationRequest
+) -> Result:
     seconds = request.settings.max_seconds
     try:
         return worker.run(work, request, seconds)
@@ -99,10 +113,10 @@ def in_worker(worker: Worker, work: Callable[[Request], Result], request: Reques
 
 def prepare() -> None:
     """Load the EVM, which takes a second or two."""
-    from frauddesk.chain.evm import machine, signed  # noqa: F401
+    from frauddesk.chain.evm import machine  # noqa: F401
 
 
-def simulate(request: Request) -> Simulation:
+def simulate(request: SimulationRequest) -> Simulation:
     settings, document = request.settings, request.transaction
     source = document.source if document else "The transaction"
     given = unwrapped(document.parsed(), source) if document else None
@@ -130,13 +144,13 @@ def _header(document: Document | None) -> Header | None:
     return read_as(Header, unwrapped(document.parsed(), document.source), document.source)
 
 
-def _read(given: Any, source: str, node: Node | None) -> Pending:
-    from frauddesk.chain.evm.signed import read_signed
+def _read(given: Any, source: str, node: Node | None) -> PendingTransaction:
+    from frauddesk.chain.evm.machine import read_signed
 
     if given is None:
         raise InputError("Name the transaction: signed, as a call object, or by its hash.")
     if not isinstance(given, str):
-        return read_as(Call, given, source)
+        return read_as(CallObject, given, source)
     if not is_hash(given):
         try:
             return read_signed(read_bytes(given))
@@ -151,18 +165,20 @@ def _read(given: Any, source: str, node: Node | None) -> Pending:
     return found
 
 
-def _find(node: Node, tx_hash: str | None) -> Pending | None:
-    def read(result: Any) -> Pending | None:
-        return None if result is None else read_as(Pending, result, "the transaction")
+def _find(node: Node, tx_hash: str | None) -> PendingTransaction | None:
+    def read(result: Any) -> PendingTransaction | None:
+        return None if result is None else read_as(PendingTransaction, result, "the transaction")
 
     return node.read("eth_getTransactionByHash", tx_hash, into=read) if tx_hash else None
 
 
-def _is_spent(tx: Pending, world: World) -> bool:
+def _is_spent(tx: PendingTransaction, world: ChainState) -> bool:
     return tx.nonce is not None and tx.nonce < world.source.nonce(tx.sender)
 
 
-def _run(tx: Pending, world: World, settings: Simulating, node: Node | None) -> Simulation:
+def _run(
+    tx: PendingTransaction, world: ChainState, settings: Simulating, node: Node | None
+) -> Simulation:
     from frauddesk.chain.evm.machine import execute
 
     if tx.chain_id and world.chain_id and tx.chain_id != world.chain_id:
@@ -194,11 +210,11 @@ def _run(tx: Pending, world: World, settings: Simulating, node: Node | None) -> 
     )
 
 
-def _identity(tx: Pending) -> tuple[Any, ...]:
+def _identity(tx: PendingTransaction) -> tuple[Any, ...]:
     return tx.chain_id, tx.sender, tx.nonce, tx.to, tx.value, tx.data, tx.authorization_list
 
 
-def _gas(tx: Pending, world: World, fork: Fork, most: int) -> int:
+def _gas(tx: PendingTransaction, world: ChainState, fork: Fork, most: int) -> int:
     if tx.gas is None:
         return min(most, world.header.gas_limit or most, _gas_cap(world, fork) or most)
     if tx.gas > most:
@@ -209,12 +225,12 @@ def _gas(tx: Pending, world: World, fork: Fork, most: int) -> int:
     return tx.gas
 
 
-def _gas_cap(world: World, fork: Fork) -> int | None:
+def _gas_cap(world: ChainState, fork: Fork) -> int | None:
     """Other chains set their own, or none."""
     return _OSAKA_GAS if fork == "osaka" and world.chain_id == MAINNET else None
 
 
-def _nonce_notes(tx: Pending, world: World) -> list[str]:
+def _nonce_notes(tx: PendingTransaction, world: ChainState) -> list[str]:
     if tx.nonce is None or tx.nonce == (due := world.source.nonce(tx.sender)):
         return []
     if tx.nonce < due:
@@ -227,7 +243,7 @@ def _nonce_notes(tx: Pending, world: World) -> list[str]:
     ]
 
 
-def _state_notes(world: World) -> list[str]:
+def _state_notes(world: ChainState) -> list[str]:
     source, notes = world.source, []
     if isinstance(source, NodeSource) and world.header.parent_hash == source.block.hash:
         notes.append(
@@ -239,7 +255,7 @@ def _state_notes(world: World) -> list[str]:
     return notes
 
 
-def _check_covered(tx: Pending, source: FileSource) -> None:
+def _check_covered(tx: PendingTransaction, source: FileSource) -> None:
     """On another transaction's prestate no code would run, and nothing would be found."""
     source.delegates.update(one.address for one in tx.authorization_list)
     if tx.to and tx.data and not tx.authorization_list:

@@ -1,14 +1,20 @@
-"""Reads parsed JSON from geth's `callTracer` or Parity's `trace_*` methods into call trees."""
+"""Reads geth's `callTracer` and Parity's `trace_*` output into call trees, within limits."""
 
+import gzip
+import json
 import re
+import sys
+import zlib
+from array import array
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
+from pathlib import Path
 from typing import Any
 
 from frauddesk.chain.calls import DEEPEST_CALL, Call, Transaction
-from frauddesk.chain.frames import BadFrame, geth_call, parity_call, quantity
+from frauddesk.chain.rpc import BadFrame, geth_call, parity_call, quantity
 from frauddesk.errors import InputError
 
 _RECORD = (
@@ -17,6 +23,17 @@ _RECORD = (
 _HASH = re.compile(r"0x[0-9a-fA-F]{1,64}")
 _PRECOMPILES = frozenset(f"0x{number:040x}" for number in (*range(1, 0x12), 0x100))
 _WRAPPERS = 5  # lines, a batch, a response, a block's list, and one transaction's entry in it
+
+MOST_BYTES = 128 * 2**20
+MOST_CONTAINERS = 2_000_000
+# geth nests an object and a list for each call. Wrappers and logs add a few levels.
+DEEPEST_JSON = 2 * DEEPEST_CALL + 16
+_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
+_VALUE = re.compile(r"\S")
+_SUFFIXES = re.compile(r"(\.(json|jsonl|ndjson))?(\.gz)?$")
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[]{}")
+_SPLIT = "Split it, with a block or a transaction in each file."
 
 
 def read_transactions(document: Any, source: str, name: str | None = None) -> list[Transaction]:
@@ -167,3 +184,68 @@ def _link(entered: list[tuple[int, Call]], where: str) -> list[Call]:
     for call in running:
         call.end = len(calls)
     return calls
+
+
+def read_file(path: Path) -> list[Transaction]:
+    """The transactions in a file, gzipped or not. Those without a hash take the file's name."""
+    try:
+        with path.open("rb") as stream:
+            is_gzip = stream.peek(2).startswith(b"\x1f\x8b")
+            raw = (gzip.GzipFile(fileobj=stream) if is_gzip else stream).read(MOST_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(f"{path} is a damaged gzip file. Copy or record it again.") from None
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror or error}.") from None
+    name = _SUFFIXES.sub("", path.name)
+    return read_transactions(parse_json(raw, str(path), several=True), str(path), name)
+
+
+def parse_json(raw: bytes, source: str, *, several: bool = False) -> Any:
+    """Parse JSON that may nest as deep as the EVM's calls, which other parsers refuse.
+
+    With `several`, values that follow one another, as in JSON lines, are read as a list.
+    """
+    if len(raw) > MOST_BYTES:
+        raise InputError(f"{source} holds more than the limit of {MOST_BYTES >> 20} MB. {_SPLIT}")
+    try:
+        text = raw.decode(json.detect_encoding(raw))
+        _make_room(text, source)
+        return _values(text) if several else json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{source}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
+            "Save the node's whole answer."
+        ) from None
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{source} can't be read as JSON ({error}). Record it again.") from None
+
+
+def _values(text: str) -> Any:
+    values: list[Any] = []
+    decoder, at = json.JSONDecoder(), 0
+    while (start := _VALUE.search(text, at)) or not values:
+        value, at = decoder.raw_decode(text, start.start() if start else at)
+        values.append(value)
+        if not isinstance(value, list | dict):  # no trace, and not counted towards any limit
+            break
+    return values if len(values) > 1 else values[0]
+
+
+def _make_room(text: str, source: str) -> None:
+    """Refuse what would exhaust memory or the stack, and let the parser recurse for the rest."""
+    if text.count("[") + text.count("{") > MOST_CONTAINERS:
+        raise InputError(
+            f"{source} holds more than the limit of {MOST_CONTAINERS:,} JSON objects and lists. "
+            f"{_SPLIT}"
+        )
+    steps = _STRING.sub("", text).encode().translate(_STEPS, _NOT_BRACKETS)
+    depth = max(accumulate(array("b", steps)), default=0)
+    if depth > DEEPEST_JSON:
+        raise InputError(
+            f"{source} nests deeper than the EVM's limit of 1,024 calls. Record it again."
+        )
+    # Never lowered again: another thread may be parsing.
+    if depth > 100:
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), DEEPEST_JSON + 1000))

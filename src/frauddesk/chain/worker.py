@@ -27,7 +27,10 @@ Result = TypeVar("Result")
 
 
 class Worker:
-    """It starts when first needed, and again after it was stopped. Callers take turns."""
+    """A process of its own for screening and simulating.
+
+    It starts when first needed, and again after it was stopped. Callers take turns.
+    """
 
     def __init__(self, prepare: Callable[[], None] | None = None) -> None:
         """`prepare` is run at each start, and counts against no limit of a caller."""

@@ -2,17 +2,13 @@
 
 import gc
 
-from frauddesk.cli import (  # noqa: F401  (each adds its commands)
-    batch,
-    chain,
-    comparing,
-    desk,
-    graph,
-    keys,
-    monitoring,
-    refitting,
-    serving,
-    simulating,
+from frauddesk.cli import (
+    batch,  # noqa: F401  (each adds its commands)
+    chain,  # noqa: F401  (each adds its commands)
+    desk,  # noqa: F401  (each adds its commands)
+    graph,  # noqa: F401  (each adds its commands)
+    models,  # noqa: F401  (for commands)
+    serve,  # noqa: F401  (for commands)
 )
 from frauddesk.cli.app import app
 

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from frauddesk.cli.app import app
-from frauddesk.cli.flags import BACKTEST_FLAGS, TEST_ONLY_FLAGS, given, setting_flags
+import frauddesk
+from frauddesk.cli.app import app, refusing, say, say_list, working
 from frauddesk.cli.options import (
+    ALL_FLAGS,
+    BACKTEST_FLAGS,
+    TEST_ONLY_FLAGS,
     BundlePlace,
     Config,
     Edges,
@@ -18,13 +21,14 @@ from frauddesk.cli.options import (
     Labels,
     OptionalFile,
     config_or_default,
+    given,
+    setting_flags,
 )
-from frauddesk.cli.terminal import refusing, say, say_list, working
 from frauddesk.config import CONFIG_NAME
 from frauddesk.config.section import shown
 
 if TYPE_CHECKING:
-    from frauddesk.api import BacktestResult
+    from frauddesk import BacktestResult
 
 
 @app.command()
@@ -37,13 +41,13 @@ def demo(
 ) -> None:
     """Simulate a card issuer and backtest it. Needs no file and no network."""
     with working():
-        from frauddesk import api
+        import frauddesk
 
-        result = api.demo(out)
+        result = frauddesk.demo(out)
     _show_backtest(result, out)
     say(f"The files and the {CONFIG_NAME} beside it are an example to copy.")
     if serve:
-        from frauddesk.api.example_desk import serve_demo
+        from frauddesk.api.demo import serve_demo
 
         say()
         with refusing():
@@ -60,9 +64,9 @@ def init(
 ) -> None:
     """Find the roles of a file's columns and write a commented config."""
     with working():
-        from frauddesk import api
+        import frauddesk
 
-        proposal = api.init(file, out=out, force=force, **given(flags)).proposal
+        proposal = frauddesk.init(file, out=out, force=force, **given(flags)).proposal
     found = proposal.settings
     say_list(
         "Found",
@@ -87,9 +91,9 @@ def backtest(
     """Show what a model would have saved, with the analysts you have."""
     config = config_or_default(config)
     with working():
-        from frauddesk import api
+        import frauddesk
 
-        result = api.backtest(file, config=config, out=out, **given(flags))
+        result = frauddesk.backtest(file, config=config, out=out, **given(flags))
     _show_backtest(result, out)
 
 
@@ -108,9 +112,9 @@ def train(
     # A config that happens to lie here may be older than the model that serves.
     config = config if db else config_or_default(config)
     with working():
-        from frauddesk import api
+        import frauddesk
 
-        result = api.train(file, db=db, config=config, out=out, **given(flags))
+        result = frauddesk.train(file, db=db, config=config, out=out, **given(flags))
     say(repr(result))
     say_list("Assumed", result.assumptions)
     _show_excluded(result.excluded)
@@ -143,9 +147,9 @@ def score(
 ) -> None:
     """Decide on a file of new transactions."""
     with working():
-        from frauddesk import api
+        import frauddesk
 
-        result = api.score(
+        result = frauddesk.score(
             bundle,
             file,
             history=history,
@@ -178,3 +182,34 @@ def _show_backtest(result: "BacktestResult", out: Path) -> None:
 
 def _show_excluded(excluded: dict[str, str]) -> None:
     say_list("Left out", (f"{column}: {reason}" for column, reason in excluded.items()))
+
+
+@app.command()
+@setting_flags(ALL_FLAGS)
+def compare(
+    file: OptionalFile = None,
+    out: Folder = Path("frauddesk-out/compare"),
+    config: Config = None,
+    **flags: Any,
+) -> None:
+    """Show whether a change to the model really helps."""
+    config = config_or_default(config)
+    with working():
+        from frauddesk.api.compare import CHOSEN_NAME
+        from frauddesk.report.comparison import arm_lines, as_flags
+
+        result = frauddesk.compare(file, config=config, out=out, **given(flags))
+    summary = result.summary
+    say(repr(result))
+    say(summary["looks"]["sentence"])
+    say_list("Check this first", summary["warnings"])
+    say_list("On the folds, with 95% intervals", arm_lines(summary))
+    say_list("Not run", (f"{name}: {why}" for name, why in summary["skipped"].items()))
+    say_list("Assumed", summary["assumptions"])
+    if changes := summary["arms"][summary["deployable"]]["settings"]:
+        say(f"\nThe arm {summary['deployable']} adds to your settings: {as_flags(changes)}")
+    chosen = shlex.quote(str(out / CHOSEN_NAME))
+    say(f"\nTrain it with: frauddesk train --config {chosen} --out BUNDLE")
+    if result.tracking:
+        say(result.tracking)
+    say(f"\nOpen {out / 'report.html'}", "bold")

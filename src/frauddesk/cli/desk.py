@@ -1,20 +1,57 @@
-"""Commands for the review desk's accounts and records."""
+"""Commands for the service's keys, accounts and records."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from frauddesk.cli.app import app
+import frauddesk
+from frauddesk.cli.app import app, say, working
 from frauddesk.cli.options import CardKeyFile, Db
-from frauddesk.cli.terminal import say, working
 from frauddesk.config.serving import DEFAULT_DATABASE
 
+keys = typer.Typer(no_args_is_help=True, help="Add, list and revoke the service's API keys.")
+
+KeyName = Annotated[str, typer.Argument(help="Who or what uses the key.")]
+
 users = typer.Typer(no_args_is_help=True, help="Manage who can sign in to the review desk.")
-app.add_typer(users, name="users")
 
 Name = Annotated[str, typer.Argument(help="The name to sign in with.")]
 Role = Literal["analyst", "admin"]
+
+
+app.add_typer(keys, name="keys")
+
+
+@keys.command("add")
+def add_key(name: KeyName, db: Db = DEFAULT_DATABASE) -> None:
+    """Make a key and print it. It can't be shown again."""
+    with working():
+        key = frauddesk.add_key(name, db=db)
+    typer.echo(key)
+
+
+@keys.command("list")
+def list_keys(db: Db = DEFAULT_DATABASE) -> None:
+    """Show each key's name and dates."""
+    with working():
+        records = frauddesk.list_keys(db=db)
+    for record in records:
+        revoked = f", revoked {record.revoked_at:%Y-%m-%d}" if record.revoked_at else ""
+        say(f"{record.name}: made {record.created_at:%Y-%m-%d}{revoked}")
+    if not records:
+        say("There are no keys. Make one with: frauddesk keys add NAME")
+
+
+@keys.command("revoke")
+def revoke_key(name: KeyName, db: Db = DEFAULT_DATABASE) -> None:
+    """Stop a key from working, within a second."""
+    with working():
+        frauddesk.revoke_key(name, db=db)
+    say(f"Revoked the key {name}.")
+
+
+app.add_typer(users, name="users")
 
 
 @users.command("add")

@@ -5,10 +5,16 @@ from typing import Annotated, Any
 
 import typer
 
-from frauddesk.cli.app import app
-from frauddesk.cli.flags import ALL_FLAGS, given, setting_flags
-from frauddesk.cli.options import Config, OptionalFile, config_or_default
-from frauddesk.cli.terminal import refusing, say, say_list, say_table, working
+import frauddesk
+from frauddesk.cli.app import app, refusing, say, say_list, say_table, working
+from frauddesk.cli.options import (
+    ALL_FLAGS,
+    Config,
+    OptionalFile,
+    config_or_default,
+    given,
+    setting_flags,
+)
 from frauddesk.config import CONFIG_NAME, load_settings
 from frauddesk.config.reading import Reading
 
@@ -44,10 +50,9 @@ def rings(
     """Rank cycles, accounts that gather or scatter a sum, and clusters that share devices."""
     config = config or _config_for(file)
     with working():
-        from frauddesk.api import investigating
         from frauddesk.report.network import rings_table
 
-        result = investigating.rings(
+        result = frauddesk.rings(
             file,
             asset=asset,
             order=order,
@@ -85,10 +90,9 @@ def trace(
     """Follow money forward or back from an account or a transaction."""
     config = config or _config_for(file)
     with working():
-        from frauddesk.api import investigating
         from frauddesk.report.network import ends_table
 
-        result = investigating.trace(
+        result = frauddesk.trace(
             file,
             account=account,
             transaction=transaction,

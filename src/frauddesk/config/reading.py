@@ -1,18 +1,21 @@
 """Settings that say what the columns mean and how to read them."""
 
 import io
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat
 
-from frauddesk.config.entities import EntityKind
 from frauddesk.config.section import Names, Section, as_list
 
 TimeUnit = Literal["s", "ms", "us", "ns", "h", "d", "step", "excel"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
+
+# A merchant is whoever is paid, and an address is a street address.
+EntityKind = Literal["customer", "card", "device", "ip", "email", "merchant", "address", "other"]
 
 
 def _known_zone(name: str) -> str:
@@ -43,11 +46,17 @@ def _as_texts(value: Any) -> list[str]:
 
 
 Zone = Annotated[str, AfterValidator(_known_zone)]
+
+
 Conditions = Annotated[Names, AfterValidator(_checked_conditions)]
+
+
 Values = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
 
 
 class Reading(Section):
+    """Settings that say what the columns mean and how to read them."""
+
     file: Path | None = Field(None, description="The transactions: a file, folder or glob.")
     time: str | None = Field(None, description="Column of the event time; DATE+TIME joins columns.")
     time_unit: TimeUnit | None = Field(None, description="Unit of a time that is a number.")
@@ -123,3 +132,9 @@ class Reading(Section):
     reason: Names = Field((), description="Column of a dispute's reason.")
     fraud_reason: Values = Field((), description="Dispute reason that counts as fraud.")
     other_reason: Values = Field((), description="Dispute reason that does not count as fraud.")
+
+
+def age_column(part: str) -> str | None:
+    """The column inside `began(COL)`, a key part that means the event's day minus COL days."""
+    match = re.fullmatch(r"began\((.+)\)", part)
+    return match[1] if match else None

@@ -2,15 +2,32 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
+from urllib.parse import urlsplit
 
 from pydantic import Field, ValidationError, field_validator
 
-from frauddesk.config.desk import NO_CUSTOMER, Reviewing
 from frauddesk.config.durations import SECOND, Duration, describe_duration, parse_duration
-from frauddesk.config.onchain import OnChain
-from frauddesk.config.problems import refusal
+from frauddesk.config.section import Section, refusal
 from frauddesk.errors import InputError
+
+DEFAULT_DEADLINE = "24h"
+DEFAULT_LAPSE = "15m"
+NO_CUSTOMER = "none"
+WEBHOOK_SECRET_VARIABLE = "FRAUDDESK_WEBHOOK_SECRET"
+
+NODE_VARIABLE = "FRAUDDESK_NODE"
+DEFAULT_MAX_GAS = 50_000_000
+DEFAULT_MAX_DEPTH = 1024  # the EVM's own limit
+DEFAULT_MAX_READS = 5_000
+DEFAULT_MAX_SECONDS = 10.0
+DEFAULT_CONFIRMATIONS = 64
+
+Fork = Literal[
+    "frontier", "homestead", "tangerine_whistle", "spurious_dragon", "byzantium", "constantinople",
+    "petersburg", "istanbul", "berlin", "london", "paris", "shanghai", "cancun", "prague", "osaka",
+]  # fmt: skip
+FORKS: tuple[Fork, ...] = get_args(Fork)
 
 DEFAULT_DATABASE = "frauddesk.db"
 DEFAULT_LATENESS = "7d"
@@ -21,7 +38,71 @@ API_KEY_VARIABLE = "FRAUDDESK_API_KEY"
 CARD_KEY_VARIABLE = "FRAUDDESK_CARD_KEY"
 
 
+def is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        named = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:  # whose message would quote part of the URL
+        return False
+    return named and url.isascii() and url.isprintable() and " " not in url
+
+
+class Reviewing(Section):
+    """Settings of the review desk."""
+
+    customer: str | None = None
+    review_deadline: Duration = DEFAULT_DEADLINE
+    claim_lapse: Duration = DEFAULT_LAPSE
+    webhook: str | None = Field(None, repr=False)  # a URL may hold a token
+    retention: Duration | None = None
+
+    @field_validator("review_deadline", "claim_lapse", "retention")
+    @classmethod
+    def _longer_than_zero(cls, duration: str | None) -> str | None:
+        if duration is not None and not parse_duration(duration):
+            raise ValueError("it must be longer than zero")
+        return duration
+
+    @field_validator("webhook")
+    @classmethod
+    def _web_address(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        if not is_web_address(url):
+            raise ValueError("give a URL such as https://shop.example.com/frauddesk")
+        if urlsplit(url).username is not None:
+            raise ValueError("leave out the user and password, and check the signature instead")
+        return url
+
+
+class Simulating(Section):
+    """Settings for simulating on-chain transactions."""
+
+    node: str | None = Field(None, repr=False)  # a URL may hold a key
+    fork: Fork | None = None
+    max_gas: int = Field(DEFAULT_MAX_GAS, ge=21_000, le=10**9)
+    max_depth: int = Field(DEFAULT_MAX_DEPTH, ge=0, le=DEFAULT_MAX_DEPTH)
+    max_reads: int = Field(DEFAULT_MAX_READS, ge=1)
+    max_seconds: float = Field(DEFAULT_MAX_SECONDS, gt=0, le=3_600)
+
+    @field_validator("node")
+    @classmethod
+    def _node_address(cls, url: str | None) -> str | None:
+        if url is not None and not is_web_address(url):
+            raise ValueError("give the node's HTTP address, such as http://127.0.0.1:8545")
+        return url
+
+
+class OnChain(Simulating):
+    """Settings for following on-chain alerts at the desk."""
+
+    confirmations: int = Field(DEFAULT_CONFIRMATIONS, ge=1, le=10**9)
+    chain_only: bool = False
+
+
 class Serving(Reviewing, OnChain):
+    """Settings of one deployment of the service."""
+
     db: str = Field(DEFAULT_DATABASE, repr=False)
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65_535)

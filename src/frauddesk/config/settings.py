@@ -6,17 +6,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from frauddesk.config.analysis import Analysis
-from frauddesk.config.cluster import Cluster
-from frauddesk.config.comparing import Comparing, Tracking
-from frauddesk.config.learning import Learning
-from frauddesk.config.money import Capacity, Costs
-from frauddesk.config.network import Network
-from frauddesk.config.periods import Periods
-from frauddesk.config.problems import refusal
+from frauddesk.config.model import Learning, Network, Periods, Refitting
+from frauddesk.config.policy import Capacity, Costs, Rules
 from frauddesk.config.reading import Reading
-from frauddesk.config.refitting import Refitting
-from frauddesk.config.rules import Rules
+from frauddesk.config.runs import Analysis, Comparing, Spark, Tracking
+from frauddesk.config.section import refusal
 from frauddesk.errors import InputError
 
 CONFIG_NAME = "frauddesk.toml"
@@ -24,7 +18,7 @@ CONFIG_VERSION = 1
 
 
 class Settings(
-    Cluster,
+    Spark,
     Tracking,
     Comparing,
     Analysis,

@@ -7,8 +7,8 @@ from typing import Any
 import tomli_w
 from pydantic_core import to_jsonable_python
 
-from frauddesk.config.money import Capacity, Costs
-from frauddesk.config.periods import Periods
+from frauddesk.config.model import Periods
+from frauddesk.config.policy import Capacity, Costs
 from frauddesk.config.settings import CONFIG_VERSION, Settings
 
 _WIDTH = 98

@@ -12,6 +12,8 @@ from frauddesk.data.transactions import Transactions
 
 @dataclass(frozen=True)
 class Dataset:
+    """Everything that was read for one run."""
+
     name: str  # the file's name without its folder
     transactions: Transactions
     outcomes: Outcomes | None  # None without labels

@@ -9,9 +9,9 @@ import polars as pl
 from frauddesk.arrays import Ints
 from frauddesk.config.reading import Reading
 from frauddesk.data.files import Source, Table, read_table
-from frauddesk.data.files.names import name_words
 from frauddesk.data.joining.matching import positions
 from frauddesk.data.masking import quoted
+from frauddesk.data.names import name_words
 from frauddesk.data.values.text import as_text
 from frauddesk.errors import InputError
 

@@ -1,4 +1,4 @@
-"""From files and settings to a `Dataset`."""
+"""From files and settings to a `Dataset`, with any links between its transactions."""
 
 import math
 from collections import Counter
@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from frauddesk.config import Settings
-from frauddesk.data.batch import Batch, load_for_scoring
 from frauddesk.data.dataset import Dataset
 from frauddesk.data.edges import read_edges
 from frauddesk.data.files import Source, Table, read_table
@@ -17,11 +16,12 @@ from frauddesk.data.joining.log import build_log, count_cases, says_legitimate
 from frauddesk.data.joining.sources import read_labels_files
 from frauddesk.data.outcomes import Outcomes
 from frauddesk.data.reader import Reader
-from frauddesk.data.rows.numeric import infer_decimal, read_numbers
+from frauddesk.data.rows.columns import infer_decimal, read_numbers
+from frauddesk.data.scoring_data import ScoringData, load_for_scoring
 from frauddesk.data.timeline import timeline_of
 from frauddesk.data.values.text import as_text
 
-__all__ = ["Batch", "load_dataset", "load_for_scoring"]
+__all__ = ["ScoringData", "load_dataset", "load_for_scoring"]
 
 
 def load_dataset(

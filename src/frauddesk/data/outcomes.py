@@ -46,7 +46,7 @@ class OutcomeLog:
 
 
 @dataclass(frozen=True)
-class Beliefs:
+class LabelSpans:
     """Each stretch of time in which a transaction had one label, in order of position."""
 
     position: Ints
@@ -82,10 +82,10 @@ class Outcomes:
 
     def known_before(self, moment: int) -> Labels:
         """Each transaction's label, from what was known strictly before `moment`."""
-        beliefs = self.beliefs
-        held = (beliefs.start < moment) & (moment <= beliefs.end)
+        label_spans = self.label_spans
+        held = (label_spans.start < moment) & (moment <= label_spans.end)
         labels = np.full(len(self.time), UNKNOWN, np.int8)
-        labels[beliefs.position[held]] = beliefs.fraud[held]
+        labels[label_spans.position[held]] = label_spans.fraud[held]
         return labels
 
     def known_at_end(self) -> Labels:
@@ -104,7 +104,7 @@ class Outcomes:
         return labels
 
     @cached_property
-    def beliefs(self) -> Beliefs:
+    def label_spans(self) -> LabelSpans:
         log, matures = self.log, self.time + (self.delay or 0)
         reported = np.where(
             log.known_at == UNDATED,
@@ -125,19 +125,19 @@ class Outcomes:
         end = np.full(len(start), FOREVER)
         overturned = np.flatnonzero(position[1:] == position[:-1])
         end[overturned] = start[overturned + 1]
-        return Beliefs(position, fraud, start, end)
+        return LabelSpans(position, fraud, start, end)
 
     @cached_property
-    def for_arrivals(self) -> tuple[Beliefs, Bools]:
-        """The beliefs for transactions that have yet to arrive, and which of them a stamped report
+    def for_arrivals(self) -> tuple[LabelSpans, Bools]:
+        """The label spans for transactions that have yet to arrive, and which of them a stamped report
         stands for. That report is known whatever their times, and what it overturned is gone."""
-        log, held = self.log, self.beliefs
+        log, held = self.log, self.label_spans
         if log.stamped is None or not log.stamped.any():
             return held, np.zeros(len(held.start), bool)
         stamp, position = np.full(len(self.time), UNDATED), log.position[log.stamped]
         np.maximum.at(stamp, position, np.maximum(log.known_at[log.stamped], self.time[position]))
         kept = held.end > stamp[held.position]
-        held = Beliefs(held.position[kept], held.fraud[kept], held.start[kept], held.end[kept])
+        held = LabelSpans(held.position[kept], held.fraud[kept], held.start[kept], held.end[kept])
         return held, held.start <= stamp[held.position]
 
 
@@ -145,3 +145,22 @@ def _differs_from_previous(position: Ints, value: Ints | Bools) -> Bools:
     differs = np.ones(len(position), bool)
     differs[1:] = (position[1:] != position[:-1]) | (value[1:] != value[:-1])
     return differs
+
+
+def after_declines(outcomes: Outcomes, stopped: Bools, chance: Floats, *, heard: Bools) -> Outcomes:
+    """The outcomes to learn from and to count. Each array has a value per transaction.
+
+    Silence about a `stopped` row means nothing, and only the reports of `heard` rows are kept.
+    `chance` is that of being let through, and 0 or NaN for a row that had none. A row that had one
+    and is heard of stands for all that were declined in its place.
+    """
+    log, drawn = outcomes.log, chance > 0
+    kept, weighed = heard[log.position], drawn & heard
+    weight = np.ones(len(chance))
+    weight[weighed] = 1 / chance[weighed]
+    seen = replace(
+        log.keeping(kept),
+        unknowable=log.unknowable | stopped,
+        weight=weight if weighed.any() else None,
+    )
+    return replace(outcomes, log=seen)

@@ -9,34 +9,37 @@ import polars as pl
 
 from frauddesk.arrays import Floats, Ints
 from frauddesk.config import Settings
+from frauddesk.data.entities import entity_kinds
 from frauddesk.data.files import Table
-from frauddesk.data.joining.joined import Joining, as_found
 from frauddesk.data.joining.log import build_log, rearranged, with_unknowns
 from frauddesk.data.joining.reports import Reports, outcome_columns
-from frauddesk.data.joining.sources import labelling_of
+from frauddesk.data.joining.sources import OutcomeSources, as_found, labelling_of
 from frauddesk.data.masking import quoted
 from frauddesk.data.outcomes import OutcomeLog, Outcomes
-from frauddesk.data.roles.entities import entity_kinds
-from frauddesk.data.rows.accounts import account_column
-from frauddesk.data.rows.assignment import Assignment, assign
-from frauddesk.data.rows.assumptions import money_assumptions, time_assumptions
-from frauddesk.data.rows.kinds import infer_column, read_column
+from frauddesk.data.rows.columns import infer_column, read_column
 from frauddesk.data.rows.markers import infer_declined, marked, marker_of
 from frauddesk.data.rows.money import infer_money, read_amounts
-from frauddesk.data.rows.records import Records, distinct_rows
-from frauddesk.data.rows.screening import secret_columns
+from frauddesk.data.rows.order import TypedRows, distinct_rows
+from frauddesk.data.rows.roles import (
+    ColumnRoles,
+    account_column,
+    assign,
+    money_assumptions,
+    time_assumptions,
+)
+from frauddesk.data.rows.secrets import secret_columns
 from frauddesk.data.rows.timing import clock_of, infer_time, read_event_times, time_cells
 from frauddesk.data.schema import Column, Labelling, Marker, Schema
 from frauddesk.data.timeline import Timeline
 from frauddesk.data.transactions import Transactions
 from frauddesk.data.values.keys import ids_hold_cards
 from frauddesk.data.values.text import differ_by_case
-from frauddesk.data.values.times import Times
+from frauddesk.data.values.times import ParsedTimes
 from frauddesk.errors import InputError
 
 
 @dataclass(frozen=True)
-class Timed:
+class TimedRows:
     """Distinct transactions in no order. The kinds of their other columns are not yet known."""
 
     table: Table
@@ -48,14 +51,17 @@ class Timed:
 
 @dataclass(frozen=True)
 class Reader:
-    """Made by `of`, which settles how times, amounts and outcomes are written. The kinds of the
-    other columns depend on where the test period starts, so `typed` needs it `completed`."""
+    """Turns an export's cells into typed transactions.
+
+    Made by `of`, which settles how times, amounts and outcomes are written. The kinds of the other
+    columns depend on where the test period starts, so `typed` needs it `completed`.
+    """
 
     settings: Settings
-    roles: Assignment
+    roles: ColumnRoles
     schema: Schema
     spare: list[str]  # the columns that are neither time, id or amount, nor about the outcome
-    joining: Joining | None  # None without labels
+    joining: OutcomeSources | None  # None without labels
     assumptions: tuple[str, ...] = ()
     blank_is_unknown: Sequence[bool] = ()  # for each source
     secrets: dict[str, str] = field(default_factory=dict)  # column to why it is left out
@@ -63,7 +69,7 @@ class Reader:
     @classmethod
     def of(
         cls, table: Table, files: Sequence[Table], settings: Settings, counts: Counter[str]
-    ) -> tuple[Self, Timed]:
+    ) -> tuple[Self, TimedRows]:
         """From the transactions and the labels files, or a glimpse of them; and those rows."""
         roles = assign(table, files, settings)
         labelling = labelling_of(table, files, settings)
@@ -94,7 +100,7 @@ class Reader:
             header=settings.header,
             transfer=roles.transfer,
         )
-        joining = Joining.of(labelling, len(files)) if labelling else None
+        joining = OutcomeSources.of(labelling, len(files)) if labelling else None
         rows, joining = _timed(table, ids, times, files, schema, joining, counts)
         if labelling and joining:
             labelling = as_found(labelling, rows.reports, joining.id_columns)
@@ -105,7 +111,7 @@ class Reader:
         )
         return cls(settings, roles, schema, spare, joining, assumptions), rows
 
-    def read(self, piece: Table, files: Sequence[Table], counts: Counter[str]) -> Timed:
+    def read(self, piece: Table, files: Sequence[Table], counts: Counter[str]) -> TimedRows:
         """Other rows of the same export. `files` has their outcomes."""
         schema = self.schema
         table, ids = _distinct(piece, schema.skip, self.roles, counts)
@@ -113,7 +119,7 @@ class Reader:
         return _timed(table, ids, times, files, schema, self.joining, counts)[0]
 
     def completed(
-        self, seen: Timed, cutoff: int, ids: pl.Series | None, blank_is_unknown: Sequence[bool]
+        self, seen: TimedRows, cutoff: int, ids: pl.Series | None, blank_is_unknown: Sequence[bool]
     ) -> Self:
         """With the columns' kinds, judged by the rows that were `seen` before the cutoff."""
         table, early, roles, schema = seen.table, seen.time < cutoff, self.roles, self.schema
@@ -144,7 +150,7 @@ class Reader:
         return replace(self, schema=schema, blank_is_unknown=blank_is_unknown, secrets=secrets)
 
     def typed(
-        self, rows: Timed, timeline: Timeline, counts: Counter[str]
+        self, rows: TimedRows, timeline: Timeline, counts: Counter[str]
     ) -> tuple[Transactions, OutcomeLog | None]:
         """The rows and their outcomes, in order of arrival."""
         table, schema = rows.table, self.schema
@@ -158,7 +164,7 @@ class Reader:
             log = with_unknowns(log, rows.reports, self.blank_is_unknown, declined, counts)
             if rows.id is None:  # identical rows may differ in a label that is learned from
                 known = Outcomes(log, rows.time, timeline.delay).known_before(timeline.cutoff)
-        records = Records(table.row, rows.id, rows.time, rows.amount, columns)
+        records = TypedRows(table.row, rows.id, rows.time, rows.amount, columns)
         order = records.order(known)
         return records.arranged(order, schema.clock), log and rearranged(log, order)
 
@@ -185,7 +191,7 @@ class Reader:
         return kinds
 
 
-def _spare_columns(table: Table, roles: Assignment, labelling: Labelling | None) -> list[str]:
+def _spare_columns(table: Table, roles: ColumnRoles, labelling: Labelling | None) -> list[str]:
     outcome = outcome_columns(table, labelling, own=True).names if labelling else set()
     for name in sorted(outcome & roles.key_columns - roles.taken):
         raise InputError(f"{quoted(name)} describes the outcome, so it can't be in an --entity.")
@@ -195,7 +201,7 @@ def _spare_columns(table: Table, roles: Assignment, labelling: Labelling | None)
 
 
 def _distinct(
-    table: Table, skip: Marker, roles: Assignment, counts: Counter[str]
+    table: Table, skip: Marker, roles: ColumnRoles, counts: Counter[str]
 ) -> tuple[Table, pl.Series | None]:
     compared = [name for name in table.frame.columns if name not in roles.ignored]
     return distinct_rows(table, skip, roles.id, compared, counts)
@@ -204,15 +210,15 @@ def _distinct(
 def _timed(
     table: Table,
     ids: pl.Series | None,
-    times: Times,
+    times: ParsedTimes,
     files: Sequence[Table],
     schema: Schema,
-    joining: Joining | None,
+    joining: OutcomeSources | None,
     counts: Counter[str],
-) -> tuple[Timed, Joining | None]:
+) -> tuple[TimedRows, OutcomeSources | None]:
     counts["times in an hour that a clock change repeats or skips"] += times.unclear
     amount = read_amounts(table, schema.money, counts) if schema.money else None
     reports: list[Reports] = []
     if joining:
         reports, joining = joining.read(table, files, schema.id, ids, schema.time_format, counts)
-    return Timed(table, ids, times.at.to_numpy(), amount, reports), joining
+    return TimedRows(table, ids, times.at.to_numpy(), amount, reports), joining

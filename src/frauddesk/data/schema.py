@@ -6,12 +6,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, model_validator
 
-from frauddesk.config.entities import EntityKind
-from frauddesk.config.reading import DateOrder, DecimalMark
+from frauddesk.config.reading import DateOrder, DecimalMark, EntityKind
 from frauddesk.data.clock import Clock
-from frauddesk.data.values.currencies import DECIMALS
-from frauddesk.data.values.labels import LabelWords
+from frauddesk.data.values.numbers import DECIMALS
 from frauddesk.data.values.spelling import Spelling
+from frauddesk.data.values.text import LabelWords
 from frauddesk.data.values.times import TimeFormat
 
 # Addresses of any kind and card numbers are keys only, never model inputs.
@@ -46,6 +45,8 @@ Marker = dict[str, Match]
 
 
 class Column(BaseModel, frozen=True):
+    """How one column was read."""
+
     kind: Kind
     decimal: DecimalMark | None = None  # None where no cell has shown which
     dates: TimeFormat | None = None
@@ -89,6 +90,8 @@ class Labelling(BaseModel, frozen=True):
 
 
 class Schema(BaseModel, frozen=True):
+    """How an export was read, so that new rows are read the same way."""
+
     clock: Clock
     id: str | None
     amount: str | None

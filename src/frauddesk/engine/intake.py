@@ -7,51 +7,53 @@ these rules.
 from collections.abc import Sequence
 
 from frauddesk.config.durations import SECOND
-from frauddesk.data.events.event import ConflictError, Event
-from frauddesk.data.events.reports import Dossier, Report
+from frauddesk.data.events.event import ConflictError, Event, OutcomeReport, TransactionRecord
 
 
 def admit(
-    event: Event, known: Dossier | None, waiting: Sequence[Report], id_field: str | None
-) -> Dossier | None:
+    event: Event,
+    known: TransactionRecord | None,
+    waiting: Sequence[OutcomeReport],
+    id_field: str | None,
+) -> TransactionRecord | None:
     """A new transaction's record, with the outcomes that were `waiting` for it.
 
     None means that it is a retry of the `known` one, and keeps its first answer.
     """
     if known is None:
-        return Dossier(event, after_waiting(waiting, event.time))
+        return TransactionRecord(event, after_waiting(waiting, event.time))
     if not known.event.agrees_with(event):
         problem = "was sent before with other content. Send the same transaction, or use a new id."
         raise ConflictError(id_field or "Idempotency-Key", problem)
     return None
 
 
-def stamp_for(now: int | None, record: Dossier | None) -> int:
+def stamp_for(now: int | None, record: TransactionRecord | None) -> int:
     """The time of a report that has no date: now, but never before its transaction."""
     times = [now, record.event.time if record else None]
     return max((time for time in times if time is not None), default=0)
 
 
 def new_report(
-    fraud: bool, known_at: int | None, source: str, earlier: Sequence[Report], stamp: int
-) -> Report | None:
+    fraud: bool, known_at: int | None, source: str, earlier: Sequence[OutcomeReport], stamp: int
+) -> OutcomeReport | None:
     """The report to add, or None if it repeats an earlier one. Without a time it gets the
     `stamp`, or one after any other that is known already, so that a correction stands."""
     if known_at is not None:
-        report = Report(fraud, known_at, source)
+        report = OutcomeReport(fraud, known_at, source)
         return None if report in earlier else report
     past = [one for one in earlier if one.stamped or one.known_at <= stamp + SECOND]
     if standing := max(past, key=lambda report: (report.known_at, report.fraud), default=None):
         if standing.stamped and (standing.fraud, standing.source) == (fraud, source):
             return None
         stamp = max(stamp, standing.known_at + 1)
-    return Report(fraud, stamp, source, stamped=True)
+    return OutcomeReport(fraud, stamp, source, stamped=True)
 
 
-def after_waiting(reports: Sequence[Report], time: int) -> list[Report]:
+def after_waiting(reports: Sequence[OutcomeReport], time: int) -> list[OutcomeReport]:
     """Reports that came before their transaction, with stamps from its `time` on and still in
     their order. At one moment a fraud would stand over its own correction."""
-    moved: list[Report] = []
+    moved: list[OutcomeReport] = []
     for report in sorted(reports, key=lambda report: report.known_at):
         if report.stamped:
             time = max(time + bool(moved), report.known_at)

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from frauddesk.arrays import Bools, Floats, Ints
 from frauddesk.config.durations import Duration, parse_duration
-from frauddesk.config.entities import age_column
+from frauddesk.config.reading import age_column
 from frauddesk.features import words
 from frauddesk.features.lookback import Lookback
 from frauddesk.features.source import Fields
@@ -36,6 +36,8 @@ Window = Annotated[Duration, AfterValidator(_positive)]
 
 
 class Feature(BaseModel):
+    """The declaration of one model input."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     group: ClassVar[str]

@@ -18,13 +18,13 @@ from frauddesk.features.lookback import (
     units_in_one,
     whole_units,
 )
-from frauddesk.features.source import Key, Source, remembered
+from frauddesk.features.source import FeatureSource, Key, remembered
 
 
-class History(Lookback):
+class SweepLookback(Lookback):
     """A block of whole entities. Every result has one value per row of the block."""
 
-    def __init__(self, source: Source, rows: Ints, begins: Bools) -> None:
+    def __init__(self, source: FeatureSource, rows: Ints, begins: Bools) -> None:
         self.source = source
         self.rows = rows
         self.begins = begins
@@ -122,10 +122,10 @@ class History(Lookback):
 class KnownOutcomes:
     """The entity's outcomes that became known within a window and have not been overturned."""
 
-    def __init__(self, source: Source, rows: Ints, begins: Bools, time: Ints) -> None:
+    def __init__(self, source: FeatureSource, rows: Ints, begins: Bools, time: Ints) -> None:
         if source.outcomes is None:
             raise ValueError("features of outcomes need outcomes")
-        self._beliefs = source.outcomes.beliefs
+        self._beliefs = source.outcomes.label_spans
         self._time = time
         first = source.belief_offsets[rows]
         counts = source.belief_offsets[rows + 1] - first

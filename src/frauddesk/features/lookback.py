@@ -33,6 +33,8 @@ class OutcomeLookback(Protocol):
 
 
 class Lookback(ABC):
+    """What a feature may ask about an entity's past."""
+
     @property
     @abstractmethod
     def amount(self) -> Floats:

@@ -2,22 +2,24 @@
 
 from dataclasses import dataclass
 
+from frauddesk.audit import Audit
 from frauddesk.config import Settings
-from frauddesk.data.audit import Audit
 from frauddesk.data.dataset import Dataset
 from frauddesk.errors import InputError
 from frauddesk.features import defaults, places, rows
 from frauddesk.features.catalogue import GROUPS, parse_feature
 from frauddesk.features.declaration import Feature, HistoryFeature
-from frauddesk.features.network.defaults import network_features
+from frauddesk.features.defaults import ColumnSurvey
 from frauddesk.features.network.edges import EdgeColumn, EdgeFeature
 from frauddesk.features.network.flows import FlowFeature
 from frauddesk.features.network.measures import GraphFeature, NeighbourMean
-from frauddesk.features.survey import Survey
+from frauddesk.features.network_defaults import network_features
 
 
 @dataclass(frozen=True)
 class FeaturePlan:
+    """The features of one run, and which of them the user asked for."""
+
     features: tuple[Feature, ...]
     requested: frozenset[Feature]  # the user's own, which are never dropped
     raw_ids: frozenset[Feature]  # used only if the selection period shows that they help
@@ -26,7 +28,7 @@ class FeaturePlan:
 def plan_features(dataset: Dataset, audit: Audit, settings: Settings) -> FeaturePlan:
     for group in set(settings.without) - set(GROUPS):
         raise InputError(f"--without {group} is not a feature group. Use {', '.join(GROUPS)}.")
-    survey = Survey(dataset, audit.excluded)
+    survey = ColumnSurvey(dataset, audit.excluded)
     emails = [
         name
         for name, column in dataset.schema.columns.items()
@@ -77,7 +79,7 @@ def _lacks(feature: Feature, dataset: Dataset) -> str | None:
     return None
 
 
-def _requested(feature: Feature, dataset: Dataset, audit: Audit, survey: Survey) -> Feature:
+def _requested(feature: Feature, dataset: Dataset, audit: Audit, survey: ColumnSurvey) -> Feature:
     """Check one of the user's features against the data, and learn its categories."""
     subject = f"The feature {feature.name}"
     if lack := _lacks(feature, dataset):

@@ -8,7 +8,7 @@ import polars as pl
 from frauddesk.config.durations import DAY, describe_duration
 from frauddesk.features import words
 from frauddesk.features.declaration import RowFeature, Values
-from frauddesk.features.source import Fields, Source
+from frauddesk.features.source import FeatureSource, Fields
 
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
@@ -36,7 +36,9 @@ class Amount(RowFeature):
 
 
 class Cents(RowFeature):
-    """The amount's fraction in hundredths, to one decimal.
+    """The amount's fractional part.
+
+    The amount's fraction in hundredths, to one decimal.
 
     Round sums, shops' prices and converted currencies each have endings of their own.
     """
@@ -63,7 +65,7 @@ class Cents(RowFeature):
 
 
 class Hour(RowFeature):
-    """The hour of the day, in the configured time zone."""
+    """The local time of day. The hour of the day, in the configured time zone."""
 
     kind: Literal["hour"] = "hour"
     group = "clock"
@@ -84,7 +86,7 @@ class Hour(RowFeature):
 
 
 class Weekday(RowFeature):
-    """The day of the week, in the configured time zone. 0 is Monday."""
+    """The day of the week. The day of the week, in the configured time zone. 0 is Monday."""
 
     kind: Literal["weekday"] = "weekday"
     group = "clock"
@@ -105,6 +107,8 @@ class Weekday(RowFeature):
 
 
 class OneColumn(RowFeature):
+    """A feature of one of the transaction's columns."""
+
     column: str
     group = "columns"
 
@@ -161,7 +165,7 @@ class Category(OneColumn):
     kind: Literal["category"] = "category"
     known: tuple[str, ...] = ()
 
-    def texts(self, source: Source) -> pl.Series:
+    def texts(self, source: FeatureSource) -> pl.Series:
         return source.texts(self.column)
 
     def compute(self, source: Fields) -> Values:
@@ -181,11 +185,14 @@ class Category(OneColumn):
 
 
 class EmailDomain(Category):
-    """The domain of an e-mail column, as a category."""
+    """The domain of an e-mail address, as a category.
+
+    The domain of an e-mail column, as a category.
+    """
 
     kind: Literal["email_domain"] = "email_domain"  # type: ignore[assignment]
 
-    def texts(self, source: Source) -> pl.Series:
+    def texts(self, source: FeatureSource) -> pl.Series:
         return source.texts(self.column, domain=True)
 
     def compute(self, source: Fields) -> Values:

@@ -9,7 +9,7 @@ import polars as pl
 
 from frauddesk.arrays import Bools, Floats, Ints
 from frauddesk.config.durations import DAY
-from frauddesk.config.entities import age_column
+from frauddesk.config.reading import age_column
 from frauddesk.data.outcomes import Outcomes
 from frauddesk.data.transactions import Transactions
 from frauddesk.features import loops
@@ -73,7 +73,9 @@ class Fields(Protocol):
         """Whether two columns differ, apart from letter case; NaN if either is missing."""
 
 
-class Source:
+class FeatureSource:
+    """A file's transactions and outcomes in the shapes that features read."""
+
     def __init__(self, transactions: Transactions, outcomes: Outcomes | None = None) -> None:
         self.time = transactions.time
         self.clock = transactions.clock
@@ -143,8 +145,8 @@ class Source:
 
     @cached_property
     def belief_offsets(self) -> Ints:
-        """Where each transaction's beliefs start, and then their total."""
+        """Where each transaction's label spans start, and then their total."""
         if self.outcomes is None:
             return np.zeros(len(self.time) + 1, np.int64)
-        counts = np.bincount(self.outcomes.beliefs.position, minlength=len(self.time))
+        counts = np.bincount(self.outcomes.label_spans.position, minlength=len(self.time))
         return np.append(0, counts.cumsum())

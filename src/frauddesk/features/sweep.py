@@ -14,9 +14,9 @@ from frauddesk.data.outcomes import Outcomes
 from frauddesk.data.transactions import Transactions
 from frauddesk.features import loops
 from frauddesk.features.declaration import LARGEST, Feature, HistoryFeature, RowFeature, Values
-from frauddesk.features.history import History
+from frauddesk.features.history import SweepLookback
 from frauddesk.features.network import sweep as network
-from frauddesk.features.source import Key, Source
+from frauddesk.features.source import FeatureSource, Key
 from frauddesk.parallel import in_parallel
 
 Name = TypeVar("Name")
@@ -34,7 +34,7 @@ def compute(
     features: Sequence[Feature], transactions: Transactions, outcomes: Outcomes | None = None
 ) -> Matrix:
     """A row per transaction and a column per feature; NaN where a value is undefined."""
-    source = Source(transactions, outcomes)
+    source = FeatureSource(transactions, outcomes)
     matrix = np.empty((len(transactions), len(features)), np.float32)
     by_key: dict[Key, dict[int, HistoryFeature]] = defaultdict(dict)
     by_row: dict[int, RowFeature] = {}
@@ -45,11 +45,11 @@ def compute(
             by_row[column] = feature
 
     # The first write to new memory is slow, so the cores share it out, beside numbering the keys.
-    chores: list[Callable[[], object]] = [
+    jobs: list[Callable[[], object]] = [
         *(partial(source.codes, part) for part in {part for key in by_key for part in key}),
         *(partial(rows.fill, np.nan) for rows in np.array_split(matrix, _CLEARING_TASKS)),
     ]
-    in_parallel(call, chores)
+    in_parallel(call, jobs)
     network.fill(matrix, features, source, transactions.edges)
     in_parallel(partial(_fill_rows, matrix, source), _batches(by_row, _ROW_FEATURES_AT_ONCE))
     for some in _batches(by_key, _KEYED_ROWS_AT_ONCE // (len(matrix) + 1)):
@@ -63,7 +63,7 @@ def _batches(whole: dict[Name, Item], size: int) -> list[dict[Name, Item]]:
 
 
 def _fill_keys(
-    matrix: Matrix, source: Source, by_key: dict[Key, dict[int, HistoryFeature]]
+    matrix: Matrix, source: FeatureSource, by_key: dict[Key, dict[int, HistoryFeature]]
 ) -> None:
     """Rows that lack a key are left as they are."""
     groupings = in_parallel(source.grouped, by_key)
@@ -84,7 +84,7 @@ def _blocks(rows: Ints, begins: Bools) -> list[tuple[Ints, Bools]]:
     return [(rows[start:end], begins[start:end]) for start, end in pairwise(cuts)]
 
 
-def _fill_rows(matrix: Matrix, source: Source, members: dict[int, RowFeature]) -> None:
+def _fill_rows(matrix: Matrix, source: FeatureSource, members: dict[int, RowFeature]) -> None:
     block = np.empty((len(members), len(matrix)), np.float32)
     for line, feature in zip(block, members.values(), strict=True):
         _store(feature.compute(source), line)
@@ -92,9 +92,13 @@ def _fill_rows(matrix: Matrix, source: Source, members: dict[int, RowFeature]) -
 
 
 def _fill_block(
-    matrix: Matrix, source: Source, members: dict[int, HistoryFeature], rows: Ints, begins: Bools
+    matrix: Matrix,
+    source: FeatureSource,
+    members: dict[int, HistoryFeature],
+    rows: Ints,
+    begins: Bools,
 ) -> None:
-    history = History(source, rows, begins)
+    history = SweepLookback(source, rows, begins)
     for some in _batches(members, _VALUES_AT_ONCE // len(rows)):
         block = np.empty((len(some), len(rows)), np.float32)
         with np.errstate(divide="ignore", invalid="ignore"):  # an empty window gives NaN

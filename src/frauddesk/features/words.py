@@ -3,7 +3,7 @@
 import re
 
 from frauddesk.config.durations import describe_duration, parse_duration
-from frauddesk.config.entities import age_column
+from frauddesk.config.reading import age_column
 
 
 def name_words(column: str) -> list[str]:

@@ -5,8 +5,7 @@ import polars as pl
 from frauddesk.config.reading import Reading
 from frauddesk.data.files import Source, Table, read_table
 from frauddesk.data.masking import mask_series
-from frauddesk.data.rows.kinds import read_column
-from frauddesk.data.rows.numeric import read_numbers
+from frauddesk.data.rows.columns import read_column, read_numbers
 from frauddesk.data.values.text import as_text, as_words
 from frauddesk.graph.transfers import Transfers, asset_names
 

@@ -9,15 +9,13 @@ import polars as pl
 from frauddesk.arrays import Floats, Ints
 from frauddesk.data.files import Table
 from frauddesk.data.masking import quoted
-from frauddesk.data.rows.kinds import read_column
+from frauddesk.data.rows.columns import read_column
 from frauddesk.data.rows.timing import read_moment
 from frauddesk.data.values.text import as_text
 from frauddesk.errors import InputError
-from frauddesk.graph.labels import NOBODY, picked, shown
-from frauddesk.graph.ledger import make_ledger
+from frauddesk.graph.ledger import STAYS, TOO_SMALL, Trail, follow, make_ledger
 from frauddesk.graph.names import TRAIL_ENDS
-from frauddesk.graph.trail import STAYS, TOO_SMALL, Trail, follow
-from frauddesk.graph.transfers import Transfers
+from frauddesk.graph.transfers import NOBODY, Transfers, picked, shown
 from frauddesk.parallel import in_parallel
 
 SMALLEST = 1e-4
@@ -30,6 +28,8 @@ Moment = str | float | date
 
 @dataclass(frozen=True)
 class Trace:
+    """Where the money of one account or transfer went, or came from."""
+
     start: str  # in words: `account A`
     back: bool
     started: dict[str | None, float]  # the amount that was followed, for each asset
@@ -37,7 +37,9 @@ class Trace:
     ends: pl.DataFrame  # where each part of the money stopped or, going back, began
 
 
-class Trails:
+class TraceIndex:
+    """Transfers that are indexed for tracing."""
+
     def __init__(self, transfers: Transfers, names: pl.DataFrame) -> None:
         rows = transfers.rows
         if rows.amount is None:

@@ -1,4 +1,4 @@
-"""Reads a file as transfers between accounts.
+"""Reads a file as transfers between accounts, each with a label that is safe to show.
 
 Unlike a backtest's rows, several may share an id, and amounts may be in many assets.
 """
@@ -13,34 +13,68 @@ from frauddesk.arrays import Bools, Floats, Ints
 from frauddesk.config import Settings
 from frauddesk.data.clock import Clock
 from frauddesk.data.files import Table
-from frauddesk.data.masking import quoted
-from frauddesk.data.rows.accounts import account_column
-from frauddesk.data.rows.assignment import Assignment
-from frauddesk.data.rows.identity import reject_lost_digits
-from frauddesk.data.rows.kinds import infer_column, read_column
+from frauddesk.data.masking import CARD_SHAPE, mask_series, quoted
+from frauddesk.data.rows.columns import infer_column, read_column, read_numbers
 from frauddesk.data.rows.markers import infer_declined, marked, marker_of
 from frauddesk.data.rows.money import currency_cells, infer_money, read_amounts
-from frauddesk.data.rows.numeric import read_numbers
+from frauddesk.data.rows.order import reject_lost_digits, side_by_side
+from frauddesk.data.rows.roles import ColumnRoles, account_column
 from frauddesk.data.rows.timing import clock_of, infer_time, read_event_times, time_cells
 from frauddesk.data.schema import Column
-from frauddesk.data.ties import side_by_side
 from frauddesk.data.values.keys import normalised
-from frauddesk.data.values.text import as_text
+from frauddesk.data.values.text import as_text, sample
 from frauddesk.data.values.times import TimeFormat
 from frauddesk.errors import InputError
-from frauddesk.graph.labels import NOBODY, distinct_labels, numbered, shown
+
+NOBODY = -1
+_HASH = r"^(?:0x)?[0-9a-fA-F-]{32,}$"
 
 _LARGEST = 1e78  # a token's amount has 256 bits
 _FEWEST_COPIES = 10
 _COPIED_SHARE = 0.05
 
 
+def numbered(values: pl.Series) -> tuple[Ints, pl.Series]:
+    """Each value's position among the sorted distinct values, or `NOBODY`, and those values."""
+    distinct = values.drop_nulls().unique().sort()
+    codes = values.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(NOBODY)
+    return codes.to_numpy(), distinct
+
+
+def shown(values: pl.Series, *, are_cards: bool = False) -> pl.Series:
+    """The values, masked if they hold card numbers.
+
+    One long number in ten passes for a card, so an account number that does is left whole.
+    """
+    suspects = values.filter(values.str.contains(CARD_SHAPE))
+    some = sample(suspects.filter(~suspects.str.contains(_HASH)))
+    if are_cards or 2 * (mask_series(some) != some).sum() > len(some):
+        return mask_series(values)
+    return values
+
+
+def distinct_labels(distinct: pl.Series, *, are_cards: bool) -> pl.Series:
+    """Like `shown`, but two cards that end alike are told apart by a number."""
+    labels = shown(distinct, are_cards=are_cards)
+    if labels.equals(distinct):
+        return labels
+    label = pl.col("label")
+    copy = label.cum_count().over("label")
+    numbered_copy = pl.when(copy > 1).then(pl.format("{} #{}", label, copy)).otherwise(label)
+    return labels.to_frame("label").select(numbered_copy).to_series()
+
+
+def picked(values: pl.Series, codes: Ints) -> pl.Series:
+    """The values at these positions, and null for `NOBODY`."""
+    return values.gather(pl.Series(codes).replace(NOBODY, None))
+
+
 @dataclass(frozen=True)
-class Rows:
+class FileRows:
     """What every row has, whether or not it is a transfer. In the file's order."""
 
     table: Table
-    roles: Assignment
+    roles: ColumnRoles
     id: pl.Series | None
     shown_id: pl.Series
     time: Ints
@@ -71,7 +105,7 @@ class Rows:
 class Transfers:
     """The rows that move money, in order of time and then content, whatever the file's order."""
 
-    rows: Rows
+    rows: FileRows
     position: Ints  # among `rows`
     tick: Ints  # equal where neither the time nor `--order` says which came first
     sender: Ints  # `NOBODY` for an output of a transaction with many
@@ -83,8 +117,8 @@ class Transfers:
 
 
 def read_rows(
-    table: Table, roles: Assignment, settings: Settings, asset: str | None, counts: Counter[str]
-) -> Rows:
+    table: Table, roles: ColumnRoles, settings: Settings, asset: str | None, counts: Counter[str]
+) -> FileRows:
     counts.update(table.counts)
     skipped = marked(table, marker_of(table, settings.skip, "--skip"))
     counts["rows left out by --skip"] += int(skipped.sum())
@@ -104,13 +138,13 @@ def read_rows(
     amount, names = _money(table, roles, settings, asset)
     codes, assets = numbered(names.fill_null(""))
     assets = assets.replace("", None)
-    return Rows(
+    return FileRows(
         table, roles, ids, shown_ids, time, form, clock_of(form, zone), amount, codes, assets
     )
 
 
 def read_transfers(
-    rows: Rows,
+    rows: FileRows,
     ends: tuple[str, str],
     order: str | None,
     settings: Settings,
@@ -180,13 +214,13 @@ def asset_names(values: pl.Series) -> pl.Series:
     return normalised(as_text(values), "wallet")
 
 
-def _spare(table: Table, roles: Assignment) -> list[str]:
+def _spare(table: Table, roles: ColumnRoles) -> list[str]:
     used = {*roles.taken, *roles.key_columns, *roles.ignored}
     return [name for name in table.frame.columns if name not in used]
 
 
 def _money(
-    table: Table, roles: Assignment, settings: Settings, asset: str | None
+    table: Table, roles: ColumnRoles, settings: Settings, asset: str | None
 ) -> tuple[Floats | None, pl.Series]:
     """Each row's amount and asset. Currencies are assets too, unless they have been converted."""
     names = pl.repeat(None, len(table), dtype=pl.String, eager=True)
@@ -216,7 +250,7 @@ def _steps(table: Table, order: str | None) -> list[pl.Series]:
     return steps
 
 
-def _repeats(rows: Rows) -> Bools:
+def _repeats(rows: FileRows) -> Bools:
     """The later copies of rows with an id, as when two exports overlap."""
     repeats = np.zeros(len(rows.table), bool)
     if rows.id is not None:

@@ -38,6 +38,8 @@ _CATBOOST = {
 
 
 class XGBoost(BaseModel, frozen=True):
+    """A fitted XGBoost model."""
+
     kind: Literal["xgboost"] = "xgboost"
     names: tuple[str, ...]
     text: str  # XGBoost's own JSON
@@ -59,6 +61,8 @@ class XGBoost(BaseModel, frozen=True):
 
 
 class CatBoost(BaseModel, frozen=True):
+    """A fitted CatBoost model."""
+
     kind: Literal["catboost"] = "catboost"
     names: tuple[str, ...]  # numbers first, as CatBoost orders them
     text: str  # CatBoost's own binary format, in base 64

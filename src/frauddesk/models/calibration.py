@@ -20,6 +20,8 @@ _FLATTEST = 0.05
 
 
 class Calibrator(BaseModel, frozen=True):
+    """Turns scores into probabilities by a rising logistic curve."""
+
     slope: float = Field(1, gt=0)
     shift: float = 0
     # The most extreme scores are often honest outliers, so certainty has to be earned.

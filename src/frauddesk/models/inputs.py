@@ -5,14 +5,33 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from pydantic import BaseModel
 
 from frauddesk.arrays import Floats, Ints, Matrix
-from frauddesk.models.layout import Layout
 from frauddesk.parallel import in_parallel
+
+
+class Layout(BaseModel, frozen=True):
+    """The names and kinds of a feature matrix's columns.
+
+    Numbers are NaN where missing. A category with n known levels holds 0 to n - 1 for those,
+    commonest first, n for a rare or unseen value, and NaN where missing.
+    """
+
+    names: tuple[str, ...]
+    levels: tuple[int, ...]  # 0 for a number
+
+    def select(self, columns: Sequence[int]) -> Self:
+        return type(self)(
+            names=tuple(self.names[column] for column in columns),
+            levels=tuple(self.levels[column] for column in columns),
+        )
 
 
 @dataclass(frozen=True)
 class Inputs:
+    """A feature matrix whose columns are picked by name."""
+
     x: Matrix
     layout: Layout
 

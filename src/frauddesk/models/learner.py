@@ -1,16 +1,23 @@
-"""One set of parameters for four libraries, so that a comparison changes only the library."""
+"""Fits any library's model from one set of parameters, or a user's own classifier."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import lightgbm
+import numpy as np
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
+from frauddesk.arrays import Floats
 from frauddesk.models.boosters import CatBoost, XGBoost, fit_catboost, fit_xgboost
-from frauddesk.models.forest import Forest, fit_forest
-from frauddesk.models.inputs import Examples
-from frauddesk.models.trees import PARAMETERS, Trees, as_dataset
+from frauddesk.models.calibration import shift_to_real_rate
+from frauddesk.models.inputs import Examples, Inputs
+from frauddesk.models.trees import PARAMETERS, RandomForest, Trees, as_dataset, fit_forest
 
 LIBRARY_NAMES = {
     "trees": "LightGBM",
@@ -19,6 +26,9 @@ LIBRARY_NAMES = {
     "forest": "Random forest",
 }
 _AMPLE_FRAUDS = 2000
+
+_MOST_LEVELS = 20
+_DOUBT = 1e-6  # keeps the log-odds of a certain answer finite
 
 
 def standard_parameters(model: str, frauds: int, features: int) -> dict[str, float]:
@@ -41,6 +51,8 @@ def standard_parameters(model: str, frauds: int, features: int) -> dict[str, flo
 
 @dataclass(frozen=True)
 class Learner:
+    """A library and the parameters to fit it with."""
+
     library: str
     leaves: int
     rounds: int
@@ -57,7 +69,7 @@ class Learner:
         leaves = 2**self._depth if self.library == "catboost" else self.leaves
         return f"{LIBRARY_NAMES[self.library]}, {self.rounds} trees of {leaves} leaves"
 
-    def fit(self, examples: Examples, seed: int) -> Trees | Forest | XGBoost | CatBoost:
+    def fit(self, examples: Examples, seed: int) -> Trees | RandomForest | XGBoost | CatBoost:
         if self.library == "forest":
             return fit_forest(examples, self.leaves, self.rounds, self.feature_share, seed)
         if self.library == "xgboost":
@@ -76,3 +88,47 @@ class Learner:
     @property
     def _depth(self) -> int:
         return round(math.log2(self.leaves))
+
+
+def is_classifier(candidate: Any) -> bool:
+    scores = hasattr(candidate, "predict_proba") or hasattr(candidate, "decision_function")
+    return scores and hasattr(candidate, "get_params") and not isinstance(candidate, type)
+
+
+@dataclass(frozen=True)
+class UserClassifier:
+    """A user's scikit-learn classifier, fitted."""
+
+    names: tuple[str, ...]
+    pipeline: Any
+    shift: float  # to the real odds of fraud, which the classifier may have rebalanced
+
+    @classmethod
+    def fit(cls, classifier: Any, examples: Examples, seed: int) -> Self:
+        """It gets numbers with their gaps filled and flagged, and a flag for each category."""
+        layout, classifier = examples.inputs.layout, clone(classifier)
+        unseeded = [
+            name
+            for name, value in classifier.get_params().items()
+            if name.endswith("random_state") and value is None
+        ]
+        is_category = np.array(layout.levels) > 0
+        levels = OneHotEncoder(max_categories=_MOST_LEVELS, handle_unknown="infrequent_if_exist")
+        gaps = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+        pipeline = make_pipeline(
+            make_column_transformer(
+                (gaps, ~is_category), (levels, is_category), sparse_threshold=0
+            ),
+            classifier.set_params(**dict.fromkeys(unseeded, seed)),
+        ).fit(examples.inputs.x, examples.fraud.astype(int))
+        margin = cls(layout.names, pipeline, 0).margin(examples.inputs)
+        return cls(layout.names, pipeline, shift_to_real_rate(margin, examples))
+
+    def margin(self, inputs: Inputs) -> Floats:
+        x = inputs.columns(self.names).x
+        if not hasattr(self.pipeline, "predict_proba"):
+            margin: Floats = self.pipeline.decision_function(x).astype(float)
+        else:
+            chance = self.pipeline.predict_proba(x)[:, 1].astype(float)
+            margin = np.log((chance + _DOUBT) / (1 - chance + _DOUBT))
+        return margin + self.shift

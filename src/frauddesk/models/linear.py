@@ -17,7 +17,7 @@ _ANOMALY_WEIGHT = 0.75
 _ANOMALY_KNEE = 3.0  # beyond this, a higher anomaly score adds less and less
 
 
-class Term(BaseModel, frozen=True):
+class LinearTerm(BaseModel, frozen=True):
     """One feature's share of the score.
 
     A number adds `slope * (asinh((x - centre) / scale) - mean)`: linear near the centre and
@@ -33,9 +33,11 @@ class Term(BaseModel, frozen=True):
 
 
 class Linear(BaseModel, frozen=True):
+    """A fitted logistic regression."""
+
     kind: Literal["linear"] = "linear"
     intercept: float
-    terms: dict[str, Term]
+    terms: dict[str, LinearTerm]
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -104,7 +106,7 @@ def with_anomaly_term(model: Linear, examples: Examples, name: str) -> Linear:
     """
     margin = model.margin(examples.inputs)
     median, top = np.quantile(margin, [0.5, 0.99], weights=examples.weight, method="inverted_cdf")
-    term = Term(scale=_ANOMALY_KNEE, slope=_ANOMALY_WEIGHT * _ANOMALY_KNEE * (top - median))
+    term = LinearTerm(scale=_ANOMALY_KNEE, slope=_ANOMALY_WEIGHT * _ANOMALY_KNEE * (top - median))
     model = Linear(intercept=model.intercept, terms=model.terms | {name: term})
     shift = shift_to_real_rate(model.margin(examples.inputs), examples)
     return Linear(intercept=model.intercept + shift, terms=model.terms)
@@ -130,8 +132,8 @@ class _Numbers:
         self.design[0, present] = (squeezed - self.mean) / self.spread
         self.design[1:] = ~present * _FLAG_SCALE
 
-    def term(self, coefficients: Floats) -> Term:
-        return Term(
+    def term(self, coefficients: Floats) -> LinearTerm:
+        return LinearTerm(
             centre=self.centre,
             scale=self.scale,
             mean=self.mean,
@@ -148,6 +150,6 @@ class _Levels:
         self.shares = flags @ weight / weight.sum()
         self.design = (flags - self.shares[:, None]) * _FLAG_SCALE
 
-    def term(self, coefficients: Floats) -> Term:
+    def term(self, coefficients: Floats) -> LinearTerm:
         effects = (coefficients - coefficients @ self.shares) * _FLAG_SCALE
-        return Term(effects=tuple(effects[:-1]), missing=effects[-1])
+        return LinearTerm(effects=tuple(effects[:-1]), missing=effects[-1])

@@ -1,15 +1,84 @@
-"""From features to one score: a supervised model, anomaly detectors, or the one fed the other."""
+"""From features to one score: a sum of models, anomaly detectors, or the one fed the other."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from frauddesk.arrays import Floats
 from frauddesk.models.anomaly import Detectors
-from frauddesk.models.ensemble import Ensemble
+from frauddesk.models.boosters import CatBoost, XGBoost
 from frauddesk.models.inputs import Inputs
+from frauddesk.models.linear import Linear
+from frauddesk.models.trees import RandomForest, Trees
+
+Learnt = Trees | Linear | RandomForest | XGBoost | CatBoost
 
 
-class Anomalies(BaseModel, frozen=True):
+@dataclass(frozen=True)
+class Reason:
+    """One cause of a score or a decision, with its words."""
+
+    feature: str
+    value: float | str | None
+    contribution: float  # to the score
+    text: str
+
+
+class Shifted(BaseModel, frozen=True):
+    """A model of rebalanced classes, moved back to the real odds of fraud."""
+
+    kind: Literal["shifted"] = "shifted"
+    model: Annotated[Learnt, Field(discriminator="kind")]
+    shift: float
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.model.names
+
+    def margin(self, inputs: Inputs) -> Floats:
+        return self.model.margin(inputs) + self.shift
+
+    def contributions(self, inputs: Inputs) -> Floats:
+        return self.model.contributions(inputs)
+
+
+Model = Annotated[Learnt | Shifted, Field(discriminator="kind")]
+
+
+class Ensemble(BaseModel, frozen=True):
+    """A weighted sum of models' log-odds."""
+
+    members: tuple[tuple[float, Model], ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for _, model in self.members for name in model.names))
+
+    def margin(self, inputs: Inputs) -> Floats:
+        return inputs.in_chunks(self._margin)
+
+    def contributions(self, inputs: Inputs) -> Floats:
+        """A column for each column of the inputs."""
+        return inputs.in_chunks(self._contributions, size=128)
+
+    def _margin(self, inputs: Inputs) -> Floats:
+        margin = np.zeros(len(inputs))
+        for weight, model in self.members:
+            margin += weight * model.margin(inputs)
+        return margin
+
+    def _contributions(self, inputs: Inputs) -> Floats:
+        total = np.zeros(inputs.x.shape)
+        for weight, model in self.members:
+            total[:, inputs.positions(model.names)] += weight * model.contributions(inputs)
+        return total
+
+
+class AnomalyScorer(BaseModel, frozen=True):
+    """Fitted detectors, and the features that they read."""
+
     detectors: Detectors
     names: tuple[str, ...]  # the features that they read
     feature: str  # the name under which a supervised model reads their blend
@@ -28,8 +97,10 @@ class Anomalies(BaseModel, frozen=True):
 
 
 class Scorer(BaseModel, frozen=True):
+    """From features to one score."""
+
     model: Ensemble | None
-    anomalies: Anomalies | None
+    anomalies: AnomalyScorer | None
 
     @property
     def names(self) -> set[str]:
@@ -67,7 +138,7 @@ class Scorer(BaseModel, frozen=True):
         return inputs
 
     @property
-    def _anomalies(self) -> Anomalies:
+    def _anomalies(self) -> AnomalyScorer:
         if self.anomalies is None:
             raise ValueError("this scorer has no anomaly detectors")
         return self.anomalies

@@ -1,4 +1,4 @@
-"""Regularised LightGBM. Each booster runs on one thread; see `frauddesk.parallel` for why."""
+"""LightGBM and random forests. Each runs on one thread: see `frauddesk.parallel`."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,9 +31,24 @@ _FEATURES_PER_TREE = 25
 # Fraudsters work to limits, and coarse bins would blur where those are.
 _AMOUNT, _AMOUNT_BINS = "amount", 1023
 
+# Squared error on a 0/1 label splits as Gini impurity does, and each leaf holds a fraud rate.
+_FOREST = {
+    "objective": "regression",
+    "boosting": "rf",
+    "bagging_fraction": 0.632,  # the share of distinct rows in a bootstrap sample
+    "bagging_freq": 1,
+    "min_data_in_leaf": 5,
+    "lambda_l2": 0,
+    "cat_l2": 0,
+    "max_delta_step": 0,
+}
+_DOUBT = 1e-4  # keeps the log-odds of a unanimous vote finite
+
 
 @dataclass(frozen=True)
-class Shape:
+class TreeShape:
+    """The size and regularisation of a booster's trees."""
+
     leaves: int
     # Random split points can't single out the few customers who had most of the fraud.
     randomised: bool = False
@@ -54,6 +69,8 @@ class Shape:
 
 
 class Trees(BaseModel, frozen=True):
+    """A fitted LightGBM model."""
+
     kind: Literal["trees"] = "trees"
     names: tuple[str, ...]
     text: str  # LightGBM's own text format
@@ -70,10 +87,10 @@ class Trees(BaseModel, frozen=True):
         return lightgbm.Booster(model_str=self.text)
 
 
-class Growth:
+class GrowingBooster:
     """A booster that is grown in steps, so that several folds can agree on when to stop."""
 
-    def __init__(self, examples: Examples, shape: Shape, seed: int) -> None:
+    def __init__(self, examples: Examples, shape: TreeShape, seed: int) -> None:
         self._names = examples.inputs.layout.names
         parameters = shape.parameters(self._names) | {"seed": seed}
         self._booster = lightgbm.Booster(parameters, as_dataset(examples, parameters))
@@ -103,8 +120,8 @@ class Growth:
         return Trees(names=self._names, text=self._booster.model_to_string())
 
 
-def fit_trees(examples: Examples, shape: Shape, rounds: int, seed: int) -> Trees:
-    growth = Growth(examples, shape, seed)
+def fit_trees(examples: Examples, shape: TreeShape, rounds: int, seed: int) -> Trees:
+    growth = GrowingBooster(examples, shape, seed)
     growth.grow(rounds)
     return growth.finish()
 
@@ -122,3 +139,44 @@ def as_dataset(examples: Examples, parameters: dict[str, Any] | None = None) -> 
 
 def _predict(booster: lightgbm.Booster, inputs: Inputs, **options: Any) -> Floats:
     return np.asarray(booster.predict(inputs.x, num_threads=1, **options), float)
+
+
+class RandomForest(BaseModel, frozen=True):
+    """A fitted random forest."""
+
+    kind: Literal["forest"] = "forest"
+    names: tuple[str, ...]
+    text: str  # LightGBM's own text format
+
+    def margin(self, inputs: Inputs) -> Floats:
+        vote = self._booster.predict(inputs.columns(self.names).x, num_threads=1)
+        return _log_odds(np.asarray(vote))
+
+    def contributions(self, inputs: Inputs) -> Floats:
+        """SHAP values of the vote, scaled to add up on the log-odds."""
+        x = inputs.columns(self.names).x
+        summed = np.asarray(self._booster.predict(x, num_threads=1, pred_contrib=True))
+        shares = summed / self._booster.num_trees()
+        base, moved = shares[:, -1], shares[:, :-1].sum(axis=1)
+        moved = np.where(moved == 0, 1e-12, moved)
+        scale = (_log_odds(base + moved) - _log_odds(base)) / moved
+        contributions: Floats = shares[:, :-1] * scale[:, None]
+        return contributions
+
+    @cached_property
+    def _booster(self) -> lightgbm.Booster:
+        return lightgbm.Booster(model_str=self.text)
+
+
+def fit_forest(
+    examples: Examples, leaves: int, trees: int, share: float, seed: int
+) -> RandomForest:
+    """`share` is that of the features which each split may choose from."""
+    own = {"num_leaves": leaves, "feature_fraction_bynode": share, "seed": seed}
+    booster = lightgbm.train(PARAMETERS | _FOREST | own, as_dataset(examples), trees)
+    return RandomForest(names=examples.inputs.layout.names, text=booster.model_to_string())
+
+
+def _log_odds(vote: Floats) -> Floats:
+    vote = vote.clip(0, 1)
+    return np.log((vote + _DOUBT) / (1 - vote + _DOUBT))

@@ -12,8 +12,8 @@ import numpy as np
 
 from frauddesk.arrays import Bools, Floats, Labels
 from frauddesk.config.durations import DAY
+from frauddesk.policy.actions import REVIEW, Action
 from frauddesk.policy.policy import HUNDREDTHS, LetThrough, Policy, Proposal
-from frauddesk.policy.prices import REVIEW, Action
 from frauddesk.policy.week import weekday_of
 
 Pool = Literal["main", "reserved"]

@@ -12,15 +12,18 @@ from pydantic import BaseModel, Field
 
 from frauddesk.arrays import Bools, Floats, Ints, Labels
 from frauddesk.config import Costs
-from frauddesk.config.money import Weekday
+from frauddesk.config.policy import Weekday
 from frauddesk.models.calibration import Scores
 from frauddesk.policy.actions import (
+    APPROVE,
+    DECLINE,
     MUST_APPROVE,
     MUST_DECLINE,
     MUST_REVIEW,
     NO_RULE,
+    Prices,
+    is_alert,
 )
-from frauddesk.policy.prices import APPROVE, DECLINE, Prices, is_alert
 from frauddesk.policy.rows import PolicyRows
 from frauddesk.policy.rules import RuleSet
 from frauddesk.policy.week import week_of, weekday_of

@@ -1,19 +1,25 @@
-"""Rules as a bundle carries them: checked, and ready to run on one transaction or many."""
+"""Rules and lists as a policy carries them: checked, and ready to run on one row or many."""
 
+import hmac
+import os
+from collections.abc import Callable, Collection
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import BaseModel
 
 from frauddesk.arrays import Bools, Labels
-from frauddesk.config.rules import RuleAction
+from frauddesk.config.policy import RuleAction
+from frauddesk.errors import InputError
 from frauddesk.models.inputs import Inputs
-from frauddesk.models.reasons import Reason
+from frauddesk.models.scorer import Reason
 from frauddesk.policy.actions import ruling_of
-from frauddesk.policy.engine import Evaluator, Values, places_read
-from frauddesk.policy.lists import ValueList
+from frauddesk.policy.evaluator import Evaluator, Values, places_read
 from frauddesk.policy.rows import PolicyRows
+
+KEY_VARIABLE = "FRAUDDESK_LIST_KEY"
+_SHORTEST_KEY = 32
 
 _SAYS = {
     "approve": "approve",
@@ -21,6 +27,47 @@ _SAYS = {
     "exclude": "keep out of the queue",
     "review": "review",
 }
+
+
+class ValueList(BaseModel, frozen=True):
+    """A named list of values that rules look in.
+
+    Card numbers are few enough to try them all against a plain hash, so a list of them holds keyed
+    hashes, and the key stays in the environment.
+    """
+
+    name: str
+    values: tuple[str, ...] | tuple[float, ...]
+    key_fingerprint: str | None = None  # set where the values are keyed hashes
+
+    @classmethod
+    def of_cards(cls, name: str, cards: Collection[str]) -> Self:
+        key = os.environ.get(KEY_VARIABLE, "")
+        if len(key) < _SHORTEST_KEY:
+            raise InputError(
+                f"The list {name} holds card numbers, which are saved only as keyed hashes. Set "
+                f"{KEY_VARIABLE} to a secret of {_SHORTEST_KEY} or more random characters (openssl "
+                "rand -hex 32), and to the same one wherever the bundle is used."
+            )
+        hashes = tuple(sorted(_hashed(key, card) for card in cards))
+        return cls(name=name, values=hashes, key_fingerprint=_hashed(key, KEY_VARIABLE))
+
+    def lookup(self) -> Callable[[str | float], bool]:
+        """A function that says whether a value is on the list."""
+        members = frozenset[str | float](self.values)
+        if self.key_fingerprint is None:
+            return members.__contains__
+        key = os.environ.get(KEY_VARIABLE, "")
+        if _hashed(key, KEY_VARIABLE) != self.key_fingerprint:
+            raise InputError(
+                f"The bundle's list {self.name} holds card numbers as keyed hashes. "
+                f"Set {KEY_VARIABLE} to the secret that it was trained with."
+            )
+        return lambda value: _hashed(key, str(value)) in members
+
+
+def _hashed(key: str, text: str) -> str:
+    return hmac.digest(os.fsencode(key), text.encode(), "sha256")[:16].hex()
 
 
 class Operand(BaseModel, frozen=True):
@@ -31,6 +78,8 @@ class Operand(BaseModel, frozen=True):
 
 
 class Rule(BaseModel, frozen=True):
+    """A condition, and the action that it asks for."""
+
     name: str
     action: RuleAction
     when: str  # as the user wrote it
@@ -49,6 +98,8 @@ def is_rule(reason: Reason) -> bool:
 
 
 class RuleSet(BaseModel, frozen=True):
+    """Checked rules, with what they read."""
+
     rules: tuple[Rule, ...] = ()  # in order of precedence
     operands: tuple[Operand, ...] = ()
     lists: tuple[ValueList, ...] = ()

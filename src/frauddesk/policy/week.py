@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from frauddesk.arrays import Ints
-from frauddesk.config.money import WEEKDAYS, Weekday
+from frauddesk.config.policy import WEEKDAYS, Weekday
 
 _FIRST_WEEKDAY = WEEKDAYS.index("thu")  # of 1970
 

@@ -3,10 +3,19 @@
 import shlex
 from typing import Any
 
-from frauddesk.evaluation.evidence import Figures
-from frauddesk.evaluation.wording import number
-from frauddesk.report.charts import BLUE, GREY, ORANGE, Chart, axis, chart, estimates, label
-from frauddesk.report.page import render_page
+from frauddesk.metrics.figures import Figures
+from frauddesk.report.page import (
+    BLUE,
+    GREY,
+    ORANGE,
+    Chart,
+    axis,
+    chart,
+    estimates,
+    label,
+    render_page,
+)
+from frauddesk.wording import number
 
 
 def render_comparison(summary: Figures) -> str:

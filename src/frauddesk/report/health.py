@@ -3,8 +3,18 @@
 from itertools import accumulate
 from typing import Any
 
-from frauddesk.report.charts import BLUE, GREY, ORANGE, PALE, Chart, axis, chart, estimates, line
-from frauddesk.report.page import render_page
+from frauddesk.report.page import (
+    BLUE,
+    GREY,
+    ORANGE,
+    PALE,
+    Chart,
+    axis,
+    chart,
+    estimates,
+    line,
+    render_page,
+)
 
 
 def render_health(summary: dict[str, Any]) -> str:

@@ -22,6 +22,8 @@ UNCLAIMED = {"claimed_by": None, "claimed_until": None}
 
 
 class Verdict(StrEnum):
+    """An analyst's finding on an alert."""
+
     FRAUD = "fraud"
     LEGITIMATE = "legitimate"
     INCONCLUSIVE = "inconclusive"
@@ -33,6 +35,8 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Alert:
+    """A transaction that waits for review."""
+
     seq: int
     id: str
     opened_at: int
@@ -45,7 +49,7 @@ class Alert:
 
 
 @dataclass(frozen=True)
-class Judged:
+class VerdictChange:
     """An alert whose verdict changed."""
 
     name: str | None  # None if its case can have no other
@@ -177,7 +181,7 @@ def record_verdict(
     connection: sa.Connection,
     case: int,
     verdict: Verdict,
-    judged: Sequence[Judged],
+    judged: Sequence[VerdictChange],
     *,
     note: str,
     analyst: str,

@@ -18,7 +18,8 @@ from frauddesk.data.schema import Schema
 from frauddesk.errors import InputError
 from frauddesk.features.catalogue import check_live
 from frauddesk.features.declaration import key_columns
-from frauddesk.store import lists, sightings, tables
+from frauddesk.store import lists, tables
+from frauddesk.store.entities import mark_stale, stored_customer
 from frauddesk.store.log import TRANSACTION, Log
 from frauddesk.store.sql import fact, set_fact
 
@@ -58,7 +59,7 @@ def record_renames(
             raise InputError(f"--renamed: this database has no other column called {quoted(old)}.")
         log.add_synonyms((*names, *log.synonyms.get(new, (new,))))
         if new in logged:  # so that transactions are indexed under both names
-            sightings.mark_stale(log.connection)
+            mark_stale(log.connection)
     for one in (bundle, *earlier):
         fields = _fields(one.reading)
         for names in log.synonyms.values():
@@ -83,7 +84,7 @@ def check_serving(
     connection, schema = log.connection, bundle.reading
     for name in sorted({*changes.added} - {*_fields(schema)}):
         raise InputError(f"--added: the bundle has no column {quoted(name)}.")
-    customer = sightings.stored_customer(connection) if recent and not changes.regroups else None
+    customer = stored_customer(connection) if recent and not changes.regroups else None
     listed = {name for entity in lists.entities(connection) for name in key_columns(entity)}
     keys = {schema.own_name(name) for name in (*listed, *key_columns(customer or ()))}
     for name in sorted(keys - schema.columns.keys()):

@@ -36,6 +36,8 @@ _PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "cache_size = -32000", "
 
 
 class Database:
+    """A SQLite or PostgreSQL database."""
+
     def __init__(self, place: str | Path, *, create: bool = True) -> None:
         """`place` is a URL, or the path of a SQLite file."""
         url = _url(str(place))

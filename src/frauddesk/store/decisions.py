@@ -6,9 +6,9 @@ import numpy as np
 import orjson
 import sqlalchemy as sa
 
-from frauddesk.bundle.live.answer import Answer
 from frauddesk.data.masking import mask_card_numbers
-from frauddesk.models.reasons import Reason
+from frauddesk.engine.answer import Answer
+from frauddesk.models.scorer import Reason
 from frauddesk.policy.capacity import Pool
 from frauddesk.store import cases
 from frauddesk.store.database import wall_clock

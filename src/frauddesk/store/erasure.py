@@ -9,11 +9,11 @@ import sqlalchemy as sa
 
 from frauddesk.data.events import Event
 from frauddesk.errors import InputError
-from frauddesk.store import audit, cases, matching, sightings, tables
+from frauddesk.store import audit, cases, entities, tables
 from frauddesk.store import desk_tables as desk
 from frauddesk.store.database import Database
-from frauddesk.store.entities import PERSONAL, Naming, label
-from frauddesk.store.log import ERASURE, LISTS, MODEL, Log, dossier_of
+from frauddesk.store.entities import BLOCK, PERSONAL, EntityKeys, label, of_customer
+from frauddesk.store.log import ERASURE, LISTS, MODEL, Log, find_transaction, transaction_record
 from frauddesk.store.sql import in_parts, upsert
 
 ERASED = "[erased]"
@@ -29,6 +29,8 @@ _FREE_TEXT = (
 
 @dataclass(frozen=True)
 class Erasure:
+    """How much an erasure removed."""
+
     transactions: int
     cases: int
     list_entries: int
@@ -38,24 +40,24 @@ class Erasure:
         return ", ".join(f"{name.replace('_', ' ')}: {n:,}" for name, n in vars(self).items())
 
 
-def erase(database: Database, naming: Naming, written: str, *, is_id: bool, by: str) -> Erasure:
+def erase(database: Database, naming: EntityKeys, written: str, *, is_id: bool, by: str) -> Erasure:
     """`written` is the customer's value or, with `is_id`, the id of one of their transactions."""
     with database.writing() as connection:
-        if sightings.is_stale(connection):
+        if entities.is_stale(connection):
             database.allow_stall(connection, _INDEXING_STALL)
             connection.execute(desk.sightings.delete())
-            sightings.add_after(Log(connection), naming, 0)
+            entities.add_after(Log(connection), naming, 0)
     # The search for mentions reads whole tables, so it is done before scoring has to wait.
     with database.reading() as connection:
         log = Log(connection)
         customer, text = _customer(log, naming, written, is_id)
         name, keys = label(text), {customer, *naming.every_key(naming.customer, text)}
-        events = log.transactions(sightings.of_customer(connection, customer, log.head))
+        events = log.transactions(of_customer(connection, customer, log.head))
         values = {name, *_personal(connection, naming, events.values())}
         mentions = _mentions(connection, values, keys | _keys(naming, list(events.values())))
     with database.writing() as connection:
         log = Log(connection)
-        seqs = sightings.of_customer(connection, customer, log.head)
+        seqs = of_customer(connection, customer, log.head)
         entry = desk.list_entries.delete().where(desk.list_entries.c.key.in_(keys))
         if not (listed := connection.execute(entry).rowcount) and not seqs:
             raise InputError(f"Nothing is stored about this {naming.noun}. Check the value.")
@@ -96,7 +98,7 @@ def erase_again(log: Log, after: int) -> int:
         sa.select(seen.seq)
         .join(desk.erased, gone.customer == seen.customer)
         .join(tables.log, entry.seq == seen.seq)
-        .where(seen.block >= after // sightings.BLOCK, seen.seq > after, entry.time <= gone.until)
+        .where(seen.block >= after // BLOCK, seen.seq > after, entry.time <= gone.until)
     )
     if seqs := log.connection.scalars(query).all():
         log.append(ERASURE, "", {})
@@ -117,7 +119,7 @@ def remove_transactions(log: Log, seqs: Sequence[int]) -> int:
         decided = (tables.decisions, tables.challenger_decisions)
         for table in (*decided, desk.alerts, desk.fraud_links, desk.deliveries, desk.sealed_ids):
             connection.execute(table.delete().where(table.c.seq.in_(part)))
-        sightings.remove(connection, part)
+        entities.remove(connection, part)
     return sum(_shrink(connection, case) for case in sorted(touched))
 
 
@@ -133,11 +135,11 @@ def _shrink(connection: sa.Connection, case: int) -> bool:
     return True
 
 
-def _customer(log: Log, naming: Naming, written: str, is_id: bool) -> tuple[int, str]:
+def _customer(log: Log, naming: EntityKeys, written: str, is_id: bool) -> tuple[int, str]:
     if is_id:
-        if (entries := matching.find(log, naming.cards.hide(written))) is None:
+        if (entries := find_transaction(log, naming.cards.hide(written))) is None:
             raise InputError("No transaction has this id.")
-        event = dossier_of(entries).event
+        event = transaction_record(entries).event
         return naming.customers([event])[0], naming.texts(naming.customer, [event])[
             0
         ] or event.id or ""
@@ -147,7 +149,7 @@ def _customer(log: Log, naming: Naming, written: str, is_id: bool) -> tuple[int,
     return naming.key(naming.customer, text), text
 
 
-def _personal(connection: sa.Connection, naming: Naming, events: Collection[Event]) -> set[str]:
+def _personal(connection: sa.Connection, naming: EntityKeys, events: Collection[Event]) -> set[str]:
     """The values by which somebody may have written about these transactions."""
     columns = [name for name, column in naming.schema.columns.items() if column.kind in PERSONAL]
     ids = [event.id or "" for event in events]
@@ -158,7 +160,7 @@ def _personal(connection: sa.Connection, naming: Naming, events: Collection[Even
     return {label(value) for value in values if isinstance(value, str)}
 
 
-def _keys(naming: Naming, events: Sequence[Event]) -> set[int]:
+def _keys(naming: EntityKeys, events: Sequence[Event]) -> set[int]:
     return {
         key
         for entity in naming.entities

@@ -27,7 +27,9 @@ _FIRST_DECISION = sa.select(sa.func.min(tables.decisions.c.seq)).scalar_subquery
 
 
 @dataclass(frozen=True)
-class Check:
+class HealthCheck:
+    """One stored result of `frauddesk monitor`."""
+
     checked_at: int
     summary: dict[str, Any]
 
@@ -45,10 +47,10 @@ def save(connection: sa.Connection, summary: dict[str, Any]) -> None:
     connection.execute(checks.insert(), row)
 
 
-def latest(connection: sa.Connection, model: str) -> Check | None:
+def latest(connection: sa.Connection, model: str) -> HealthCheck | None:
     query = sa.select(checks.c.checked_at, checks.c.summary).where(checks.c.model == model)
     row = connection.execute(query.order_by(_NEWEST_FIRST).limit(1)).first()
-    return Check(row.checked_at, orjson.loads(row.summary)) if row else None
+    return HealthCheck(row.checked_at, orjson.loads(row.summary)) if row else None
 
 
 def recent(connection: sa.Connection, most: int) -> list[sa.Row[Any]]:

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from frauddesk.data.events.backlog import Backlog
+from frauddesk.data.events.history import LoadedHistory
 from frauddesk.data.masking import quoted
 from frauddesk.data.outcomes import UNDATED
 from frauddesk.data.schema import Schema
@@ -14,30 +14,32 @@ from frauddesk.store import tables
 from frauddesk.store.cards import CardKey, hide_amounts, shown
 from frauddesk.store.database import wall_clock
 from frauddesk.store.log import OUTCOME, STATUS, TRANSACTION, Log
-from frauddesk.store.past import decode_values
 from frauddesk.store.sql import read_frame, write_frame
+from frauddesk.store.traffic import decode_values
 
 _UNKNOWABLE = '{"status":null,"declined":false,"unknowable":true}'
 _SAME_REPORT = ["id", "fraud", "known_at"]
 _ENTRY = tables.log.c
 
 
-def import_backlog(log: Log, backlog: Backlog, schema: Schema, cards: CardKey) -> dict[str, int]:
+def import_history(
+    log: Log, loaded: LoadedHistory, schema: Schema, cards: CardKey
+) -> dict[str, int]:
     """Returns how many transactions and outcomes were new."""
     wanted = [_ENTRY.id, _ENTRY.time, _ENTRY.amount, *[_ENTRY.body] * (schema.id is None)]
     stored = read_frame(log.connection, sa.select(*wanted).where(_ENTRY.kind == TRANSACTION))
     ids, added = stored["id"], 0
-    reports = backlog.unmatched.with_columns(cards.hide_series(backlog.unmatched["id"]))
-    if backlog.transactions is not None:
-        rows = _rows(backlog.transactions, schema, cards)
+    reports = loaded.unmatched.with_columns(cards.hide_series(loaded.unmatched["id"]))
+    if loaded.transactions is not None:
+        rows = _rows(loaded.transactions, schema, cards)
         rows = _by_id(rows, stored) if schema.id else _by_content(rows, stored, schema, log.head)
         new = rows.filter("new")
         _append(log, TRANSACTION, new.drop("new"))
         ids, added = pl.concat([ids, new["id"]]), len(new)
-        if backlog.outcomes is not None:
-            silent = rows.filter(pl.col("new") & pl.Series(backlog.outcomes.log.unknowable))
+        if loaded.outcomes is not None:
+            silent = rows.filter(pl.col("new") & pl.Series(loaded.outcomes.log.unknowable))
             _append(log, STATUS, silent.select("id", body=pl.lit(_UNKNOWABLE)))
-        own = backlog.reports()
+        own = loaded.reports()
         own = own.drop("position").insert_column(0, rows["id"].gather(own["position"]))
         reports = pl.concat([own, reports])
     counts = {"transactions": added, "outcomes": _add_reports(log, reports, ids)}

@@ -21,6 +21,8 @@ KEY_PATTERN = r"fd_[\w-]{43}"
 
 @dataclass(frozen=True)
 class KeyRecord:
+    """An API key's name and dates."""
+
     name: str
     created_at: datetime
     revoked_at: datetime | None

@@ -12,14 +12,14 @@ from frauddesk.data.schema import Schema
 from frauddesk.data.values.text import differ_by_case
 from frauddesk.errors import InputError
 from frauddesk.features.words import noun
-from frauddesk.models.reasons import Reason
+from frauddesk.models.scorer import Reason
 from frauddesk.store import audit, tables
 from frauddesk.store.database import wall_clock
 from frauddesk.store.desk_tables import list_entries
-from frauddesk.store.entities import Entity, Naming, label, label_parts, own_spelling
+from frauddesk.store.entities import Entity, EntityKeys, label, label_parts, own_spelling
 from frauddesk.store.log import LISTS, TRANSACTION, Log
-from frauddesk.store.past import decode_values
 from frauddesk.store.sql import fact, read_frame, set_fact
+from frauddesk.store.traffic import decode_values
 
 ACTIONS = {"block": "decline", "allow": "approve"}
 _ENTRY = list_entries.c
@@ -28,7 +28,7 @@ _NO_LETTERS = ("number", "date")
 _ENTRIES_AT_ONCE = 250_000
 
 
-class Lists:
+class DeskLists:
     """The entries in force, held in memory. Blocks ignore letter case, except in a column where
     it told keys apart in the bundle's training data or in the history that was loaded."""
 
@@ -43,7 +43,7 @@ class Lists:
                 self._blocks.setdefault((entity, row.label.casefold()), []).append(row)
         self._case_sensitive = set(orjson.loads(fact(connection, _CASE_SENSITIVE) or "[]"))
 
-    def matching(self, naming: Naming, events: Sequence[Event]) -> dict[int, list[Reason]]:
+    def matching(self, naming: EntityKeys, events: Sequence[Event]) -> dict[int, list[Reason]]:
         """The reasons of each event that is on a list, by its position. Blocks come first."""
         found: dict[int, list[Reason]] = {}
         for entity in self._entries:
@@ -58,7 +58,7 @@ class Lists:
             reasons.sort(key=lambda reason: reason.value != "decline")
         return found
 
-    def _about(self, naming: Naming, entity: Entity, text: str) -> list[Any]:
+    def _about(self, naming: EntityKeys, entity: Entity, text: str) -> list[Any]:
         spellings = {text}
         for block in self._blocks.get((entity, label(text).casefold()), ()):
             # A label has only the end of a card number, so the key still has the last word.
@@ -81,7 +81,7 @@ class Lists:
         return not {*schema.names_of(name)} & {*self._case_sensitive, *schema.case_sensitive}
 
 
-def note_case_sensitive(log: Log, naming: Naming, loaded_after: int) -> None:
+def note_case_sensitive(log: Log, naming: EntityKeys, loaded_after: int) -> None:
     """Find the key columns in which loaded history has values that differ only by case. Live
     transactions have no say, or sending a second spelling would be the way round a block."""
     connection, schema, entry = log.connection, naming.schema, tables.log.c
@@ -118,7 +118,7 @@ def entity_of(entry: Any) -> Entity:
 
 def add(
     log: Log,
-    naming: Naming,
+    naming: EntityKeys,
     entity: Entity,
     text: str,
     *,

@@ -1,16 +1,46 @@
-"""One service to a SQLite file, and any number to PostgreSQL. A lock ends with its process."""
+"""One service to a SQLite file and any number to PostgreSQL, and opening either for a command."""
 
 import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
 from frauddesk.errors import InputError
 from frauddesk.store.database import WRITE_LOCK, Database
-from frauddesk.store.kept import KeptConnection
 
 _SERVE_LOCK = WRITE_LOCK + 1
 _PATIENCE = 2.0  # seconds for the database to notice that a process has just died
+
+
+class KeptConnection:
+    """A connection that one thread keeps for itself.
+
+    It is opened when it is next needed, as after a restart of the database.
+    """
+
+    def __init__(self, engine: sa.Engine, set_up: Callable[[sa.Connection], object]) -> None:
+        self._engine, self._set_up = engine, set_up
+        self._connection: sa.Connection | None = None
+
+    def __call__(self) -> sa.Connection:
+        if self._connection is None:
+            self._connection = self._engine.connect()
+            try:
+                self._set_up(self._connection)
+            except BaseException:
+                self.drop()
+                raise
+        return self._connection
+
+    def drop(self) -> None:
+        """Its locks and settings must not go back to the pool."""
+        if self._connection is not None:
+            self._connection.invalidate()
+            self._connection.close()
+            self._connection = None
 
 
 def migrate_for_command(database: Database) -> None:
@@ -32,7 +62,10 @@ def migrate_for_command(database: Database) -> None:
 
 
 class ServeLock:
-    """Its `connection` takes the lock, and is the one on which the service writes."""
+    """Keeps a second service off a SQLite file.
+
+    Its `connection` takes the lock, and is the one on which the service writes.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -71,3 +104,16 @@ class ServeLock:
         except Timeout:
             return False
         return True
+
+
+@contextmanager
+def opened(db: str | Path, *, create: bool = False) -> Iterator[Database]:
+    with closing(Database(db, create=create)) as database, database.blamed():
+        migrate_for_command(database)
+        yield database
+
+
+@contextmanager
+def writing_to(db: str | Path, *, create: bool = False) -> Iterator[sa.Connection]:
+    with opened(db, create=create) as database, database.writing() as connection:
+        yield connection

@@ -1,4 +1,4 @@
-"""The sequence-numbered log from which live state is built.
+"""The sequence-numbered log from which live state is built, and outcomes that wait to join it.
 
 | kind | id | time | body |
 | --- | --- | --- | --- |
@@ -27,11 +27,11 @@ import sqlalchemy as sa
 
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.data.events import Event
-from frauddesk.data.events.reports import Dossier, Report
+from frauddesk.data.events.event import OutcomeReport, TransactionRecord
 from frauddesk.data.outcomes import UNDATED
 from frauddesk.store.database import wall_clock
 from frauddesk.store.sql import fact, in_parts, insert_rows, select, select_among, set_fact
-from frauddesk.store.tables import log
+from frauddesk.store.tables import aliases, log, unmatched
 
 TRANSACTION, OUTCOME, STATUS, MODEL = "transaction", "outcome", "status", "model"
 VERDICT, LISTS, ERASURE = "verdict", "lists", "erasure"
@@ -48,8 +48,12 @@ _HEAD = "SELECT seq, recorded_at FROM log ORDER BY seq DESC LIMIT 1"
 
 Result = TypeVar("Result")
 
+_WAITING = "SELECT id, fraud, known_at, source, stamped FROM unmatched WHERE id IN"
 
-class Entry(NamedTuple):
+
+class LogEntry(NamedTuple):
+    """One numbered entry of the log."""
+
     seq: int
     kind: str
     id: str
@@ -59,7 +63,10 @@ class Entry(NamedTuple):
 
 
 class Log:
-    """Append only within `Database.writing`. Entries reach the database on `flush`."""
+    """The numbered log of transactions, outcomes and changes.
+
+    Append only within `Database.writing`. Entries reach the database on `flush`.
+    """
 
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
@@ -92,7 +99,7 @@ class Log:
         self._pending.append((self.head, kind, id_, time, amount, text, self._now))
         return self.head
 
-    def add_outcome(self, id_: str, report: Report) -> None:
+    def add_outcome(self, id_: str, report: OutcomeReport) -> None:
         known_at = None if report.known_at == UNDATED else report.known_at
         body = {"fraud": report.fraud, "source": report.source}
         self.append(OUTCOME, id_, body | {"stamped": True} if report.stamped else body, known_at)
@@ -123,7 +130,7 @@ class Log:
         query = sa.select(log.c.recorded_at).where(log.c.seq == seq)
         return bool(self.connection.scalar(query) == recorded_at)
 
-    def about(self, ids: Collection[str]) -> dict[str, list[Entry]]:
+    def about(self, ids: Collection[str]) -> dict[str, list[LogEntry]]:
         """The entries of each of these transactions that is known, its own first."""
         self.flush()
         found = defaultdict(list)
@@ -134,19 +141,19 @@ class Log:
 
     def transactions(self, seqs: Sequence[int]) -> dict[int, Event]:
         return {
-            entry.seq: dossier_of([entry]).event
+            entry.seq: transaction_record([entry]).event
             for part in in_parts(seqs)
             for entry in self._entries(self.connection.execute(_ENTRIES.where(log.c.seq.in_(part))))
         }
 
-    def after(self, seq: int, most: int) -> list[Entry]:
+    def after(self, seq: int, most: int) -> list[LogEntry]:
         return self._entries(select(self.connection, _AFTER, (seq, self.head, most)))
 
-    def switches(self) -> list[Entry]:
+    def switches(self) -> list[LogEntry]:
         return sorted(self._entries(self.connection.execute(_ENTRIES.where(log.c.kind == MODEL))))
 
-    def _entries(self, rows: Iterable[Any]) -> list[Entry]:
-        entries = [Entry._make((*row[:-1], orjson.loads(row[-1]))) for row in rows]
+    def _entries(self, rows: Iterable[Any]) -> list[LogEntry]:
+        entries = [LogEntry._make((*row[:-1], orjson.loads(row[-1]))) for row in rows]
         for body in (entry.body for entry in entries if entry.kind == TRANSACTION):
             for name in self.synonyms.keys() & body.keys():
                 body.update(dict.fromkeys(self.synonyms[name], body[name]))
@@ -158,34 +165,36 @@ def read_synonyms(connection: sa.Connection) -> dict[str, tuple[str, ...]]:
     return {name: tuple(names) for name, names in stored.items()}
 
 
-def dossier_of(entries: list[Entry]) -> Dossier:
+def transaction_record(entries: list[LogEntry]) -> TransactionRecord:
     first, *later = entries
-    dossier = Dossier(Event(first.id, first.time or 0, first.amount, first.body))
+    record = TransactionRecord(Event(first.id, first.time or 0, first.amount, first.body))
     verdict = None
     for entry in later:
         if entry.kind == OUTCOME:
             known_at = UNDATED if entry.time is None else entry.time
             said = entry.body
-            dossier.reports.append(
-                Report(said["fraud"], known_at, said["source"], bool(said.get("stamped")))
+            record.reports.append(
+                OutcomeReport(said["fraud"], known_at, said["source"], bool(said.get("stamped")))
             )
         elif entry.kind == VERDICT:
             verdict = entry
         else:
-            dossier.event.declined = entry.body["declined"]
-            dossier.unknowable = entry.body["unknowable"]
+            record.event.declined = entry.body["declined"]
+            record.unknowable = entry.body["unknowable"]
     if verdict and (fraud := verdict.body["fraud"]) is not None:
         given = verdict.time or 0
-        if fraud or not any(one.fraud and one.known_at <= given for one in dossier.reports):
-            dossier.reports.append(Report(fraud, given, VERDICT_SOURCE, "stamped" in verdict.body))
-    return dossier
+        if fraud or not any(one.fraud and one.known_at <= given for one in record.reports):
+            record.reports.append(
+                OutcomeReport(fraud, given, VERDICT_SOURCE, "stamped" in verdict.body)
+            )
+    return record
 
 
-def status_of(entries: list[Entry]) -> str | None:
+def status_of(entries: list[LogEntry]) -> str | None:
     return next((entry.body["status"] for entry in reversed(entries) if entry.kind == STATUS), None)
 
 
-class Session(Protocol):
+class LogSession(Protocol):
     """One write to a running service's log, with its live state kept in step."""
 
     @property
@@ -205,4 +214,45 @@ class Session(Protocol):
 class Write(Protocol):
     """Runs brief work in the service's next write, and waits until that is durable."""
 
-    def __call__(self, work: Callable[[Session], Result]) -> Result: ...
+    def __call__(self, work: Callable[[LogSession], Result]) -> Result: ...
+
+
+def find_transaction(log: Log, either_id: str) -> list[LogEntry] | None:
+    """The entries of the transaction that has this id, or else this alias."""
+    if entries := log.about([either_id]).get(either_id):
+        return entries
+    id_ = log.connection.scalar(sa.select(aliases.c.id).where(aliases.c.alias == either_id))
+    return log.about([id_])[id_] if id_ else None
+
+
+def aliases_of(connection: sa.Connection, id_: str) -> list[str]:
+    return sorted(connection.scalars(sa.select(aliases.c.alias).where(aliases.c.id == id_)))
+
+
+def add_alias(connection: sa.Connection, alias: str, id_: str) -> None:
+    connection.execute(aliases.insert(), {"alias": alias, "id": id_})
+
+
+def waiting_outcomes(
+    connection: sa.Connection, ids: Collection[str]
+) -> dict[str, list[OutcomeReport]]:
+    found = defaultdict(list)
+    for id_, fraud, known_at, source, stamped in select_among(connection, _WAITING, ids):
+        moment = UNDATED if known_at is None else known_at
+        found[id_].append(OutcomeReport(bool(fraud), moment, source, bool(stamped)))
+    return {id_: sorted(reports) for id_, reports in found.items()}
+
+
+def take_waiting(connection: sa.Connection, ids: Collection[str]) -> dict[str, list[OutcomeReport]]:
+    if found := waiting_outcomes(connection, ids):
+        connection.execute(unmatched.delete().where(unmatched.c.id.in_(found)))
+    return found
+
+
+def add_waiting(connection: sa.Connection, id_: str, report: OutcomeReport) -> None:
+    known_at = None if report.known_at == UNDATED else report.known_at
+    connection.execute(unmatched.insert(), {"id": id_} | report._asdict() | {"known_at": known_at})
+
+
+def count_unmatched(connection: sa.Connection) -> int:
+    return connection.execute(sa.select(sa.func.count()).select_from(unmatched)).scalar_one()

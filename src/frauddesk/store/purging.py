@@ -16,11 +16,12 @@ from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.secrets import marking
 from frauddesk.data.files.secrets import is_credential, secret_in
 from frauddesk.data.masking import HIDDEN
-from frauddesk.store import audit, challengers, health, lists, models, tables
+from frauddesk.store import audit, health, lists, models, tables
 from frauddesk.store import desk_tables as desk
 from frauddesk.store.database import Database
 from frauddesk.store.entities import Entity
 from frauddesk.store.log import ERASURE, LISTS, TRANSACTION, Log
+from frauddesk.store.models import current
 from frauddesk.store.sql import fact, set_fact
 
 log = logging.getLogger(__name__)
@@ -64,7 +65,7 @@ class _Unwanted:
             for id_, bundle in self.bundles.items()
             if bundle.reading.secrets and models.lists_too_much(connection, bundle)
         ]
-        challenge = challengers.current(connection)
+        challenge = current(connection)
         in_use = {
             *models.succession(Log(connection))[-1:],
             *([challenge.model] if challenge else ()),

@@ -22,21 +22,11 @@ from frauddesk.data.schema import Schema
 from frauddesk.data.transactions import Transactions
 from frauddesk.errors import InputError
 from frauddesk.features.declaration import key_columns
-from frauddesk.store import (
-    audit,
-    cases,
-    erasure,
-    health,
-    lists,
-    models,
-    sightings,
-    standing,
-    tables,
-)
+from frauddesk.store import audit, cases, erasure, health, lists, models, tables
 from frauddesk.store import desk_tables as desk
 from frauddesk.store.cards import CardKey, hide_amounts, shown
-from frauddesk.store.entities import Entity, Naming, label
-from frauddesk.store.log import MODEL, OUTCOME, TRANSACTION, Log, dossier_of
+from frauddesk.store.entities import Entity, EntityKeys, add, label, refresh, remove
+from frauddesk.store.log import MODEL, OUTCOME, TRANSACTION, Log, transaction_record
 from frauddesk.store.sql import fact, in_parts, read_frame, set_fact
 
 log = logging.getLogger(__name__)
@@ -57,7 +47,7 @@ def hide_whole_numbers(book: Log, cards: CardKey, customer: Entity | None) -> bo
     set_fact(connection, _DONE, _LATEST)
     if not (served := [models.read_model(connection, entry.id) for entry in book.switches()]):
         return False
-    naming = Naming(cards, _with_every_key(served), customer or ())
+    naming = EntityKeys(cards, _with_every_key(served), customer or ())
     _blur_amounts(connection, naming.schema)
     log.info("Hiding any card numbers that an earlier version stored")
     moves = _rewrite_ids(connection, naming)
@@ -69,7 +59,7 @@ def hide_whole_numbers(book: Log, cards: CardKey, customer: Entity | None) -> bo
     return True
 
 
-def move_tombstones(connection: sa.Connection, naming: Naming, history: Transactions) -> None:
+def move_tombstones(connection: sa.Connection, naming: EntityKeys, history: Transactions) -> None:
     """Only a file of history still has the numbers of the customers who were erased before."""
     gone, numbers = desk.erased.c, _stored_whole(naming, naming.customer)
     erased = {row.customer: row.until for row in connection.execute(desk.erased.select())}
@@ -96,7 +86,7 @@ def _with_every_key(served: Sequence[Bundle]) -> Schema:
     return schemas[-1].model_copy(update={"columns": columns, "entities": entities})
 
 
-def _stored_whole(naming: Naming, entity: Entity) -> list[str]:
+def _stored_whole(naming: EntityKeys, entity: Entity) -> list[str]:
     """The parts that may have been. A column of cards never was."""
     return [
         n for n, column in naming.schema.columns.items() if n in entity and column.kind != "card"
@@ -117,7 +107,7 @@ def _blur_amounts(connection: sa.Connection, schema: Schema) -> None:
             cases.sum_up(connection, case)
 
 
-def _rewrite_log(book: Log, naming: Naming, delay: int | None) -> Moves:
+def _rewrite_log(book: Log, naming: EntityKeys, delay: int | None) -> Moves:
     """Returns the moves of the entities that the desk has a case, an entry or a line about."""
     connection, moves, seq = book.connection, Moves(), 0
     known = (desk.cases.c.customer, desk.list_entries.c.key, desk.audit.c.key)
@@ -125,21 +115,23 @@ def _rewrite_log(book: Log, naming: Naming, delay: int | None) -> Moves:
     frauds = set(connection.scalars(sa.select(desk.fraud_links.c.seq)))
     while entries := book.after(seq, _ENTRIES_AT_ONCE):
         seq = entries[-1].seq
-        events = {one.seq: dossier_of([one]).event for one in entries if one.kind == TRANSACTION}
+        events = {
+            one.seq: transaction_record([one]).event for one in entries if one.kind == TRANSACTION
+        }
         hidden = {own: _hidden(naming, event) for own, event in events.items()}
         if not (new := {own: event for own, event in hidden.items() if event != events[own]}):
             continue
         bodies = [{"own": own, "body": orjson.dumps(e.values).decode()} for own, e in new.items()]
         connection.execute(_REWRITE, bodies)
-        sightings.remove(connection, new)
-        sightings.add(connection, list(new), naming.customers(list(new.values())))
-        standing.refresh(book, naming, delay, [new[own].id or "" for own in frauds & new.keys()])
+        remove(connection, new)
+        add(connection, list(new), naming.customers(list(new.values())))
+        refresh(book, naming, delay, [new[own].id or "" for own in frauds & new.keys()])
         found = _moves(naming, [events[own] for own in new], list(new.values()))
         moves |= {key: found[key] for key in wanted & found.keys()}
     return moves
 
 
-def _hidden(naming: Naming, event: Event) -> Event:
+def _hidden(naming: EntityKeys, event: Event) -> Event:
     schema, hidden = naming.schema, dict(event.values)
     for name, value in event.values.items():
         if (column := schema.columns.get(name)) is None or column.kind == "card":
@@ -180,7 +172,7 @@ def _changes(
     return changes
 
 
-def _rewrite_ids(connection: sa.Connection, naming: Naming) -> Moves:
+def _rewrite_ids(connection: sa.Connection, naming: EntityKeys) -> Moves:
     """A transaction without a customer is its own, and then moves with its id."""
     hide, entry = partial(_stand_in, naming.cards), tables.log.c
     for column in (*tables.aliases.c["alias", "id"], tables.unmatched.c.id, desk.alerts.c.id):
@@ -194,10 +186,10 @@ def _rewrite_ids(connection: sa.Connection, naming: Naming) -> Moves:
         about = book.about([changes[id_] for id_ in part])
         for id_ in part:
             first = about[changes[id_]][0]
-            event = dossier_of([first]).event
+            event = transaction_record([first]).event
             if naming.texts(naming.customer, [event]) == [None]:
-                sightings.remove(connection, [first.seq])
-                sightings.add(connection, [first.seq], naming.customers([event]))
+                remove(connection, [first.seq])
+                add(connection, [first.seq], naming.customers([event]))
                 moves[naming.key((), id_)] = (), changes[id_]
     return moves
 
@@ -235,7 +227,7 @@ def _masked_json(text: str) -> str:
     return text if new == old else orjson.dumps(new).decode()
 
 
-def _moves(naming: Naming, old: Sequence[Event], new: Sequence[Event]) -> Moves:
+def _moves(naming: EntityKeys, old: Sequence[Event], new: Sequence[Event]) -> Moves:
     return {
         naming.key(entity, was): (entity, text)
         for entity in naming.entities
@@ -244,7 +236,7 @@ def _moves(naming: Naming, old: Sequence[Event], new: Sequence[Event]) -> Moves:
     }
 
 
-def _move(connection: sa.Connection, naming: Naming, moves: Moves) -> None:
+def _move(connection: sa.Connection, naming: EntityKeys, moves: Moves) -> None:
     for old, (entity, text) in (moves | _listed_only(connection, naming, moves)).items():
         new = naming.key(entity, text)
         for column in (desk.cases.c.customer, desk.list_entries.c.key):
@@ -253,7 +245,7 @@ def _move(connection: sa.Connection, naming: Naming, moves: Moves) -> None:
         audit.note_former_key(connection, new, old)
 
 
-def _listed_only(connection: sa.Connection, naming: Naming, moves: Moves) -> Moves:
+def _listed_only(connection: sa.Connection, naming: EntityKeys, moves: Moves) -> Moves:
     """The entities on the lists that no transaction has, going by their labels."""
     found = Moves()
     for entry in connection.execute(desk.list_entries.select()).all():

@@ -1,17 +1,26 @@
-"""The processes that serve from one PostgreSQL database. Times go by the database's clock."""
+"""The processes that serve from one database, and what they must all agree on."""
 
+from dataclasses import dataclass
 from datetime import timedelta
+from typing import Self
 
+import orjson
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
+from frauddesk.errors import InputError
+from frauddesk.policy.capacity import Leap
 from frauddesk.store.database import WRITE_LOCK
+from frauddesk.store.sql import select_among, set_fact
 from frauddesk.store.tables import metadata
+
+_MODEL, _SETTINGS, _LEAP = _NAMES = ("serving", "shared settings", "leap")
+_FACTS = "SELECT name, value FROM facts WHERE name IN"
 
 SILENCE = timedelta(seconds=10)  # after which a replica counts as dead, and its lease ends
 _FROZEN = SILENCE / 2  # so that the requests which wait at other replicas are still answered
 _FORGOTTEN = timedelta(hours=1)
-_CHORES = "chores"
+_CHORES = "jobs"
 
 replicas = sa.Table(
     "replicas",
@@ -47,6 +56,41 @@ _END_STUCK_WRITER = sa.text("""
 """)
 
 
+@dataclass(frozen=True)
+class SharedState:
+    """The model, settings and review places that all replicas must agree on."""
+
+    model: str  # that decides now, which lags a promotion until the replicas are ready
+    settings: dict[str, str]  # see `Serving.shared`
+    leap: Leap | None  # the review place that the next transaction may give back
+
+    @classmethod
+    def read(cls, connection: sa.Connection) -> Self:
+        facts = dict(select_among(connection, _FACTS, _NAMES))
+        settings, leap = orjson.loads(facts.get(_SETTINGS, "{}")), facts.get(_LEAP)
+        return cls(facts.get(_MODEL, ""), settings, Leap(*orjson.loads(leap)) if leap else None)
+
+    def check(self, settings: dict[str, str]) -> None:
+        for name, own in settings.items():
+            if (theirs := self.settings.get(name, own)) != own:
+                raise InputError(
+                    f"The other replicas run with {theirs}, and this one with {own}. "
+                    "Give it the same, or stop them all to change that."
+                )
+
+
+def set_model(connection: sa.Connection, model: str) -> None:
+    set_fact(connection, _MODEL, model)
+
+
+def set_settings(connection: sa.Connection, settings: dict[str, str]) -> None:
+    set_fact(connection, _SETTINGS, orjson.dumps(settings).decode())
+
+
+def set_leap(connection: sa.Connection, leap: Leap | None) -> None:
+    set_fact(connection, _LEAP, orjson.dumps(list(leap)).decode() if leap else "")
+
+
 def beat(connection: sa.Connection, id_: str, writer: int | None, ready_for: str | None) -> None:
     own = {"backend": sa.func.pg_backend_pid(), "writer": writer}
     signs = own | {"seen_at": _NOW, "ready_for": ready_for}
@@ -64,7 +108,7 @@ def alive(connection: sa.Connection) -> dict[str, str | None]:
 
 
 def lead(connection: sa.Connection, id_: str) -> bool:
-    """Renew the lease on the chores, or take it if it has ended."""
+    """Renew the lease on the jobs, or take it if it has ended."""
     held = {"holder": id_, "ends_at": _NOW + SILENCE}
     free = (leases.c.holder == id_) | (leases.c.ends_at < _NOW)
     claim = insert(leases).values(name=_CHORES, **held)

@@ -10,12 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from frauddesk.data.batch import load_for_scoring
 from frauddesk.data.clock import Clock
 from frauddesk.data.events import EventReader, FieldError
-from frauddesk.data.events.offsets import local_time
 from frauddesk.data.schema import Column, Money, Schema
-from frauddesk.data.values.times import TimeFormat
+from frauddesk.data.scoring_data import load_for_scoring
+from frauddesk.data.values.times import TimeFormat, local_time
 from frauddesk.errors import InputError
 
 NOON = "2024-01-31 12:00:00"

@@ -9,7 +9,7 @@ import xlsxwriter
 
 from frauddesk.config.reading import Reading
 from frauddesk.data.files import read_table
-from frauddesk.data.files.limits import LONGEST_CELL, MOST_COLUMNS
+from frauddesk.data.files.table import LONGEST_CELL, MOST_COLUMNS
 from frauddesk.errors import InputError
 
 CLEAN = 'id,shop,amount\n007,"Acme, Inc",1.50\n008,Café,2.25\n'

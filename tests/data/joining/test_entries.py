@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 from data_samples import final_labels, load, payments
 
-from frauddesk.data.batch import load_for_scoring
 from frauddesk.data.outcomes import FRAUD
+from frauddesk.data.scoring_data import load_for_scoring
 from frauddesk.errors import InputError
 
 UNLABELLED = payments().drop("fraud")

@@ -3,10 +3,10 @@ import pytest
 from data_samples import load, payments
 
 from frauddesk.config import Settings
-from frauddesk.data.batch import load_for_scoring
 from frauddesk.data.events import EventReader, FieldError
-from frauddesk.data.roles import propose
+from frauddesk.data.scoring_data import load_for_scoring
 from frauddesk.errors import InputError
+from frauddesk.roles import propose
 
 BOTH = {"USD": 1, "EUR": 2}
 

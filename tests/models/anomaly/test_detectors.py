@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 
 from frauddesk.errors import InputError
 from frauddesk.models.anomaly import FEWEST_ROWS, NAMES, Detectors, fit_detectors
-from frauddesk.models.layout import Layout
+from frauddesk.models.inputs import Layout
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -3,14 +3,11 @@
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
-from sklearn.ensemble import IsolationForest
+from sklearn.ensemble import IsolationForest as SklearnForest
 from sklearn.svm import OneClassSVM
 
-from frauddesk.models.anomaly.clusters import Clusters
-from frauddesk.models.anomaly.density import Density
-from frauddesk.models.anomaly.detector import Rows
-from frauddesk.models.anomaly.forest import Forest
-from frauddesk.models.anomaly.svm import NU, Svm
+from frauddesk.models.anomaly.detector import Centroids, EncodedRows
+from frauddesk.models.anomaly.methods import NU, Density, IsolationForest, Svm
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +15,7 @@ def rows():
     random = np.random.default_rng(0)
     values = random.standard_t(5, (1_500, 4)).astype(np.float32)
     values[:400, 0] += 5
-    return Rows(values, Clusters.fit(values, random))
+    return EncodedRows(values, Centroids.fit(values, random))
 
 
 def test_density_is_the_mean_distance_to_neighbours_moved_to_their_centres(rows):
@@ -30,8 +27,8 @@ def test_density_is_the_mean_distance_to_neighbours_moved_to_their_centres(rows)
 
 
 def test_the_forest_agrees_with_scikit_learns(rows):
-    ours = Forest.fit(rows, np.random.default_rng(0)).measure(rows)
-    theirs = IsolationForest(random_state=0).fit(rows.values).score_samples(rows.values)
+    ours = IsolationForest.fit(rows, np.random.default_rng(0)).measure(rows)
+    theirs = SklearnForest(random_state=0).fit(rows.values).score_samples(rows.values)
     assert spearmanr(ours, -theirs).statistic > 0.95
 
 

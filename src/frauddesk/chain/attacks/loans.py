@@ -4,24 +4,25 @@ from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass
 
-from frauddesk.chain.attacks.wording import amount_of, short
-from frauddesk.chain.calls import Call, CallType, Transaction
-from frauddesk.chain.findings import Finding, Kind
-from frauddesk.chain.interfaces import HOOKS, TOKEN_FUNCTIONS
+from frauddesk.chain.attacks.trades import amount_of, short
+from frauddesk.chain.calls import HOOKS, TOKEN_FUNCTIONS, Call, CallType, Transaction
+from frauddesk.chain.findings import ChainFinding, FindingKind
 from frauddesk.chain.movements import Movement
 
 _NO_CALLBACKS = TOKEN_FUNCTIONS | HOOKS
 
 
 @dataclass(slots=True)
-class Loan:
+class FlashLoan:
+    """Assets that are lent and repaid within one call."""
+
     request: Call
     callback: Call
     lent: Movement
     repaid: list[Movement]
     owed: int
 
-    def finding(self, tx: Transaction) -> Finding:
+    def finding(self, tx: Transaction) -> ChainFinding:
         text = (
             f"{short(self.lent.receiver)} borrowed {amount_of(self.lent.amount, self.lent.asset)} "
             f"from {short(self.request.to)} and repaid it within the same call."
@@ -32,10 +33,10 @@ class Loan:
             "callback": self.callback,
             "repayment": tx.calls[self.repaid[-1].call],
         }
-        return Finding(Kind.FLASH_LOAN, self.request.to, text, calls)
+        return ChainFinding(FindingKind.FLASH_LOAN, self.request.to, text, calls)
 
 
-def find_loans(tx: Transaction, movements: list[Movement]) -> list[Loan]:
+def find_loans(tx: Transaction, movements: list[Movement]) -> list[FlashLoan]:
     entries: defaultdict[str, list[Call]] = defaultdict(list)
     for call in tx.calls[1:]:
         runs = call.type is CallType.CALL and (call.selector or call.end > call.index + 1)
@@ -43,8 +44,8 @@ def find_loans(tx: Transaction, movements: list[Movement]) -> list[Loan]:
             entries[call.to].append(call)
     # The sender's own contracts pay into others and are paid back, without lending.
     traders = {call.to for call in tx.calls if not call.index or call.type is CallType.CREATE}
-    loans: list[Loan] = []
-    unpaid: defaultdict[tuple[str, str], list[Loan]] = defaultdict(list)
+    loans: list[FlashLoan] = []
+    unpaid: defaultdict[tuple[str, str], list[FlashLoan]] = defaultdict(list)
     for move in movements:
         owing = unpaid[move.asset, move.receiver]
         while owing and not owing[-1].request.holds(move.call):
@@ -62,13 +63,13 @@ def find_loans(tx: Transaction, movements: list[Movement]) -> list[Loan]:
             later = entries[borrower]
             at = bisect_left(later, move.call, key=lambda call: call.index)
             if at < len(later) and (request := tx.caller(later[at])) and request.holds(move.call):
-                loan = Loan(request, later[at], move, [], move.amount or 0)
+                loan = FlashLoan(request, later[at], move, [], move.amount or 0)
                 unpaid[move.asset, move.sender].append(loan)
                 break
     return sorted(loans, key=lambda loan: loan.lent.call)
 
 
-def _is_loan(tx: Transaction, loan: Loan, traders: set[str]) -> bool:
+def _is_loan(tx: Transaction, loan: FlashLoan, traders: set[str]) -> bool:
     """A trader who pays a pool, calls it and ends up with more has lent nothing."""
     request, borrower, repayment = loan.request, loan.lent.receiver, loan.repaid[-1]
     if not request.selector or request.selector in _NO_CALLBACKS:

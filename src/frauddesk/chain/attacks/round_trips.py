@@ -5,10 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from frauddesk.chain import interfaces as abi
-from frauddesk.chain.attacks.pools import Trade, subject
-from frauddesk.chain.attacks.scene import Scene, first_in
-from frauddesk.chain.calls import Call
+from frauddesk.chain.attacks.facts import TransactionFacts, first_in
+from frauddesk.chain.attacks.trades import Trade, subject
+from frauddesk.chain.calls import APPROVE, RESYNCS, TOKEN_FUNCTIONS, TRANSFERS, Call
 
 REPEATED = 3  # so many of the same call to a pool are a way of moving it, not of using it
 
@@ -29,7 +28,7 @@ class RoundTrip:
         return self.sold > 0 and self.returned * self.bought > self.staked * self.sold
 
 
-def find_round_trips(scene: Scene) -> Iterator[tuple[Call, Call | None, Call]]:
+def find_round_trips(scene: TransactionFacts) -> Iterator[tuple[Call, Call | None, Call]]:
     """The push, what moved the price after it, and the trade that collected."""
     own = {trade for trade in scene.trades if is_own(scene, trade)}
     anywhere, by_contract = _interventions(scene, own)
@@ -53,7 +52,7 @@ def find_round_trips(scene: Scene) -> Iterator[tuple[Call, Call | None, Call]]:
                 break
 
 
-def is_own(scene: Scene, trade: Trade) -> bool:
+def is_own(scene: TransactionFacts, trade: Trade) -> bool:
     """Whether the side trades for itself, directly or through a router."""
     step = scene.steps[trade.call.index]
     if step is None or step is trade.call:
@@ -83,21 +82,23 @@ def _returns(trades: list[Trade]) -> Iterator[tuple[RoundTrip, Trade, str]]:
                     yield trip, trade, stake
 
 
-def _interventions(scene: Scene, own: set[Trade]) -> tuple[list[Call], dict[str, list[Call]]]:
+def _interventions(
+    scene: TransactionFacts, own: set[Trade]
+) -> tuple[list[Call], dict[str, list[Call]]]:
     """The calls that do more than swap, and the steps that reach each contract indirectly."""
     swapping = {scene.steps[trade.call.index] for trade in own if _is_swap(scene, trade)}
     anywhere, by_contract = [], defaultdict(list)
     for call in scene.actions:
         step = scene.steps[call.index]
         is_more = step is not None and step not in swapping and _does_more(scene, step)
-        if call.selector in abi.RESYNCS or (is_more and step is call):
+        if call.selector in RESYNCS or (is_more and step is call):
             anywhere.append(call)
-        if step and is_more and step.to != call.to and call.selector not in abi.TOKEN_FUNCTIONS:
+        if step and is_more and step.to != call.to and call.selector not in TOKEN_FUNCTIONS:
             by_contract[call.to].append(step)
     return anywhere, by_contract
 
 
-def _touching(scene: Scene, uses: set[Call]) -> defaultdict[str, list[Call]]:
+def _touching(scene: TransactionFacts, uses: set[Call]) -> defaultdict[str, list[Call]]:
     """By contract, the `uses` that call it, ask for its balance or move its money."""
     touched = [(call.index, subject(call)) for call in scene.entries]
     touched += [(m.call, party) for m in scene.transfers for party in (m.sender, m.receiver)]
@@ -112,16 +113,16 @@ def _touching(scene: Scene, uses: set[Call]) -> defaultdict[str, list[Call]]:
     return touching
 
 
-def _is_swap(scene: Scene, trade: Trade) -> bool:
+def _is_swap(scene: TransactionFacts, trade: Trade) -> bool:
     """A contract that is made to trade its own money also takes in one asset and pays another."""
     with_side = first_in(scene.payments, trade.call) or first_in(scene.payouts, trade.call)
     is_step = scene.steps[trade.call.index] is trade.call
     return bool(trade.pair and (with_side or trade.prepaid or not is_step))
 
 
-def _does_more(scene: Scene, step: Call) -> bool:
+def _does_more(scene: TransactionFacts, step: Call) -> bool:
     """Whether a step does more than approve, wrap, or pay for a swap."""
-    if step.selector in abi.TRANSFERS:
+    if step.selector in TRANSFERS:
         paid = first_in(scene.transfers, step)
         return paid is None or paid.receiver not in scene.trades_by_pool
-    return step.selector not in ("", abi.APPROVE) and step.to not in scene.wrappers
+    return step.selector not in ("", APPROVE) and step.to not in scene.wrappers

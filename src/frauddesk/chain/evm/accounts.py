@@ -6,7 +6,7 @@ from typing import Any
 from eth.db.journal import get_next_checkpoint
 from eth_hash.auto import keccak
 
-from frauddesk.chain.world import Source
+from frauddesk.chain.state import AccountSource
 from frauddesk.errors import InputError
 
 _ABSENT = object()
@@ -20,11 +20,14 @@ class Stopped(BaseException):
 
 
 class Accounts:
-    """It lasts for one transaction. The methods are those that py-evm's state calls."""
+    """py-evm's account database, as changes over a source of state.
+
+    It lasts for one transaction. The methods are those that py-evm's state calls.
+    """
 
     state_root = b""  # no trie is built
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: AccountSource) -> None:
         self._source = source
         self._read: dict[tuple[Any, ...], Any] = {}
         self._changed: dict[tuple[Any, ...], Any] = {}

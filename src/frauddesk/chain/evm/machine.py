@@ -4,19 +4,25 @@ from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
-from eth.exceptions import OutOfGas
+import rlp
+from eth.exceptions import OutOfGas, PyEVMError
 from eth.vm.execution_context import ExecutionContext
-from eth.vm.forks.prague.transactions import Authorization
+from eth.vm.forks.prague.transactions import Authorization, PragueTransactionBuilder
+from eth_hash.auto import keccak
+from eth_keys.exceptions import BadSignature
+from eth_utils.exceptions import ValidationError
 
 from frauddesk.chain.evm.accounts import Accounts, Stopped
-from frauddesk.chain.evm.modexp import MODEXP, mended
-from frauddesk.chain.evm.osaka import OsakaState
-from frauddesk.chain.evm.tracer import Frame, Opcode, Tracer
-from frauddesk.chain.pending import Pending
-from frauddesk.chain.prestate import NAME_HEADER
-from frauddesk.chain.world import World
-from frauddesk.config.onchain import FORKS, Fork
+from frauddesk.chain.evm.osaka import MODEXP, OsakaState, mended
+from frauddesk.chain.evm.tracer import CallTracer, Frame, Opcode
+from frauddesk.chain.rpc import PendingTransaction, in_hex, read_as
+from frauddesk.chain.state import NAME_HEADER, ChainState
+from frauddesk.config.serving import FORKS, Fork
 from frauddesk.errors import InputError
+
+_BLOBS, _SETS_CODE = 3, 4
+_LARGEST = 2**20  # bytes; eight times what geth's pool takes, or a transaction with six blobs
+_FAULTS = (rlp.RLPException, PyEVMError, ValidationError, BadSignature, IndexError, RecursionError)
 
 _BLOCK_HASH, _RANDOMNESS, _CHAIN_ID = 0x40, 0x44, 0x46
 _HEADER_OPCODES = {
@@ -31,11 +37,62 @@ _HEADER_OPCODES = {
 _MOST_EXCESS_BLOB_GAS = 2**29  # beyond it the fee, which is slow to work out, passes all ether
 
 
-def execute(tx: Pending, gas: int, world: World, fork: Fork, most_depth: int) -> Frame:
+def read_signed(raw: bytes) -> PendingTransaction:
+    if len(raw) > _LARGEST:
+        raise InputError(f"The transaction is over the limit of {_LARGEST >> 20} MB.")
+    try:
+        raw = _without_blobs(raw)
+        signed: Any = PragueTransactionBuilder.decode(raw)
+        fields = _fields(signed)
+    except _FAULTS:
+        raise InputError(
+            "The transaction is neither a hash nor a signed transaction of type 0 to 4. "
+            "Give the whole of what eth_sendRawTransaction takes."
+        ) from None
+    return read_as(PendingTransaction, fields | {"hash": in_hex(keccak(raw))}, "The transaction")
+
+
+def _without_blobs(raw: bytes) -> bytes:
+    """On its way to a node, a transaction is wrapped with its blobs, which no contract can read."""
+    if raw[0] == _BLOBS and isinstance(inner := rlp.decode(raw[1:])[0], list):
+        return raw[:1] + bytes(rlp.encode(inner))
+    return raw
+
+
+def _fields(signed: Any) -> dict[str, Any]:
+    fields = {
+        "from": in_hex(signed.sender),
+        "to": in_hex(signed.to) if signed.to else None,
+        "value": signed.value,
+        "input": in_hex(signed.data),
+        "gas": signed.gas,
+        "nonce": signed.nonce,
+        "chainId": signed.chain_id,
+        "maxFeePerGas": signed.max_fee_per_gas,
+        "maxPriorityFeePerGas": signed.max_priority_fee_per_gas,
+        "accessList": [
+            {"address": in_hex(address), "storageKeys": slots}
+            for address, slots in signed.access_list
+        ],
+    }
+    if signed.type_id == _BLOBS:
+        fields["blobVersionedHashes"] = list(map(in_hex, signed.blob_versioned_hashes))
+    if signed.type_id == _SETS_CODE:
+        fields["authorizationList"] = [
+            {"chainId": one.chain_id, "address": in_hex(one.address), "nonce": one.nonce}
+            | {"yParity": one.y_parity, "r": one.r, "s": one.s}
+            for one in signed.authorization_list
+        ]
+    return fields
+
+
+def execute(
+    tx: PendingTransaction, gas: int, world: ChainState, fork: Fork, most_depth: int
+) -> Frame:
     """The transaction runs whatever its nonce, as if those before it had changed nothing else."""
     if gas < (least := _least_gas(tx, fork)):
         raise InputError(f"The transaction's gas is below the {least:,} it needs to start.")
-    tracer = Tracer(most_depth)
+    tracer = CallTracer(most_depth)
     try:
         state = _state(world, fork, tracer, tx.fee_cap)
         if tx.nonce is not None:
@@ -45,7 +102,7 @@ def execute(tx: Pending, gas: int, world: World, fork: Fork, most_depth: int) ->
         raise stopped.error from None
 
 
-def _run(state: Any, tx: Any, tracer: Tracer) -> Frame:
+def _run(state: Any, tx: Any, tracer: CallTracer) -> Frame:
     executor = state.get_transaction_executor()
     cost = tx.value + tx.gas * state.get_gas_price(tx)
     cost += executor.calc_data_fee(tx) if tx.blob_versioned_hashes else 0
@@ -70,7 +127,7 @@ def _run(state: Any, tx: Any, tracer: Tracer) -> Frame:
     return frame | {"gas": hex(tx.gas), "gasUsed": hex(used)}
 
 
-def _state(world: World, fork: Fork, tracer: Tracer, fee_cap: int) -> Any:
+def _state(world: ChainState, fork: Fork, tracer: CallTracer, fee_cap: int) -> Any:
     rules: Any = OsakaState
     if fork != "osaka":
         name = f"{fork.title().replace('_', '')}State"
@@ -117,7 +174,7 @@ def _state(world: World, fork: Fork, tracer: Tracer, fee_cap: int) -> Any:
     )
 
 
-def _refusals(world: World, fork: Fork) -> dict[int, Opcode]:
+def _refusals(world: ChainState, fork: Fork) -> dict[int, Opcode]:
     """In place of each opcode that reads something unknown. A guess could hide an attack."""
 
     def refusal(problem: str) -> Opcode:
@@ -137,7 +194,7 @@ def _refusals(world: World, fork: Fork) -> dict[int, Opcode]:
     return opcodes
 
 
-def _for_executor(tx: Pending, gas: int, fork: Fork) -> Any:
+def _for_executor(tx: PendingTransaction, gas: int, fork: Fork) -> Any:
     """What py-evm reads of a transaction. Its own classes can't be had without a signature."""
     for used, first in ((tx.authorization_list, "prague"), (tx.blob_versioned_hashes, "cancun")):
         if used and FORKS.index(fork) < FORKS.index(first):
@@ -165,7 +222,7 @@ def _for_executor(tx: Pending, gas: int, fork: Fork) -> Any:
     )
 
 
-def _intrinsic_gas(tx: Pending, fork: Fork) -> int:
+def _intrinsic_gas(tx: PendingTransaction, fork: Fork) -> int:
     zeros = tx.data.count(0)
     gas = 21_000 + 4 * zeros + (16 if _since(fork, "istanbul") else 68) * (len(tx.data) - zeros)
     gas += 32_000 if tx.to is None and _since(fork, "homestead") else 0
@@ -173,7 +230,7 @@ def _intrinsic_gas(tx: Pending, fork: Fork) -> int:
     return gas + 25_000 * len(tx.authorization_list)
 
 
-def _least_gas(tx: Pending, fork: Fork) -> int:
+def _least_gas(tx: PendingTransaction, fork: Fork) -> int:
     """With the charges that py-evm makes later: for code (EIP-3860), and the floor (EIP-7623)."""
     size, zeros = len(tx.data), tx.data.count(0)
     for_code = 2 * -(-size // 32) if tx.to is None and _since(fork, "shanghai") else 0

@@ -1,5 +1,6 @@
-"""What the Osaka fork changed for contracts. py-evm's own rules end at Prague."""
+"""What the Osaka fork changed for contracts, and a mended `modexp`. py-evm ends at Prague."""
 
+from collections.abc import Callable
 from typing import Any
 
 from Crypto.PublicKey import ECC
@@ -10,11 +11,24 @@ from eth.vm.forks.prague.computation import PragueComputation
 from eth.vm.forks.prague.state import PragueState
 from eth.vm.opcode import as_opcode
 
-from frauddesk.chain.evm.modexp import MODEXP
+MODEXP = (0x05).to_bytes(20)
 
 _P256_ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
 _P256_FIELD = 2**256 - 2**224 + 2**192 + 2**96 - 1
 _BLOB_FEE_FRACTION = 11_684_671  # since the second rise in blob capacity
+
+
+def mended(modexp: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def run(computation: Any) -> Any:
+        modexp(computation)  # charges first, which bounds the lengths
+        data = computation.msg.data_as_bytes
+        base, exponent, modulus = extract_lengths(data)
+        if modulus and not base and not any(data[96 : 96 + exponent]):
+            divisor = data[96 + exponent :][:modulus].ljust(modulus, b"\0")
+            computation.output = int(int.from_bytes(divisor) > 1).to_bytes(modulus)
+        return computation
+
+    return run
 
 
 def _count_leading_zeros(computation: Any) -> None:
@@ -58,6 +72,8 @@ def _is_signed(digest: int, r: int, s: int, x: int, y: int) -> bool:
 
 
 class OsakaComputation(PragueComputation):
+    """The opcodes and precompiles of the Osaka fork."""
+
     opcodes = PragueComputation.opcodes | {0x1E: as_opcode(_count_leading_zeros, "CLZ", 5)}
     _precompiles = PragueComputation.get_precompiles() | {
         MODEXP: modexp(gas_calculator=_modexp_gas),
@@ -66,6 +82,8 @@ class OsakaComputation(PragueComputation):
 
 
 class OsakaState(PragueState):
+    """The state rules of the Osaka fork."""
+
     computation_class = OsakaComputation
 
     @property

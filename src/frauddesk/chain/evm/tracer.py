@@ -7,8 +7,7 @@ from typing import Any
 from eth import exceptions
 from eth.constants import STACK_DEPTH_LIMIT
 
-from frauddesk.chain.frames import TAIL_CALL
-from frauddesk.chain.quantities import in_hex
+from frauddesk.chain.rpc import TAIL_CALL, in_hex
 from frauddesk.errors import InputError
 
 MOST_CALLS = 50_000
@@ -36,8 +35,11 @@ _ERRORS: dict[type[Exception], str] = {
 }
 
 
-class Tracer:
-    """Wraps the opcodes that call, since py-evm keeps no trace of a call that could not start."""
+class CallTracer:
+    """Records the calls that py-evm makes.
+
+    Wraps the opcodes that call, since py-evm keeps no trace of a call that could not start.
+    """
 
     def __init__(self, most_depth: int) -> None:
         self._most_depth = most_depth

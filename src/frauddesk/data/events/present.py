@@ -23,7 +23,7 @@ _TO_BELIEVE_A_LEAP = 10_000  # transactions
 _START, _END = attrgetter("start"), attrgetter("end")
 
 
-class Stretch(NamedTuple):
+class TrafficRun(NamedTuple):
     """Transactions with no long pause between them: the first and last time, and how many."""
 
     start: int
@@ -31,13 +31,13 @@ class Stretch(NamedTuple):
     rows: int
 
 
-class Present:
+class TrafficClock:
     """The one owner of "now". It follows from the stored transactions alone, so every replica,
     restart and command finds the same."""
 
-    def __init__(self, stretches: Iterable[Stretch] = (), arrivals: Iterable[int] = ()) -> None:
+    def __init__(self, stretches: Iterable[TrafficRun] = (), arrivals: Iterable[int] = ()) -> None:
         """`arrivals` are the times of the last to arrive of the transactions in `stretches`."""
-        self._stretches: list[Stretch] = []
+        self._stretches: list[TrafficRun] = []
         for stretch in stretches:
             self._join(stretch)
         self._arrivals = deque(arrivals, WITNESSES)
@@ -46,7 +46,7 @@ class Present:
     def of(cls, times: Ints) -> Self:
         """After transactions that arrived in order of time."""
         parts = np.split(times, np.flatnonzero(np.diff(times) > LONGEST_PAUSE) + 1)
-        stretches = [Stretch(int(one[0]), int(one[-1]), len(one)) for one in parts if len(one)]
+        stretches = [TrafficRun(int(one[0]), int(one[-1]), len(one)) for one in parts if len(one)]
         return cls(stretches, times[-WITNESSES:].tolist())
 
     def copy(self) -> Self:
@@ -57,7 +57,7 @@ class Present:
     def add(self, times: Iterable[int]) -> None:
         for time in times:
             self._arrivals.append(time)
-            self._join(Stretch(time, time, 1))
+            self._join(TrafficRun(time, time, 1))
 
     @property
     def now(self) -> int | None:
@@ -83,8 +83,8 @@ class Present:
         places = range(bisect_left(self._stretches, self.median, key=_END), len(self._stretches))
         return max(reversed(places), key=lambda place: self._stretches[place].rows)
 
-    def _join(self, new: Stretch) -> None:
+    def _join(self, new: TrafficRun) -> None:
         first = bisect_left(self._stretches, new.start - LONGEST_PAUSE, key=_END)
         end = bisect_right(self._stretches, new.end + LONGEST_PAUSE, key=_START)
         starts, ends, rows = zip(new, *self._stretches[first:end], strict=True)
-        self._stretches[first:end] = [Stretch(min(starts), max(ends), sum(rows))]
+        self._stretches[first:end] = [TrafficRun(min(starts), max(ends), sum(rows))]

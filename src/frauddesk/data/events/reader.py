@@ -13,16 +13,15 @@ import polars as pl
 
 from frauddesk.config.durations import DAY
 from frauddesk.config.reading import DateOrder
-from frauddesk.data.events import plain
+from frauddesk.data.events import fields
 from frauddesk.data.events.event import Event, FieldError, Value
-from frauddesk.data.events.flatten import Flattener
-from frauddesk.data.events.plain import Cell, UnusualError
+from frauddesk.data.events.fields import Cell, Flattener, UnusualError
 from frauddesk.data.files import Table
 from frauddesk.data.files.table import CellError
-from frauddesk.data.rows.assignment import key_columns
-from frauddesk.data.rows.identity import reject_lost_digits
-from frauddesk.data.rows.kinds import read_column
+from frauddesk.data.rows.columns import read_column
 from frauddesk.data.rows.money import LARGEST_AMOUNT, read_amounts
+from frauddesk.data.rows.order import reject_lost_digits
+from frauddesk.data.rows.roles import key_columns
 from frauddesk.data.rows.timing import (
     adapted,
     infer_report_time,
@@ -32,10 +31,9 @@ from frauddesk.data.rows.timing import (
     time_cells,
 )
 from frauddesk.data.schema import Marker, Money, Schema
-from frauddesk.data.values.calendar import parse_date
-from frauddesk.data.values.currencies import SIGN_CODES, may_be_same
+from frauddesk.data.values.numbers import SIGN_CODES, may_be_same
 from frauddesk.data.values.text import as_text, as_words
-from frauddesk.data.values.times import TimeFormat
+from frauddesk.data.values.times import TimeFormat, parse_date
 from frauddesk.errors import InputError
 
 LONGEST_ID = 255
@@ -50,8 +48,11 @@ Result = TypeVar("Result")
 
 
 class EventReader:
-    """A `needed` column must be readable if it is there, and a `required` one must be there.
-    Given the moments on which a model was `trained`, it refuses a date that can't be true."""
+    """Reads one raw transaction as a bundle's schema reads a row of a file.
+
+    A `needed` column must be readable if it is there, and a `required` one must be there. Given the
+    moments on which a model was `trained`, it refuses a date that can't be true.
+    """
 
     def __init__(
         self,
@@ -91,11 +92,11 @@ class EventReader:
                 continue
             try:
                 if kind.kind == "number":
-                    values[name] = plain.number(cell, kind.decimal)
+                    values[name] = fields.number(cell, kind.decimal)
                 elif kind.kind == "date":
-                    values[name] = plain.time(cell, kind.dates or TimeFormat())
+                    values[name] = fields.time(cell, kind.dates or TimeFormat())
                 else:
-                    values[name] = plain.label(cell, kind, is_key)
+                    values[name] = fields.label(cell, kind, is_key)
             except UnusualError:
                 values[name] = self._unusual_value(name, cell)
         amount = self._amount(cells, schema.money) if schema.money else None
@@ -133,7 +134,7 @@ class EventReader:
         with suppress(UnusualError):
             if not schema.time_format.unit or type(cell) is str:
                 form = schema.time_format.model_copy(update={"order": order})
-                return plain.time(cell, form, day_end=True)
+                return fields.time(cell, form, day_end=True)
 
         def read(table: Table) -> int | None:
             cells = table.cells("known_at")
@@ -154,9 +155,9 @@ class EventReader:
                 raise FieldError(name, "is missing, and every transaction needs a time.")
         try:
             if len(parts) == 1 and parts[0] is not None:
-                return plain.time(parts[0], form)
+                return fields.time(parts[0], form)
             if ":" in str(parts[-1]) and not form.unit and len(parts) in (2, 4):
-                return plain.time(" ".join(map(str, parts)), form)
+                return fields.time(" ".join(map(str, parts)), form)
         except UnusualError:
             pass
         _reject_open_order(names[0], parts[0], form.order)
@@ -198,7 +199,7 @@ def read_id(field: str, cell: Cell | None) -> str:
     text = None
     if cell is not None:
         with suppress(UnusualError):
-            text = plain.text(cell)
+            text = fields.text(cell)
         if text is None or "+" in text:
             text = _as_in_a_file({field: cell}, read)
     if text is None:
@@ -220,7 +221,7 @@ def _plain_amount(cells: Cells, money: Money) -> float:
     amount, written = math.nan, []
     for name, sign in money.signs.items():
         if (cell := cells.get(name)) is not None:
-            part = sign * plain.number(cell, money.decimal)
+            part = sign * fields.number(cell, money.decimal)
             if abs(part) > LARGEST_AMOUNT or (money.minor and part % 1):
                 raise UnusualError
             amount = part if math.isnan(amount) else amount + part
@@ -233,7 +234,7 @@ def _plain_amount(cells: Cells, money: Money) -> float:
     decimals = 2
     if money.rates:
         named = cells.get(money.currency) if money.currency else None
-        code = plain.text(named).upper() if named is not None else next(iter(money.rates))
+        code = fields.text(named).upper() if named is not None else next(iter(money.rates))
         if code not in money.rates or (named is None and len(money.rates) > 1):
             raise UnusualError
         if not all(may_be_same(sign, code) for sign in written):
@@ -257,7 +258,7 @@ def _marked(cells: Cells, marker: Marker) -> str | None:
 @lru_cache(4096, typed=True)
 def _as_word(cell: Cell | None) -> str:
     with suppress(UnusualError):
-        if cell is not None and _PLAIN_NUMBER(text := plain.text(cell)):
+        if cell is not None and _PLAIN_NUMBER(text := fields.text(cell)):
             return text  # amounts seldom repeat, so they would miss the cache
     return as_words(_series(cell)).item() or ""
 

@@ -9,11 +9,10 @@ from dataclasses import replace
 import fastexcel
 import polars as pl
 
-from frauddesk.data.files.grid import HEAD_ROWS, find_header, numbered_header, table_under
-from frauddesk.data.files.limits import check_width
-from frauddesk.data.files.names import folded
-from frauddesk.data.files.table import Table
+from frauddesk.data.files.delimited import HEAD_ROWS, find_header, numbered_header, table_under
+from frauddesk.data.files.table import Table, check_width
 from frauddesk.data.masking import quoted
+from frauddesk.data.names import folded
 from frauddesk.errors import InputError
 
 _ERROR_CELL = re.compile(rb'(<(?:\w+:)?c\s[^<>]*\bt=")e"')

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frauddesk.data.files.grid import repeated_columns
-from frauddesk.data.files.limits import check_nesting, check_width
-from frauddesk.data.files.names import distinct_names
-from frauddesk.data.files.table import Table
+from frauddesk.data.files.delimited import repeated_columns
+from frauddesk.data.files.table import Table, check_nesting, check_width
+from frauddesk.data.names import distinct_names
 from frauddesk.errors import InputError
 
 Named = tuple[str, pl.Series]

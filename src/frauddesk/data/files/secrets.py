@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from frauddesk.data.files.names import name_words
 from frauddesk.data.masking import CREDENTIAL
+from frauddesk.data.names import name_words
 from frauddesk.data.values.text import as_text, sample, without_placeholders
 
 _CODES, _PINS, _PASSWORDS, _TOKENS = "card security codes", "PINs", "passwords", "access tokens"

@@ -1,4 +1,4 @@
-"""A table that remembers where each row came from, so that a message can point at it."""
+"""A table that remembers where each row came from, and the largest that is read."""
 
 import difflib
 import re
@@ -10,17 +10,50 @@ import numpy as np
 import polars as pl
 
 from frauddesk.arrays import Bools, Ints
-from frauddesk.data.files.names import folded
 from frauddesk.data.files.secrets import secret_in
 from frauddesk.data.masking import quoted
+from frauddesk.data.names import folded
 from frauddesk.errors import InputError
+
+MOST_COLUMNS = 5_000
+LONGEST_CELL = 100_000
+DEEPEST_JSON = 32
+_NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[]{}")
+_STRING = rb'"(?:[^"\\]|\\.)*+"'
+CELL_TOO_LONG = (
+    f"a cell is longer than the limit of {LONGEST_CELL:,} characters. "
+    "Close any open quotation mark, or export the file without that column."
+)
 
 _NAMES_SHOWN = 30
 _NUMBER = re.compile(r"-?[\d.]+(?:[eE][-+]?\d+)?(?: \(\d+\))?")  # a repeat is numbered
 
+_GLIMPSE = 5_000
+
+
+def check_width(name: str, columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise InputError(
+            f"{name} has more columns than the limit of {MOST_COLUMNS:,}. Export fewer of them."
+        )
+
+
+def check_nesting(name: str, json: bytes) -> None:
+    """Deep nesting overflows the parser's stack. Brackets inside strings are discounted last,
+    because that is slow."""
+    if _depth(json) > DEEPEST_JSON and _depth(re.sub(_STRING, b"", json)) > DEEPEST_JSON:
+        raise InputError(f"{name} nests deeper than the limit of {DEEPEST_JSON}. Flatten it.")
+
+
+def _depth(json: bytes) -> int:
+    brackets = np.frombuffer(json.translate(None, _NOT_BRACKETS), np.uint8)
+    return int(np.where(np.isin(brackets, list(b"[{")), 1, -1).cumsum().max(initial=0))
+
 
 @dataclass(frozen=True)
 class Table:
+    """Cells, and the file and line that each row came from."""
+
     name: str  # without its folder
     frame: pl.DataFrame  # text where the format has no types
     row: Ints  # 0-based position among the data rows
@@ -141,3 +174,9 @@ class Cells:
         place = f"{self.table.place(found[0])}, column {quoted(self.name)}"
         message = f"{place}: {text} {problem} {file_fix}".rstrip() + others
         raise CellError(message, self.name, f"{text} {problem}")
+
+
+def glimpse(table: Table, name: str) -> pl.Series:
+    """Enough of a column's filled cells, from all over the file, to see what it holds."""
+    values = table.cells(name).values.drop_nulls()
+    return values.gather_every(len(values) // _GLIMPSE + 1)

@@ -1,4 +1,4 @@
-"""Gathers the reports of every source into one log, and counts what happened on the way."""
+"""Matches each report to its transaction, and gathers every source's into one log."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from frauddesk.arrays import Bools, Ints
 from frauddesk.data.joining.reports import Reports
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE, UNDATED, UNKNOWN, OutcomeLog, Outcomes
-from frauddesk.data.values.labels import BLANK
+from frauddesk.data.values.text import BLANK
 
 
 def build_log(sources: Sequence[Reports], rows: int) -> OutcomeLog:
@@ -71,12 +71,12 @@ def count_cases(outcomes: Outcomes, counts: Counter[str]) -> int:
     dated = log.known_at != UNDATED
     early = dated & (log.known_at < outcomes.time[log.position])
     reports = np.bincount(log.position[log.fraud], minlength=len(outcomes.time))
-    beliefs = outcomes.beliefs
-    overturned = beliefs.fraud[:-1] & (beliefs.position[:-1] == beliefs.position[1:])
+    label_spans = outcomes.label_spans
+    overturned = label_spans.fraud[:-1] & (label_spans.position[:-1] == label_spans.position[1:])
     counts["transactions with several fraud reports, counted once"] += int((reports > 1).sum())
     counts["fraud reports that were later reversed"] += int(overturned.sum())
     counts["outcomes dated before their transaction, moved to its time"] += int(early.sum())
     if dated.any():
         undated = int((log.fraud & ~dated).sum())
         counts["fraud reports without a date, dated by the label delay"] += undated
-    return int(beliefs.fraud.sum() - overturned.sum())
+    return int(label_spans.fraud.sum() - overturned.sum())

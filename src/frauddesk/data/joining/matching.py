@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import polars as pl
 
 from frauddesk.data.files import Cells, Table
-from frauddesk.data.files.names import folded, name_words
 from frauddesk.data.masking import quoted
-from frauddesk.data.rows.identity import reject_lost_digits
+from frauddesk.data.names import folded, name_words
+from frauddesk.data.rows.order import reject_lost_digits
 from frauddesk.data.values.text import as_text
 from frauddesk.errors import InputError
 

@@ -10,7 +10,7 @@ from typing import Literal
 import polars as pl
 
 from frauddesk.data.files import Table
-from frauddesk.data.files.names import folded, name_words
+from frauddesk.data.names import folded, name_words
 from frauddesk.data.schema import Labelling
 from frauddesk.data.values.text import as_words, per_distinct
 

@@ -2,15 +2,41 @@
 
 import re
 from collections.abc import Collection, Iterable
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from frauddesk.arrays import Bools
 from frauddesk.data.files import Table
-from frauddesk.data.files.names import name_words
+from frauddesk.data.names import name_words
 from frauddesk.data.schema import Marker, Match
 from frauddesk.data.values.text import as_words, spelled
+
+# A movement is a transaction in an account's statement, and bookkeeping in a merchant's.
+RowKind = Literal["payment", "refund", "dispute", "bookkeeping", "movement"]
+
+_MOST_KINDS = 60
+_NAMES = {
+    "type", "kind", "category", "event", "entry", "record", "operation", "activity", "journal",
+    "tipo", "typ", "art",
+}  # fmt: skip
+_BESIDE = {
+    "transaction", "txn", "tx", "trans", "reporting", "row", "line", "item", "code", "balance",
+    "ledger", "booking", "movement", "name", "de",
+}  # fmt: skip
+# The first match decides: a `Payment Refund` is a refund, and a `Chargeback Fee` a fee.
+_PATTERNS: dict[RowKind, str] = {
+    "bookkeeping": r"\b(fees?|commission|pay ?out|top ?up|adjustment|conversion|reserve|hold"
+    r"|release|correction|deduction|comision|gebuhr)\b",
+    "dispute": r"charge ?d? ?back|disput|^cbk?$|request for information|^rfi$|retrieval|inquiry"
+    r"|arbitration|presentment|contracargo|ruckbuchung|contestacao|litige",
+    "refund": r"refund|^return|reversal|reembolso|devoluci|estorno|erstattung|ruckzahlung"
+    r"|remboursement",
+    "movement": r"transfer|withdraw|deposit|\bcash\b|\batm\b",
+    "payment": r"\b(charge|payment|sale|purchase|capture|settled|pago|venta|compra|zahlung"
+    r"|paiement)\b",
+}
 
 # A name with any other word, as `cvv_result` or `kyc_status`, is about something else.
 _OF_THE_PAYMENT = {
@@ -40,6 +66,28 @@ _REFUSAL = re.compile(
 _NO_REFUSAL = re.compile(
     r"pending|review|received|challenge|captur|settled|refund|charge ?back|disput|paid|complete"
 )
+
+
+def kind_of(value: str) -> RowKind | None:
+    """The kind that a value names, in any spelling: `MerchantPayout`, `merchant_payout`."""
+    words = " ".join(name_words(value))
+    return next((kind for kind, pattern in _PATTERNS.items() if re.search(pattern, words)), None)
+
+
+def kinds_in(values: pl.Series) -> dict[str, RowKind | None]:
+    """Each value's kind, or nothing if the column is not a short list of names."""
+    if values.dtype != pl.String or values.head(1_000).n_unique() > _MOST_KINDS:
+        return {}
+    distinct = values.drop_nulls().unique().sort()
+    if len(distinct) > _MOST_KINDS or distinct.str.count_matches(" ").gt(5).any():
+        return {}
+    return {value: kind_of(value) for value in distinct if value.strip()}
+
+
+def is_named_for_kinds(name: str) -> bool:
+    """As `Record Type` is, and `card_type` is not."""
+    words = set(name_words(name))
+    return bool(words & _NAMES) and words <= _NAMES | _BESIDE
 
 
 def marker_of(table: Table, conditions: Iterable[str], flag: str) -> Marker:

@@ -10,20 +10,20 @@ import polars as pl
 from frauddesk.arrays import Floats
 from frauddesk.config.reading import DecimalMark, Reading
 from frauddesk.data.files import Cells, Table
-from frauddesk.data.files.names import folded, name_words
 from frauddesk.data.masking import mask_card_numbers, quoted
+from frauddesk.data.names import folded, name_words
+from frauddesk.data.rows.columns import infer_decimal, read_numbers
 from frauddesk.data.rows.markers import infer_refund, marked, marker_of
-from frauddesk.data.rows.numeric import infer_decimal, read_numbers
 from frauddesk.data.schema import Money
-from frauddesk.data.values.currencies import (
+from frauddesk.data.values.numbers import (
     CODES,
     COMMON_CODES,
     NUMERIC_CODES,
     PROCESSOR_DECIMALS,
     SIGN_CODES,
+    currency_signs,
     may_be_same,
 )
-from frauddesk.data.values.numbers import currency_signs
 from frauddesk.data.values.text import as_text, per_distinct, sample
 from frauddesk.errors import InputError
 

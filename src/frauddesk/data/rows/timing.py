@@ -9,12 +9,12 @@ from frauddesk.config.durations import DAY
 from frauddesk.config.reading import DateOrder, TimeUnit
 from frauddesk.data.clock import Clock
 from frauddesk.data.files import Cells, Table
-from frauddesk.data.files.names import name_words
 from frauddesk.data.masking import quoted
+from frauddesk.data.names import name_words
 from frauddesk.data.values.text import as_text, is_filled, sample
 from frauddesk.data.values.times import (
+    ParsedTimes,
     TimeFormat,
-    Times,
     epoch_unit,
     fitting_orders,
     parse_times,
@@ -106,7 +106,7 @@ def clock_of(form: TimeFormat, zone: str) -> Clock:
     return Clock(zone=zone, counts=form.unit if form.counts and form.unit != "excel" else None)
 
 
-def read_times(cells: Cells, form: TimeFormat, *, day_end: bool = False) -> Times:
+def read_times(cells: Cells, form: TimeFormat, *, day_end: bool = False) -> ParsedTimes:
     """Times that are null only where the cell is blank."""
     times = parse_times(cells.values, form, day_end=day_end)
     if times.at.count() < cells.values.count():
@@ -122,7 +122,7 @@ def read_times(cells: Cells, form: TimeFormat, *, day_end: bool = False) -> Time
     return times
 
 
-def read_event_times(cells: Cells, form: TimeFormat) -> Times:
+def read_event_times(cells: Cells, form: TimeFormat) -> ParsedTimes:
     times = read_times(cells, form)
     cells.reject(
         times.at.is_null(),
@@ -134,7 +134,7 @@ def read_event_times(cells: Cells, form: TimeFormat) -> Times:
     return times
 
 
-def reject_implausible(cells: Cells, times: Times, form: TimeFormat) -> None:
+def reject_implausible(cells: Cells, times: ParsedTimes, form: TimeFormat) -> None:
     if form.counts:
         problem = f"is over 1,000 years in the unit {form.unit!r}."
         cells.reject(times.at.abs() > 365_000 * DAY, problem, "Check --time-unit.")

@@ -6,8 +6,8 @@ from typing import Literal
 
 import polars as pl
 
-from frauddesk.data.files.names import name_words
 from frauddesk.data.masking import CARD_SHAPE, card_digits, is_card_number, mask_series
+from frauddesk.data.names import name_words
 from frauddesk.data.values.text import per_distinct, sample
 
 KeyKind = Literal["email", "ip", "address", "card", "wallet"]

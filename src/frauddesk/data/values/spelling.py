@@ -7,8 +7,8 @@ from typing import Literal, Self
 import polars as pl
 from pydantic import BaseModel
 
-from frauddesk.data.files.names import name_words
 from frauddesk.data.masking import mask_card_numbers
+from frauddesk.data.names import name_words
 from frauddesk.data.values.text import per_distinct, sample
 
 Case = Literal["lower", "upper", "title"]

@@ -1,8 +1,13 @@
-"""One spelling for a value, whichever program saved it."""
+"""One spelling for a value, whichever program saved it, and the words for outcomes."""
 
 from collections.abc import Callable
+from typing import Self
 
 import polars as pl
+from pydantic import BaseModel
+
+from frauddesk.config.reading import Reading
+from frauddesk.data.outcomes import FRAUD, LEGITIMATE, UNKNOWN
 
 _BLANK = r"(?i:^(?:|null|none|nan|nat|#?n/a|<na>|\\n)$)"
 # These can be real categories (NA is Namibia), but never a number, a date or an entity.
@@ -11,6 +16,16 @@ _TRUTH = r"(?i:^(?:true|false)$)"
 _UNTIDY = rf'[^ -~]|^ | $|^="|\.00?$|{_TRUTH}|{_BLANK}'
 _LARGEST_EXACT = 2.0**53
 _SAMPLE = 1_000
+
+BLANK = -2
+_WORDS = {
+    FRAUD: "1|1,0|true|t|yes|y|sim|si|s|ja|j|oui|wahr|vrai|verdadero|verdadeiro|x|fraud|fraude|"
+    "fraudulent|confirmed fraud|betrug|chargeback|charged back|illicit|bad",
+    LEGITIMATE: "0|0,0|false|f|no|n|nao|nein|nee|non|falsch|faux|falso|legit|legitimate|genuine|"
+    "not fraud|no fraud|non fraud|nonfraud|not fraudulent|non fraudulent|licit|good|ok|normal",
+    UNKNOWN: "unknown|pending|inconclusive|unlabelled|unlabeled|?",
+    BLANK: "na|-",
+}
 
 
 def per_distinct(values: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
@@ -100,3 +115,31 @@ def differ_by_case(values: pl.Series) -> bool:
         return False
     distinct = as_text(values.unique()).drop_nulls().unique()
     return distinct.str.to_lowercase().n_unique() < len(distinct)
+
+
+class LabelWords(BaseModel, frozen=True):
+    """The user's own words, spelled as by `as_words`. They overrule the usual ones."""
+
+    fraud: tuple[str, ...] = ()
+    legitimate: tuple[str, ...] = ()
+    unknown: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, settings: Reading) -> Self:
+        return cls(
+            fraud=spelled(*settings.fraud_value),
+            legitimate=spelled(*settings.legitimate_value),
+            unknown=spelled(*settings.unknown_value),
+        )
+
+
+def parse_labels(values: pl.Series, own: LabelWords | None = None) -> pl.Series:
+    """FRAUD, LEGITIMATE, UNKNOWN or BLANK, and null for a word that is none of these."""
+    own = own or LabelWords()
+    meanings = {word: label for label, words in _WORDS.items() for word in words.split("|")}
+    meanings[""] = BLANK
+    for label, words in ((UNKNOWN, own.unknown), (LEGITIMATE, own.legitimate), (FRAUD, own.fraud)):
+        meanings |= dict.fromkeys(words, label)
+    distinct = values.alias("cell").unique()
+    labels = as_words(distinct).fill_null("").replace_strict(meanings, default=None)
+    return values.alias("cell").replace_strict(distinct, labels, return_dtype=pl.Int8)

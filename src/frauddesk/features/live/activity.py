@@ -1,18 +1,79 @@
-"""The recent transactions of every entity of one key, with just the columns that are asked for."""
+"""The recent transactions and outcomes of every entity of one key, and their expiry."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from frauddesk.arrays import Bools, Floats, Ints
+from frauddesk.data.events.event import LabelSpan
+from frauddesk.data.outcomes import FOREVER, Outcomes
+from frauddesk.features.live import ledger as ledgers
 from frauddesk.features.live import questions as asked
 from frauddesk.features.live.arrivals import entity_names
 from frauddesk.features.live.history import Question
-from frauddesk.features.live.shelf import Shelf
 from frauddesk.features.lookback import angle, is_small, units_in_one, whole_units
-from frauddesk.features.source import Fields, Key, Source
+from frauddesk.features.source import FeatureSource, Fields, Key
 
 _LIMBS = {"amount": 2, "amount squared": 4}
+
+KINDS = {
+    "known": asked.KNOWN,
+    "since latest": asked.SINCE_LATEST,
+    "since earliest": asked.SINCE_EARLIEST,
+}
+
+
+class EntityLedgers:
+    """A ledger for each entity of one key. Every ledger on it has room for one more row."""
+
+    def __init__(self, width: int, sums: int = 1, peak: int = 0) -> None:
+        self.width, self.sums, self.peak = width, sums, peak
+        self.ledgers: dict[str, Ints] = {}
+        self.empty = self._blank(0)
+        self._rota: deque[str] = deque()
+
+    def load(self, entries: Ints, rows: Ints, begins: Bools, names: Sequence[str | None]) -> None:
+        """Take in the `rows` of `entries`, grouped by entity and in order of time within each."""
+        bounds = pairwise([*np.flatnonzero(begins).tolist(), len(rows)])
+        for name, (first, end) in zip(names, bounds, strict=True):
+            ledger = self.ledgers[name or ""] = self._blank(end - first)
+            ledgers.fill(ledger, entries, rows, first, end, self.sums, self.peak)
+        self._rota = deque(self.ledgers)
+
+    def add(self, entity: str, entries: Ints, index: int, horizon: int) -> None:
+        if ledgers.insert(self.open(entity), entries, index, self.sums, self.peak):
+            self.refit(entity, horizon)
+
+    def open(self, entity: str) -> Ints:
+        if (ledger := self.ledgers.get(entity)) is None:
+            ledger = self.ledgers[entity] = self._blank(1)
+            self._rota.append(entity)
+        return ledger
+
+    def refit(self, entity: str, horizon: int) -> None:
+        """Drop an entity's rows from before the horizon, and leave room for more."""
+        old = self.ledgers[entity]
+        expired = ledgers.before(old, horizon)
+        new = self.ledgers[entity] = self._blank(old.item(0) - expired + 2)
+        ledgers.move(old, new, expired, self.sums, self.peak)
+
+    def expire(self, horizon: int, visits: int) -> None:
+        """Look in on the next few entities, so that no transaction waits for a whole sweep."""
+        for _ in range(min(visits, len(self._rota))):
+            entity = self._rota.popleft()
+            ledger = self.ledgers[entity]
+            rows = ledger.item(0)
+            if not rows or ledger.item(rows, 0) < horizon:
+                del self.ledgers[entity]
+                continue
+            if ledger.item(rows // 2 + 1, 0) < horizon:
+                self.refit(entity, horizon)
+            self._rota.append(entity)
+
+    def _blank(self, rows: int) -> Ints:
+        return np.zeros((rows + rows // 8 + 2, self.width), np.int64)
 
 
 def pair_key(key: Key, of: Key) -> Key:
@@ -21,7 +82,7 @@ def pair_key(key: Key, of: Key) -> Key:
     return pair if pair != key else key + of
 
 
-def grouped(source: Source, key: Key) -> tuple[Ints, Bools, list[str | None]]:
+def grouped(source: FeatureSource, key: Key) -> tuple[Ints, Bools, list[str | None]]:
     """A file's rows by entity, where each entity begins, and its name."""
     rows, begins = source.grouped(key)
     firsts = rows[begins]
@@ -30,7 +91,10 @@ def grouped(source: Source, key: Key) -> tuple[Ints, Bools, list[str | None]]:
 
 
 class Activity:
-    """`slots` numbers the keys, by which they tell each other of a transaction's neighbours."""
+    """The recent transactions of every entity of one key.
+
+    `slots` numbers the keys, by which they tell each other of a transaction's neighbours.
+    """
 
     def __init__(self, key: Key, questions: Sequence[Question], slots: Mapping[Key, int]) -> None:
         self.key, self.questions = key, questions
@@ -54,16 +118,18 @@ class Activity:
         spells = [(name, first) for name, first in self._columns.items() if name[0] == "spells"]
         links = [(slots[pair_key(key, of)], window, first) for (_, window, of), first in spells]
         self._links = np.array(links, np.int64).reshape(-1, 3)
-        self.shelf = Shelf(self._width, sums, self._columns.get(("amount",), 0))
+        self.entities = EntityLedgers(self._width, sums, self._columns.get(("amount",), 0))
 
-    def load(self, source: Source, rows: Ints, begins: Bools, names: list[str | None]) -> None:
+    def load(
+        self, source: FeatureSource, rows: Ints, begins: Bools, names: list[str | None]
+    ) -> None:
         entries = self._entries(source, {})
         for name, first in self._columns.items():
             if name[0] == "spells":
                 uses, changes = source.grouped(pair_key(self.key, name[2]))
                 changes[1:] |= np.diff(source.time[uses]) >= name[1]
                 entries[uses, first], entries[uses, first + 1] = changes, np.roll(changes, -1)
-        self.shelf.load(entries, rows, begins, names)
+        self.entities.load(entries, rows, begins, names)
 
     def visit(
         self,
@@ -75,14 +141,22 @@ class Activity:
         units: dict[str, Floats],
     ) -> Floats:
         """A line of answers for each question. Each transaction that is kept joins the past."""
-        entries, shelf = self._entries(fields, units), self.shelf
+        entries, store = self._entries(fields, units), self.entities
         answers = np.full((len(self._plan), len(entities)), np.nan)
-        fixed = (self._plan, answers, self._links, neighbours, self._slot, shelf.sums, shelf.peak)
+        fixed = (
+            self._plan,
+            answers,
+            self._links,
+            neighbours,
+            self._slot,
+            store.sums,
+            store.peak,
+        )
         for index, (entity, keep) in enumerate(zip(entities, kept, strict=True)):
             if entity is not None:
-                ledger = shelf.open(entity) if keep else shelf.ledgers.get(entity, shelf.empty)
+                ledger = store.open(entity) if keep else store.ledgers.get(entity, store.empty)
                 if asked.visit(ledger, entries, index, *fixed, keep):
-                    shelf.refit(entity, horizon)
+                    store.refit(entity, horizon)
         answers /= self._units
         return answers
 
@@ -134,3 +208,75 @@ class Activity:
                 case ("number", column):
                     entries[:, first] = fields.numbers(column).view(np.int64)
         return entries
+
+
+class RecentOutcomes:
+    """The recent outcomes of every entity of one key."""
+
+    def __init__(self, questions: Sequence[Question]) -> None:
+        self.questions = questions
+        self._plan = np.array([(KINDS[word], *rest) for word, *rest in questions], np.int64)
+        # Legitimate, fraud, overturned, and again those that are stamped.
+        self.shelves = EntityLedgers(1), EntityLedgers(1), EntityLedgers(3), EntityLedgers(2)
+
+    def load(self, outcomes: Outcomes, rows: Ints, begins: Bools, names: list[str | None]) -> None:
+        label_spans, stamped = outcomes.for_arrivals
+        owner = np.full(len(outcomes.time), -1)
+        owner[rows] = begins.cumsum() - 1
+        owner = owner[label_spans.position]
+        entries = np.column_stack([label_spans.start, label_spans.end, label_spans.fraud])
+        place = np.where(label_spans.end == FOREVER, label_spans.fraud, 2)
+        held = [(entries, place == number) for number in range(3)]
+        held.append((np.column_stack([label_spans.start, label_spans.fraud]), stamped))
+        order = np.lexsort((label_spans.start, owner))
+        for entities, (columns, wanted) in zip(self.shelves, held, strict=True):
+            own = order[(wanted & (owner >= 0))[order]]
+            starts = np.diff(owner[own], prepend=-1) != 0
+            entities.load(columns, own, starts, [names[one] for one in owner[own[starts]].tolist()])
+
+    def visit(
+        self,
+        times: Sequence[int],
+        entities: Sequence[str | None],
+        label_spans: Sequence[Sequence[LabelSpan]],
+        horizon: int,
+    ) -> Floats:
+        """A line of answers for each question. Then each transaction's label spans join the past."""
+        answers = np.full((len(self._plan), len(entities)), np.nan)
+        good, bad, overturned, stamped = self.shelves
+        for index, entity in enumerate(entities):
+            if entity is not None:
+                asked.recall(
+                    good.ledgers.get(entity, good.empty),
+                    bad.ledgers.get(entity, bad.empty),
+                    overturned.ledgers.get(entity, overturned.empty),
+                    stamped.ledgers.get(entity, stamped.empty),
+                    times[index],
+                    self._plan,
+                    answers,
+                    index,
+                )
+                for span in label_spans[index]:
+                    self.add(entity, span, horizon)
+        return answers
+
+    def add(self, entity: str, span: LabelSpan, horizon: int) -> None:
+        if span.start >= horizon:
+            for entities, entry in self._entries(span):
+                entities.add(entity, np.array([entry], np.int64), 0, horizon)
+
+    def replace(self, entity: str, gone: set[LabelSpan], new: set[LabelSpan], horizon: int) -> None:
+        for span in gone:
+            for entities, entry in self._entries(span):
+                ledgers.remove(
+                    entities.ledgers.get(entity, entities.empty), np.array(entry, np.int64)
+                )
+        for span in new:
+            self.add(entity, span, horizon)
+
+    def _entries(self, span: LabelSpan) -> list[tuple[EntityLedgers, tuple[int, ...]]]:
+        """Each store that holds a label span, and its row there."""
+        start, end, fraud, stamped = span
+        entities = self.shelves[fraud if end == FOREVER else 2]
+        own = entities, (start, end, fraud)[: entities.width]
+        return [own, (self.shelves[3], (start, fraud))] if stamped else [own]

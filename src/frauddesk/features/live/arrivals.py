@@ -9,15 +9,17 @@ import polars as pl
 
 from frauddesk.arrays import Floats
 from frauddesk.config.durations import DAY, HOUR
-from frauddesk.config.entities import age_column
+from frauddesk.config.reading import age_column
 from frauddesk.data.clock import Clock
 from frauddesk.data.events import Event
 from frauddesk.data.events.event import Value
-from frauddesk.data.events.offsets import local_time
+from frauddesk.data.values.times import local_time
 from frauddesk.features.source import Key
 
 
 class Arrivals:
+    """A few transactions that have just arrived, in the shapes that features read."""
+
     def __init__(self, events: Sequence[Event], clock: Clock) -> None:
         self.events = events
         self.times = [event.time for event in events]

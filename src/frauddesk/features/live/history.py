@@ -13,7 +13,7 @@ Question = tuple[Any, ...]  # a word, a window, and whatever else it takes
 Answers = Mapping[Question, Floats]
 
 
-class Rehearsal(dict[Question, Floats]):
+class QuestionRecorder(dict[Question, Floats]):
     """Stands in for the answers, to learn which questions the declarations ask."""
 
     def __missing__(self, question: Question) -> Floats:
@@ -21,8 +21,11 @@ class Rehearsal(dict[Question, Floats]):
         return self[question]
 
 
-class LiveHistory(Lookback):
-    """`answers` are about the entity, and `overall` about all traffic."""
+class LiveLookback(Lookback):
+    """The past of arriving transactions' entities.
+
+    `answers` are about the entity, and `overall` about all traffic.
+    """
 
     def __init__(self, fields: Fields, answers: Answers, overall: Answers) -> None:
         self._fields = fields
@@ -71,6 +74,8 @@ class LiveHistory(Lookback):
 
 
 class LiveOutcomes:
+    """The known outcomes of arriving transactions' entities."""
+
     def __init__(self, answers: Answers) -> None:
         self._answers = answers
 

@@ -1,4 +1,4 @@
-"""One entity's rows in order of time, in which any window is summed in logarithmic time.
+"""Each entity's rows in order of time, in which any window is summed in logarithmic time.
 
 A ledger is a matrix with room to grow. Its columns are the time; then, up to column `sums`,
 Fenwick trees of whole numbers; then, if `peak` is not 0, the amount in that column and a Fenwick

@@ -45,7 +45,7 @@ class Flows(Protocol):
 
 
 class FlowFeature(Feature):
-    """It is missing where the account at its `end` is."""
+    """A feature of one account's transfers. It is missing where the account at its `end` is."""
 
     sender: str
     receiver: str
@@ -92,7 +92,10 @@ class _OneWay(FlowFeature):
 
 
 class Degree(_OneWay):
-    """The number of transfers into or out of the account."""
+    """How many transfers the account sent or received.
+
+    The number of transfers into or out of the account.
+    """
 
     kind: Literal["degree"] = "degree"
     statistic = "degree_{way}"
@@ -109,7 +112,10 @@ class Degree(_OneWay):
 
 
 class Fan(_OneWay):
-    """The number of different accounts at the other end of its transfers: fan-in or fan-out."""
+    """How many different accounts the account paid or was paid by.
+
+    The number of different accounts at the other end of its transfers: fan-in or fan-out.
+    """
 
     kind: Literal["fan"] = "fan"
     statistic = "fan_{way}"
@@ -130,7 +136,10 @@ class Fan(_OneWay):
 
 
 class Flow(_OneWay):
-    """The total amount of the transfers into or out of the account."""
+    """How much the account sent or received.
+
+    The total amount of the transfers into or out of the account.
+    """
 
     kind: Literal["flow"] = "flow"
     statistic = "amount_{way}"
@@ -145,7 +154,10 @@ class Flow(_OneWay):
 
 
 class FlowFrauds(_OneWay):
-    """Frauds among the account's transfers that became known in the window."""
+    """How many of the account's transfers are known frauds.
+
+    Frauds among the account's transfers that became known in the window.
+    """
 
     kind: Literal["flow_frauds"] = "flow_frauds"
     statistic = "known_frauds_{way}"
@@ -163,7 +175,10 @@ class FlowFrauds(_OneWay):
 
 
 class SinceTransfer(_OneWay):
-    """Seconds since the last transfer into or out of the account."""
+    """Seconds since the account last sent or received.
+
+    Seconds since the last transfer into or out of the account.
+    """
 
     kind: Literal["since_transfer"] = "since_transfer"
     statistic = "seconds_since_{way}"

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from frauddesk.arrays import Matrix
-from frauddesk.config.network import HUB, check_snapshots
+from frauddesk.config.model import HUB, check_snapshots
 from frauddesk.features import words
 from frauddesk.features.declaration import (
     Feature,
@@ -18,14 +18,16 @@ from frauddesk.features.declaration import (
     key_columns,
     window_length,
 )
-from frauddesk.features.network.snapshot import Series, Snapshot
-from frauddesk.features.network.topology import MOST_HOPS
+from frauddesk.features.network.snapshot import MOST_HOPS, Snapshot, SnapshotSchedule
 
 MOST_KEYS = 6  # a transaction makes a link for every two
 
 
 class GraphFeature(Feature):
-    """It is missing for an entity that the snapshot does not have."""
+    """A feature of an entity's place in the latest snapshot of the graph.
+
+    It is missing for an entity that the snapshot does not have.
+    """
 
     per: KeyField
     among: tuple[KeyField, ...] = Field(min_length=2, max_length=MOST_KEYS)
@@ -49,9 +51,9 @@ class GraphFeature(Feature):
         return self
 
     @property
-    def series(self) -> Series:
+    def series(self) -> SnapshotSchedule:
         window, every = window_length(self.window), window_length(self.every)
-        return Series(self.among, self.accounts, window, every, self.hub)
+        return SnapshotSchedule(self.among, self.accounts, window, every, self.hub)
 
     @property
     def length(self) -> int:
@@ -102,7 +104,7 @@ def measure(features: Sequence[GraphFeature], graph: Snapshot) -> Matrix:
 
 
 class Neighbours(GraphFeature):
-    """The number of entities that it is linked to."""
+    """How many entities this one is linked to. The number of entities that it is linked to."""
 
     kind: Literal["neighbours"] = "neighbours"
     statistic, wording = "neighbours", "number of neighbours of {}"
@@ -112,7 +114,10 @@ class Neighbours(GraphFeature):
 
 
 class PageRank(GraphFeature):
-    """PageRank after 20 rounds with damping 0.85, scaled so that 1 is average."""
+    """The entity's PageRank.
+
+    PageRank after 20 rounds with damping 0.85, scaled so that 1 is average.
+    """
 
     kind: Literal["page_rank"] = "page_rank"
     statistic, wording = "page_rank", "PageRank of {}"
@@ -122,7 +127,10 @@ class PageRank(GraphFeature):
 
 
 class Coreness(GraphFeature):
-    """The largest k for which it is in a group whose members all have k neighbours."""
+    """The deepest core of the graph that the entity is in.
+
+    The largest k for which it is in a group whose members all have k neighbours.
+    """
 
     kind: Literal["coreness"] = "coreness"
     statistic, wording = "coreness", "coreness of {}"
@@ -132,7 +140,10 @@ class Coreness(GraphFeature):
 
 
 class ComponentSize(GraphFeature):
-    """The number of entities that it is connected to, itself included."""
+    """How many entities are connected to this one.
+
+    The number of entities that it is connected to, itself included.
+    """
 
     kind: Literal["component_size"] = "component_size"
     statistic, wording = "component_size", "size of {}'s connected group"
@@ -142,7 +153,7 @@ class ComponentSize(GraphFeature):
 
 
 class CommunitySize(GraphFeature):
-    """The number of entities in its community."""
+    """How many entities are in this one's community. The number of entities in its community."""
 
     kind: Literal["community_size"] = "community_size"
     statistic, wording = "community_size", "size of {}'s community"
@@ -152,7 +163,9 @@ class CommunitySize(GraphFeature):
 
 
 class CircleSize(GraphFeature):
-    """Entities of its own kind that it is connected to by links that two or more transactions made.
+    """How many entities are joined to this one by links that were used again.
+
+    Entities of its own kind that it is connected to by links that two or more transactions made.
 
     A ring comes back to what it shares. A thief's device joins its victims only once.
     """
@@ -181,7 +194,10 @@ class FraudShare(GraphFeature):
 
 
 class FraudHops(GraphFeature):
-    """Links to the nearest entity of a known fraud, up to 6."""
+    """How many links away the nearest entity with a known fraud is.
+
+    Links to the nearest entity of a known fraud, up to 6.
+    """
 
     kind: Literal["fraud_hops"] = "fraud_hops"
     statistic, wording = "hops_to_fraud", "links from {} to known fraud"

@@ -1,23 +1,70 @@
-"""The graph of entities at one moment of the past. The sweep and the live state both build it."""
+"""The graph of entities at one moment of the past, and its measures."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
-from frauddesk.arrays import Floats, Ints
+from frauddesk.arrays import Bools, Floats, Ints
 from frauddesk.features.declaration import LARGEST
 from frauddesk.features.lookback import in_pieces, units_in_one, whole_units
 from frauddesk.features.network import graph_loops as loops
-from frauddesk.features.network.topology import Topology
 from frauddesk.features.source import Key
+
+MOST_HOPS = 6
+_COMMUNITY_ROUNDS = 4
 
 _LEADS_IN_A_PERIOD = 24
 
 
+class Topology:
+    """The measures of an undirected graph, each worked out when first asked for.
+
+    A node with more than `hub` neighbours has a degree and a PageRank, but joins nothing.
+    """
+
+    def __init__(self, size: int, first: Ints, second: Ints, hub: int) -> None:
+        self.size = size
+        self.whole = loops.adjacency(size, first, second, True)
+        self.degree = np.diff(self.whole[0])
+        self.joined = loops.without(*self.whole, self.degree > hub)
+
+    @property
+    def page_rank(self) -> Floats:
+        return self._rank / loops.RANK_UNIT
+
+    @cached_property
+    def coreness(self) -> Ints:
+        return loops.coreness(*self.joined)
+
+    @cached_property
+    def component(self) -> Ints:
+        return loops.components(*self.joined)
+
+    @cached_property
+    def community(self) -> Ints:
+        group = np.arange(self.size)
+        for _ in range(_COMMUNITY_ROUNDS):
+            group = loops.merged(*self.joined, group, self._rank)
+        return group
+
+    def members(self, group: Ints, among: Bools | None = None) -> Ints:
+        """The size of each node's group, or how many of those that are marked it has."""
+        counted = np.ones(self.size, np.int64) if among is None else among.astype(np.int64)
+        return loops.sums_by(group, counted, self.size)[group]
+
+    def hops_to(self, marked: Bools) -> Floats:
+        return loops.hops_from(*self.joined, marked, MOST_HOPS)
+
+    @cached_property
+    def _rank(self) -> Ints:
+        return loops.page_rank(*self.whole, self.degree)
+
+
 @dataclass(frozen=True)
-class Series:
+class SnapshotSchedule:
     """Which snapshots are taken. Periods count from 1970 in UTC, and each has one snapshot."""
 
     among: tuple[Key, ...]
@@ -42,10 +89,12 @@ class Series:
 
 
 class Snapshot(Topology):
-    """Each transaction links every two of its entities. Results have a value for each entity.
+    """The graph of entities at one moment of the past.
 
-    `nodes` has a line for each key and a column for each transaction. It numbers the entities
-    from 0, with -1 for a missing one. `frauds` are the entities of known frauds.
+    Each transaction links every two of its entities. Results have a value for each entity.
+
+    `nodes` has a line for each key and a column for each transaction. It numbers the entities from
+    0, with -1 for a missing one. `frauds` are the entities of known frauds.
     """
 
     def __init__(

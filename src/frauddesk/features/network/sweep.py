@@ -11,13 +11,12 @@ from frauddesk.arrays import Floats, Ints, Matrix
 from frauddesk.errors import InputError
 from frauddesk.features import loops
 from frauddesk.features.declaration import LARGEST, Feature, Values
-from frauddesk.features.network.edges import EdgeFeature
+from frauddesk.features.network.edges import EdgeFeature, EdgeSteps
 from frauddesk.features.network.flows import FlowFeature
 from frauddesk.features.network.measures import GraphFeature, measure
-from frauddesk.features.network.snapshot import Series, Snapshot
-from frauddesk.features.network.steps import Steps
-from frauddesk.features.network.transfers import Transfers, account_codes
-from frauddesk.features.source import Source
+from frauddesk.features.network.snapshot import Snapshot, SnapshotSchedule
+from frauddesk.features.network.transfers import SweepFlows, account_codes
+from frauddesk.features.source import FeatureSource
 from frauddesk.parallel import in_parallel
 
 Kind = TypeVar("Kind", bound=Feature)
@@ -35,16 +34,18 @@ def sharing(
     return groups
 
 
-def fill(matrix: Matrix, features: Sequence[Feature], source: Source, edges: Ints | None) -> None:
+def fill(
+    matrix: Matrix, features: Sequence[Feature], source: FeatureSource, edges: Ints | None
+) -> None:
     for ends, flows in sharing(features, FlowFeature, lambda f: (f.sender, f.receiver)).items():
-        _fill_flows(matrix, flows, Transfers(source, *ends))
+        _fill_flows(matrix, flows, SweepFlows(source, *ends))
     for series, measures in sharing(features, GraphFeature, lambda f: f.series).items():
         _fill_snapshots(matrix, measures, source, series)
     for reach, linked in sharing(features, EdgeFeature, lambda f: (f.length, f.hub)).items():
         if edges is None:
             name = next(iter(linked.values())).name
             raise InputError(f"The feature {name} reads an edge list. Give it with --edges.")
-        steps = Steps(source, edges, *reach)
+        steps = EdgeSteps(source, edges, *reach)
         for column, feature in linked.items():
             matrix[:, column] = _bounded(feature.compute(steps))
 
@@ -53,7 +54,7 @@ def _bounded(values: Values) -> Floats:
     return np.asarray(values, float).clip(-LARGEST, LARGEST)
 
 
-def _fill_flows(matrix: Matrix, members: Mapping[int, FlowFeature], transfers: Transfers) -> None:
+def _fill_flows(matrix: Matrix, members: Mapping[int, FlowFeature], transfers: SweepFlows) -> None:
     def fill_one(column: int) -> None:
         feature = members[column]
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -64,7 +65,10 @@ def _fill_flows(matrix: Matrix, members: Mapping[int, FlowFeature], transfers: T
 
 
 def _fill_snapshots(
-    matrix: Matrix, members: Mapping[int, GraphFeature], source: Source, series: Series
+    matrix: Matrix,
+    members: Mapping[int, GraphFeature],
+    source: FeatureSource,
+    series: SnapshotSchedule,
 ) -> None:
     features, time = list(members.values()), source.time
     nodes, columns = _nodes(source, series), np.array(list(members))
@@ -72,7 +76,7 @@ def _fill_snapshots(
     values = {c: source.measured(c) for feature in features for c in feature.measured}
     start = end = position = np.empty(0, np.int64)
     if source.outcomes and any(feature.reads_outcomes for feature in features):
-        held = source.outcomes.beliefs
+        held = source.outcomes.label_spans
         start, end, position = (one[held.fraud] for one in (held.start, held.end, held.position))
     entities = int(nodes.max(initial=-1)) + 1
 
@@ -96,7 +100,7 @@ def _fill_snapshots(
     in_parallel(fill_period, pairwise([*firsts.tolist(), len(time)]))
 
 
-def _nodes(source: Source, series: Series) -> Ints:
+def _nodes(source: FeatureSource, series: SnapshotSchedule) -> Ints:
     """A line for each key, with a number for each row's entity and -1 where it has none."""
     nodes, used = np.full((len(series.among), len(source.time)), -1), 0
     accounts: dict[tuple[str, ...], Ints] = {}

@@ -8,24 +8,29 @@ import numpy as np
 import polars as pl
 
 from frauddesk.errors import InputError
+from frauddesk.graph.rings.candidates import Ring
 from frauddesk.graph.rings.clusters import cluster_rings, read_entity
 from frauddesk.graph.rings.flows import flow_rings
-from frauddesk.graph.rings.ring import Ring
-from frauddesk.graph.transfers import Rows, Transfers
+from frauddesk.graph.transfers import FileRows, Transfers
 
 _LINK = ["row", "id", "time", "sender", "receiver", "shared", "amount", "asset"]
 
 
 @dataclass(frozen=True)
 class Rings:
-    """Rings are numbered from 1, the riskiest first. A score is the base-10 log of the odds."""
+    """The rings in a file of transfers.
+
+    Rings are numbered from 1, the riskiest first. A score is the base-10 log of the odds.
+    """
 
     accounts: pl.DataFrame  # `ring`, `account`, `pattern`, `score`
     rings: pl.DataFrame  # a row for each
     transfers: pl.DataFrame  # the rows of the file that show each
 
 
-def find_rings(rows: Rows, transfers: Transfers | None, hub: int, counts: Counter[str]) -> Rings:
+def find_rings(
+    rows: FileRows, transfers: Transfers | None, hub: int, counts: Counter[str]
+) -> Rings:
     """The first entity, which is the sender if there is one, is the account of a cluster."""
     entities = list(rows.roles.entities)
     sharing = entities[2 if transfers else 1 :]
@@ -59,7 +64,7 @@ def find_rings(rows: Rows, transfers: Transfers | None, hub: int, counts: Counte
 
 
 def _links(
-    rings: Sequence[Ring], table: pl.DataFrame, rows: Rows, labels: pl.Series
+    rings: Sequence[Ring], table: pl.DataFrame, rows: FileRows, labels: pl.Series
 ) -> pl.DataFrame:
     schema = pl.Schema({"pattern": pl.String(), "score": pl.Float64(), "link": pl.List(pl.Int64)})
     found = pl.DataFrame(list(map(tuple, rings)), schema, orient="row").with_row_index("number")

@@ -1,13 +1,15 @@
-"""Patterns that a search has scored, before the best are chosen."""
+"""Rings as a search finds and scores them, before the best are chosen."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from frauddesk.arrays import Bools, Floats, Ints
 from frauddesk.parallel import in_parallel
+
+CYCLE, GATHER, SCATTER, CLUSTER = "cycle", "gather", "scatter", "cluster"
 
 FLOOR = float(np.log(1e-4))  # weaker patterns are not listed
 _WEAK = float(np.log(1e-2))
@@ -15,8 +17,18 @@ _STRETCH = 100_000
 _ROUNDS = 3
 
 
+class Ring(NamedTuple):
+    """One ring as a search finds it."""
+
+    pattern: str
+    score: float  # the natural log of its odds against chance
+    links: list[int]  # rows of the table that comes with it
+
+
 @dataclass(frozen=True)
 class Candidates:
+    """Patterns that a search has scored, before the best are chosen."""
+
     scores: Floats
     sizes: Ints
     starts: Ints  # in `members`, which holds the transfers only of those that reach `FLOOR`

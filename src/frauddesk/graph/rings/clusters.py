@@ -8,13 +8,11 @@ import numpy as np
 import polars as pl
 
 from frauddesk.arrays import Ints
-from frauddesk.config.entities import age_column
+from frauddesk.config.reading import age_column
 from frauddesk.data.masking import quoted
-from frauddesk.data.rows.kinds import read_column
-from frauddesk.data.rows.numeric import read_numbers
-from frauddesk.graph.labels import NOBODY, distinct_labels, numbered, picked
-from frauddesk.graph.rings.ring import CLUSTER, Ring
-from frauddesk.graph.transfers import Rows
+from frauddesk.data.rows.columns import read_column, read_numbers
+from frauddesk.graph.rings.candidates import CLUSTER, Ring
+from frauddesk.graph.transfers import NOBODY, FileRows, distinct_labels, numbered, picked
 
 FEWEST_ACCOUNTS = 3
 _HOUSEHOLD = 4  # groups up to this size show how much sharing is ordinary
@@ -22,7 +20,7 @@ _RARE = 0.1  # sharing is evidence only where fewer of the column's values than 
 _ENOUGH_VALUES = 20  # to tell that a column is public, as merchants and countries are
 
 
-def read_entity(rows: Rows, parts: Sequence[str]) -> tuple[Ints, pl.Series]:
+def read_entity(rows: FileRows, parts: Sequence[str]) -> tuple[Ints, pl.Series]:
     """Each row's entity as a number, and the entities' labels."""
     labels = {}
     for part in parts:
@@ -43,7 +41,7 @@ def read_entity(rows: Rows, parts: Sequence[str]) -> tuple[Ints, pl.Series]:
 
 
 def cluster_rings(
-    rows: Rows, account: Ints, entities: Sequence[Sequence[str]], hub: int, counts: Counter[str]
+    rows: FileRows, account: Ints, entities: Sequence[Sequence[str]], hub: int, counts: Counter[str]
 ) -> tuple[list[Ring], pl.DataFrame]:
     """The clusters, and the table that they point into: for each account and shared entity, the
     first row that has both."""
@@ -71,7 +69,7 @@ def cluster_rings(
 
 
 def _links(
-    rows: Rows, account: Ints, parts: Sequence[str], hub: int, counts: Counter[str]
+    rows: FileRows, account: Ints, parts: Sequence[str], hub: int, counts: Counter[str]
 ) -> pl.DataFrame:
     name, (value, labels) = "+".join(parts), read_entity(rows, parts)
     frame = pl.DataFrame({"sender": account, "value": value, "time": rows.time})

@@ -12,10 +12,10 @@ import numpy as np
 
 from frauddesk.arrays import Floats, Ints, compiled
 from frauddesk.graph.rings.candidates import FLOOR, Candidates, in_stretches
-from frauddesk.graph.rings.traffic import (
+from frauddesk.graph.rings.index import (
     LOSSES,
-    Lists,
-    Traffic,
+    Adjacency,
+    TransferIndex,
     haste_evidence,
     lists_by,
     match_evidence,
@@ -32,8 +32,8 @@ _BY_CHANCE = 2  # transfers there that say nothing of its pace
 
 
 class _Search(NamedTuple):
-    received: Lists
-    sent: Lists
+    received: Adjacency
+    sent: Adjacency
     received_at: Floats
     ratios: Floats  # the least and most of spokes to stem, for each range of loss
     as_spoke: Floats  # the evidence in each transfer's other account
@@ -42,7 +42,7 @@ class _Search(NamedTuple):
     novel_only: bool
 
 
-def find_fans(traffic: Traffic, *, scattering: bool) -> Candidates:
+def find_fans(traffic: TransferIndex, *, scattering: bool) -> Candidates:
     """The best fan whose stem starts at each transfer."""
     ratios = 1 / (1 - LOSSES)
     if scattering:
@@ -66,7 +66,7 @@ def find_fans(traffic: Traffic, *, scattering: bool) -> Candidates:
 
 @compiled
 def _search(
-    traffic: Traffic, searches: tuple[_Search, _Search], first: int, end: int
+    traffic: TransferIndex, searches: tuple[_Search, _Search], first: int, end: int
 ) -> tuple[Floats, Ints, Ints]:
     scores, sizes = np.full(end - first, -np.inf), np.zeros(end - first, np.int64)
     members = [np.int64(0) for _ in range(0)]
@@ -100,7 +100,7 @@ def _search(
 
 @compiled
 def _spokes(
-    traffic: Traffic, search: _Search, fan: Ints, stem: int, latest: int
+    traffic: TransferIndex, search: _Search, fan: Ints, stem: int, latest: int
 ) -> tuple[float, int]:
     """Add to the `stem` transfers at the start of `fan` the spokes that explain them best, going
     back from the `latest`. Returns the score and the fan's size."""
@@ -164,7 +164,7 @@ def _spokes(
 
 
 @compiled
-def _stem_evidence(traffic: Traffic, search: _Search, stem: Ints, new: int) -> float:
+def _stem_evidence(traffic: TransferIndex, search: _Search, stem: Ints, new: int) -> float:
     """All but the sum and the timing. Most fans have a stem of one transfer."""
     hub, length = traffic.source[stem[0]], len(stem)
     likely = 0.7 if length == 1 else 0.3 / (length * (length - 1))
@@ -177,7 +177,7 @@ def _stem_evidence(traffic: Traffic, search: _Search, stem: Ints, new: int) -> f
 
 
 @compiled
-def _share_of_life(traffic: Traffic, search: _Search, first: int, last: int) -> float:
+def _share_of_life(traffic: TransferIndex, search: _Search, first: int, last: int) -> float:
     """How much of the hub's life a fan lasts, counting a busy spell as longer than it is.
     NaN if the hub is about as busy just before or after, as an exchange always is."""
     hub, opens, closes = traffic.source[last], traffic.opens[first], traffic.closes[last]
@@ -193,7 +193,7 @@ def _share_of_life(traffic: Traffic, search: _Search, first: int, last: int) -> 
 
 
 @compiled
-def _goes_on(traffic: Traffic, search: _Search, first: int, last: int) -> bool:
+def _goes_on(traffic: TransferIndex, search: _Search, first: int, last: int) -> bool:
     """Whether the hub still receives at half the fan's pace once the fan is over."""
     hub, opens, closes = traffic.source[last], traffic.opens[first], traffic.closes[last]
     times = search.received_at[search.received.start[hub] : search.received.start[hub + 1]]

@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import BaseModel, NonNegativeInt, model_validator
 
 from frauddesk.arrays import Floats, Ints, Matrix, compiled
-from frauddesk.models.anomaly.clusters import FEWEST_MEMBERS
-from frauddesk.models.anomaly.stored import Stored, require
-from frauddesk.models.layout import Layout
+from frauddesk.models.anomaly.detector import FEWEST_MEMBERS
+from frauddesk.models.anomaly.numerics import StoredArray, require
+from frauddesk.models.inputs import Layout
 
 LARGEST = float(np.finfo(np.float32).max)
 # A number is kept roughly straight for this many of its usual distances from the median, and is
@@ -30,9 +30,11 @@ class Curve(NamedTuple):
 
 
 class Encoding(BaseModel, frozen=True):
+    """Puts every feature on one scale, where 0 is typical."""
+
     levels: tuple[NonNegativeInt, ...]  # as in `Layout`
-    curves: Stored  # a `Curve` per feature
-    rarities: Stored  # what each level becomes, category after category
+    curves: StoredArray  # a `Curve` per feature
+    rarities: StoredArray  # what each level becomes, category after category
 
     @classmethod
     def fit(cls, x: Matrix, layout: Layout) -> Self:
@@ -48,7 +50,9 @@ class Encoding(BaseModel, frozen=True):
             else:
                 gap = _rarity(np.array([len(values), gaps]))[1]
                 curves.append(_curve(values)._replace(gap=gap))
-        return cls(levels=layout.levels, curves=Stored.of(curves), rarities=Stored.of(rarities))
+        return cls(
+            levels=layout.levels, curves=StoredArray.of(curves), rarities=StoredArray.of(rarities)
+        )
 
     def encode(self, x: Matrix) -> Matrix:
         # One memory layout means one compilation.

@@ -1,0 +1,119 @@
+"""`frauddesk backtest`."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from frauddesk.api import on_spark
+from frauddesk.api.arguments import load, make_request
+from frauddesk.api.records import RECORD_NAME, RunRecord, record_run
+from frauddesk.api.tracking import MlflowRun, track, wants_tracking
+from frauddesk.backtesting.run import run_backtest
+from frauddesk.backtesting.summary import summarise
+from frauddesk.bundle.bundle import Bundle
+from frauddesk.bundle.reference import Performance
+from frauddesk.bundle.storage import CONTENT, save_bundle, save_tested
+from frauddesk.comparison.history import HISTORY_NAME, PendingLook, read_history
+from frauddesk.data.files import Source
+from frauddesk.data.files.read import Sources
+from frauddesk.data.outcomes import UNKNOWN
+from frauddesk.data.output import as_json, check_targets, staged, write_table
+from frauddesk.engine.tables import alerts, scores_table, with_reasons
+from frauddesk.metrics.evaluation import counted_labels
+from frauddesk.monitoring.performance import tested_performance
+from frauddesk.report import render_report
+
+log = logging.getLogger(__name__)
+
+_FILES = ("report.html", "summary.json", "scores.parquet", "alerts.csv", f"model/{CONTENT}")
+_RECORDS = (RECORD_NAME, HISTORY_NAME)
+
+
+@dataclass(frozen=True, repr=False)
+class BacktestResult:
+    """A backtest's summary, scores and bundle."""
+
+    summary: dict[str, Any]  # every figure of the report
+    scores: pl.DataFrame  # a row per transaction of the test period, in the file's order
+    alerts: pl.DataFrame  # the reviews and declines, with their reasons
+    bundle: Bundle  # the model that was tested
+    record: RunRecord
+    viewing: PendingLook
+    out: Path | None = None
+    tracking: str | None = None  # where MLflow has the run
+    tested: Performance | None = None  # what `monitor` holds later periods to
+
+    def __repr__(self) -> str:
+        return "\n".join(self.summary["headline"])
+
+    def report(self) -> str:
+        """The HTML report."""
+        return render_report(self.summary)
+
+    def save(self, out: str | Path) -> None:
+        """Write the report, the summary, the scores, the alerts and the bundle into a folder."""
+        self.summary["looks"] = self.viewing.count(Path(out))
+        with staged(Path(out)) as folder:
+            (folder / RECORD_NAME).write_text(self.record.text(Path(out)), encoding="utf-8")
+            (folder / "report.html").write_text(self.report(), encoding="utf-8")
+            (folder / "summary.json").write_text(as_json(self.summary))
+            write_table(self.scores, folder / "scores.parquet")
+            write_table(self.alerts, folder / "alerts.csv")
+            save_bundle(self.bundle, folder / "model")
+            save_tested(self.tested, self.bundle, folder / "model")
+            self.viewing.enter(Path(out))
+
+
+def backtest(
+    file: Source | None = None,
+    *,
+    labels: Sources | None = None,
+    config: str | Path | None = None,
+    out: str | Path | None = None,
+    **settings: Any,
+) -> BacktestResult:
+    """Fit on the past, decide the test period as it would have happened, and price the result.
+
+    `file` and `labels` are paths, or Polars or pandas frames. Any other setting is a keyword,
+    which overrides the TOML file `config`. Nothing is written unless `out` names a folder.
+    """
+    request = make_request(file, labels, config, settings)
+    tracked = wants_tracking(request.settings, out)
+    if out is not None:
+        check_targets([Path(out) / name for name in _FILES + _RECORDS], request.inputs)
+        read_history(Path(out))
+    if on_spark.is_wanted(request):
+        run, record, chosen = on_spark.backtest(request)
+    else:
+        dataset, chosen = load(request, hold_out=True)
+        dataset, record = record_run("backtest", request, dataset, chosen)
+        run = run_backtest(dataset, chosen)
+    dataset = run.decided.dataset
+
+    log.info("Working out the figures")
+    summary: dict[str, Any] = summarise(run.decided) | {"run": record.figures(), "looks": None}
+    known = dataset.outcomes.known_before(dataset.timeline.end) if dataset.outcomes else None
+    rows = np.arange(run.decided.test.start, run.decided.test.stop)
+    scores = scores_table(dataset.transactions, dataset.schema, rows, known, run.assessment)
+    scores = scores.with_columns(counted=counted_labels(run.decided) != UNKNOWN)
+    alerted = alerts(run.assessment)
+    log.info("Explaining %s alerts", f"{len(alerted):,}")
+    explained = with_reasons(scores, alerted, run.decided.reasons(alerted))[alerted].drop("counted")
+    viewing = PendingLook.of(
+        dataset, record.recorded.fingerprint, "backtest", run.bundle.record.model
+    )
+    tested = tested_performance(run.decided, run.bundle, summary["test"])
+    scores = scores.sort("row")
+    result = BacktestResult(summary, scores, explained, run.bundle, record, viewing, tested=tested)
+    if out is not None:
+        log.info("Writing the report")
+        result.save(out)
+        result = replace(result, out=Path(out))
+    if tracked:
+        entry = MlflowRun("backtest", chosen, {"test": summary["test"]}, run.bundle)
+        result = replace(result, tracking=track(entry, record, Path(out or "")))
+    return result

@@ -1,0 +1,1 @@
+"""A backtest: fit on the past, decide the test period, and sum it up."""

@@ -1,0 +1,192 @@
+"""Fits on the past and decides the test period, as it would have happened."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from frauddesk.arrays import Bools, Floats, Ints, Labels
+from frauddesk.audit import audit
+from frauddesk.audit.dates import require_timely_rows
+from frauddesk.backtesting.alternatives import decide_today, replay_staffing
+from frauddesk.backtesting.coefficients import baseline_coefficients
+from frauddesk.backtesting.look_ahead import look_ahead_scores
+from frauddesk.backtesting.refits import refit_times, replay_refits
+from frauddesk.bundle.bundle import Bundle
+from frauddesk.config import Settings
+from frauddesk.data.dataset import Dataset
+from frauddesk.engine import reasons as explain
+from frauddesk.engine.decide import Decisions, decide, replay
+from frauddesk.engine.reasons import ANOMALY_LABEL, importance
+from frauddesk.metrics.evaluation import PeriodDecisions, RuleEffect
+from frauddesk.metrics.groups import chosen_columns
+from frauddesk.models.inputs import Inputs
+from frauddesk.models.scorer import AnomalyScorer, Ensemble, Reason, Scorer
+from frauddesk.policy.actions import REVIEW, is_alert, ruling_of
+from frauddesk.policy.policy import Policy
+from frauddesk.policy.rows import PolicyRows
+from frauddesk.training.fit import FitResult, fit_bundle
+from frauddesk.training.prepare import AppliedRule
+from frauddesk.training.refit import windowed
+
+log = logging.getLogger(__name__)
+
+_MAIN_FEATURES = 5
+_USUALLY_THERE = 0.8
+
+
+@dataclass(frozen=True)
+class ScoredPeriod:
+    """All that takes the test rows' features. Each array has a value per test row."""
+
+    dataset: Dataset
+    test: slice
+    assessed: Decisions
+    hits: dict[str, Bools]  # of each rule in the settings, by name
+    rivals: dict[str, Floats]
+    unusualness: dict[str, Floats]
+    importance: dict[str, float]
+    missing: Callable[[str], Bools]  # which rows lack a feature
+    reasons: Callable[[Ints], list[list[Reason]]]  # for alerts
+
+
+def period_decisions(
+    fitted: FitResult, scored: ScoredPeriod, settings: Settings
+) -> PeriodDecisions:
+    prepared, bundle, assessed, test = fitted.prepared, fitted.bundle, scored.assessed, scored.test
+    rows = PolicyRows.of(scored.dataset.transactions, test)
+    in_force = [rule for rule in prepared.applied if rule.in_force]
+    kept = [rule for rule in in_force if rule.unmeasurable]
+
+    def ruling(rules: list[AppliedRule]) -> Labels:
+        hits = np.array([scored.hits[rule.setting.name] for rule in rules], bool)
+        return ruling_of([r.setting.action for r in rules], hits.reshape(len(rules), len(rows)).T)
+
+    def under(rules: list[AppliedRule], policy: Policy | None = None) -> Labels:
+        """The same scores under other rules, by default with the policy learnt again."""
+        policy = policy or fitted.tune(fitted.past.under(prepared.ruling(rules)))
+        return replay(policy, assessed.scores, rows, ruling(rules))
+
+    without_exploring = under(in_force, fitted.plain_policy) if bundle.policy.reserved else None
+    labels = {name: feature.label for name, feature in prepared.features.items()}
+    undrawn = bundle.policy.changed(let_through=None)
+    return PeriodDecisions(
+        settings=settings,
+        dataset=scored.dataset,
+        audit=prepared.audit,
+        fit=bundle.record,
+        test=test,
+        score=assessed.score,
+        probability=assessed.probability,
+        decision=assessed.decision,
+        explored=assessed.explored,
+        decision_without_exploring=without_exploring,
+        capacity=bundle.policy.capacity,
+        review_threshold=bundle.policy.review_threshold,
+        threshold=bundle.policy.decline_threshold,
+        rivals=scored.rivals,
+        unusualness=scored.unusualness,
+        importance=scored.importance,
+        labels=labels | {fitted.anomalies.feature: ANOMALY_LABEL},
+        reasons=scored.reasons,
+        rules=tuple(
+            RuleEffect(
+                rule.setting,
+                rule.in_force,
+                rule.unmeasurable,
+                scored.hits[rule.setting.name],
+                decision_with=assessed.decision if rule.in_force else under([*in_force, rule]),
+                decision_without=under([other for other in in_force if other is not rule])
+                if rule.in_force
+                else assessed.decision,
+            )
+            for rule in prepared.applied
+        ),
+        decision_without_rules=under(kept) if len(kept) < len(in_force) else None,
+        columns=_columns(bundle, scored.importance),
+        unavailable=_unavailable(bundle, scored),
+        crowded_out=assessed.proposal.review & (assessed.decision != REVIEW),
+        staffing=replay_staffing(fitted, lambda policy: under(in_force, policy)),
+        coefficients=baseline_coefficients(fitted),
+        let_through_chance=assessed.let_through_chance,
+        decision_without_draw=under(in_force, undrawn) if bundle.policy.let_through else None,
+    )
+
+
+def rival_scores(
+    rivals: dict[str, Ensemble],
+    anomalies: AnomalyScorer,
+    bundle: Bundle,
+    inputs: Inputs,
+    score: Floats,
+) -> dict[str, Floats]:
+    """`score` is the bundle's own, for the rival that was chosen."""
+    return {
+        name: score
+        if model == bundle.scorer.model
+        else Scorer(model=model, anomalies=anomalies).score(inputs)
+        for name, model in rivals.items()
+    }
+
+
+def _columns(bundle: Bundle, importance: dict[str, float]) -> tuple[str, ...]:
+    ranked = sorted(bundle.features, key=lambda name: -importance.get(name, 0))
+    return tuple(dict.fromkeys(c for name in ranked for c in bundle.features[name].columns))
+
+
+def _unavailable(bundle: Bundle, scored: ScoredPeriod) -> Bools:
+    """A feature that is often missing, such as the time since a fraud, says something by that."""
+    unavailable = np.zeros(len(scored.assessed.score), bool)
+    for name in [name for name in scored.importance if name in bundle.features][:_MAIN_FEATURES]:
+        if (~(missing := scored.missing(name))).mean() >= _USUALLY_THERE:
+            unavailable |= missing
+    return unavailable
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """A fitted bundle, and what it decided in the test period."""
+
+    bundle: Bundle
+    assessment: Decisions
+    decided: PeriodDecisions
+
+
+def run_backtest(dataset: Dataset, settings: Settings) -> Backtest:
+    chosen_columns(dataset, settings)  # refuses a wrong name before the long fit
+    due, as_read = refit_times(dataset, settings), windowed(dataset, settings.train_window)
+    log.info("Auditing the columns")
+    require_timely_rows(dataset, settings)
+    fitted = fit_bundle(as_read, audit(as_read, settings), settings, with_rivals=True)
+    prepared, dataset = fitted.prepared, fitted.prepared.dataset
+    bundle, transactions, test = fitted.bundle, dataset.transactions, dataset.test
+
+    log.info("Deciding the test period")
+    tried = fitted.inputs.rows(test)
+    inputs = tried.columns(bundle.layout.names)
+    assessed = decide(bundle, inputs, PolicyRows.of(transactions, test))
+
+    def reasons(rows: Ints) -> list[list[Reason]]:
+        return explain.reasons(
+            bundle, inputs.rows(rows), assessed.explored[rows], assessed.hits[rows]
+        )
+
+    scored = ScoredPeriod(
+        dataset=dataset,
+        test=test,
+        assessed=assessed,
+        hits={rule.setting.name: rule.hits[test] for rule in prepared.applied},
+        rivals=rival_scores(fitted.rivals, fitted.anomalies, bundle, tried, assessed.score),
+        unusualness=fitted.anomalies.scores(tried),
+        importance=importance(bundle, inputs, is_alert(assessed.decision)),
+        missing=lambda name: np.isnan(inputs.columns([name]).x[:, 0]),
+        reasons=reasons,
+    )
+    decided = replace(
+        period_decisions(fitted, scored, settings),
+        today=decide_today(prepared, fitted.past, bundle.policy.capacity, test),
+        look_ahead=look_ahead_scores(fitted, test) if settings.look_ahead else {},
+        refits=replay_refits(as_read, fitted, test, due) if due else None,
+    )
+    return Backtest(bundle, assessed, decided)

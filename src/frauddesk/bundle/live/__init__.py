@@ -1,1 +1,0 @@
-"""Deciding on one transaction at a time."""

@@ -1,5 +1,0 @@
-"""Reading, features and scoring on Spark, with the code that runs on one machine.
-
-Spark only moves parcels between tasks, and keeps them. A parcel is a whole block of columns, so
-the JVM never handles single rows. Transactions end up in slabs, each a stretch of time.
-"""

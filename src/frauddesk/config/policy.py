@@ -1,0 +1,122 @@
+"""Settings of the policy: costs, capacity, rules and lists."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+
+from frauddesk.config.model import Moment
+from frauddesk.config.reading import Values
+from frauddesk.config.section import Section, as_list
+
+Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
+
+RuleAction = Literal["approve", "decline", "exclude", "review"]
+
+MOST_RULES = 200
+LONGEST_CONDITION = 4_000
+
+
+class Costs(Section):
+    """What each outcome of a decision costs, in the currency of the amount."""
+
+    chargeback_fee: float = Field(15, ge=0, description="Cost of a fraud on top of its amount.")
+    decline_cost: float = Field(20, ge=0, description="Cost of declining a good customer.")
+    margin: float = Field(0.1, ge=0, description="Share of the amount lost with a declined sale.")
+    review_cost: float = Field(5, ge=0, description="Cost of one review.")
+    review_catch_rate: float = Field(
+        0.9, ge=0, le=1, description="Share of reviewed frauds that the analyst stops."
+    )
+    fraud_cost: float = Field(500, ge=0, description="Cost of a fraud when there is no amount.")
+
+
+class Capacity(Section):
+    """How many reviews the analysts can do."""
+
+    review_capacity: int | None = Field(
+        None, ge=0, le=10**9, description="Reviews a day; by default 1% of a median day's rows."
+    )
+    weekday_capacity: dict[Weekday, Annotated[int, Field(ge=0, le=10**9)]] = Field(
+        {}, description="Reviews on a day of the week that differs from the rest: sun=0."
+    )
+    anomaly_share: float = Field(
+        0, ge=0, le=1, description="Share of the reviews kept for unusual rows that look safe."
+    )
+
+
+class RuleSetting(Section):
+    """One rule as the user writes it."""
+
+    name: str = Field(min_length=1, max_length=100)
+    when: str = Field(min_length=1, max_length=LONGEST_CONDITION)
+    action: RuleAction
+    policy: Literal["new", "today", "both"] = "new"
+    blocked_since: Moment | None = None  # or "never"; by default the outcomes tell
+
+    @model_validator(mode="after")
+    def _only_declines_block(self) -> Self:
+        if self.blocked_since and (self.action != "decline" or self.policy == "new"):
+            raise ValueError('blocked_since needs action = "decline" and policy = "today"')
+        return self
+
+
+class ListFile(Section):
+    """A file that holds a list's values."""
+
+    file: Path
+    column: str | None = None  # without one, the file has a value on each line and no header
+
+
+def _parsed_rules(tables: Any) -> list[RuleSetting]:
+    rules = []
+    for number, table in enumerate(as_list(tables), 1):
+        try:
+            rules.append(RuleSetting.model_validate(table))
+        except ValidationError as error:
+            problem = error.errors()[-1]
+            reason = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] == "extra_forbidden":
+                reason = (
+                    f"a rule has only {', '.join(RuleSetting.model_fields)}; "
+                    "other settings go above the first [[rules]]"
+                )
+            place = ", ".join([f"rule {number}", *map(str, problem["loc"])])
+            raise ValueError(f"{place}: {reason}") from None
+    return rules
+
+
+def _parsed_list(value: Any) -> Any:
+    if isinstance(value, dict | ListFile):
+        return ListFile.model_validate(value)
+    if isinstance(value, list | tuple | set | frozenset):
+        return tuple(sorted(map(str, value)))
+    raise ValueError('write a list as ["a", "b"] or as { file = "blocked.txt" }')
+
+
+class Rules(Section):
+    """Settings for rules, lists and the policy that the team has today."""
+
+    rules: Annotated[tuple[RuleSetting, ...], BeforeValidator(_parsed_rules)] = Field(
+        (), max_length=MOST_RULES, description="Conditions that overrule the model."
+    )
+    lists: dict[str, Annotated[tuple[str, ...] | ListFile, BeforeValidator(_parsed_list)]] = Field(
+        {}, description="Named lists of values, for rules to look in."
+    )
+    today_score: str | None = Field(
+        None, description="Column of your current system's score: the baseline to beat."
+    )
+    today_decision: str | None = Field(
+        None, description="Column of your current system's decision: the baseline to beat."
+    )
+    today_review: Values = Field((), description="Value of --today-decision that means review.")
+    today_decline: Values = Field((), description="Value of --today-decision that means decline.")
+
+    @field_validator("rules")
+    @classmethod
+    def _names_differ(cls, rules: tuple[RuleSetting, ...]) -> tuple[RuleSetting, ...]:
+        names = [rule.name for rule in rules]
+        for number, name in enumerate(names, 1):
+            if (first := names.index(name) + 1) != number:
+                raise ValueError(f"rules {first} and {number} have one name; rename one")
+        return rules

@@ -1,0 +1,83 @@
+"""The files of past transactions and outcomes that live scoring starts from."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from frauddesk.config.reading import Reading
+from frauddesk.data.files import Source
+from frauddesk.data.joining.matching import id_column
+from frauddesk.data.joining.sources import joined_reports, read_labels_files
+from frauddesk.data.outcomes import FRAUD, LEGITIMATE, UNDATED, OutcomeLog, Outcomes
+from frauddesk.data.schema import Labelling, Schema
+from frauddesk.data.scoring_data import NoTransactionsError, load_for_scoring
+from frauddesk.data.transactions import Transactions
+from frauddesk.data.values.text import as_text
+from frauddesk.errors import InputError
+
+REPORTS = pl.Schema(
+    {"id": pl.String, "fraud": pl.Boolean, "known_at": pl.Int64, "source": pl.String}
+)
+
+
+@dataclass(frozen=True)
+class LoadedHistory:
+    """The past transactions and outcomes that live scoring starts from."""
+
+    transactions: Transactions | None
+    outcomes: Outcomes | None
+    unmatched: pl.DataFrame  # the `REPORTS` about transactions that may yet come
+
+    def reports(self) -> pl.DataFrame:
+        """The `REPORTS` that say more than silence would, by `position` in place of `id`."""
+        log = self.outcomes.log if self.outcomes else _no_outcomes()
+        alone = np.bincount(log.position)[log.position] == 1
+        idle = alone & ~log.fraud & (log.known_at == UNDATED) & ~log.unknowable[log.position]
+        sources = pl.Series(log.sources, dtype=pl.String).gather(log.source)
+        columns = {"position": log.position, "fraud": log.fraud, "known_at": log.known_at}
+        return pl.DataFrame(columns | {"source": sources}).filter(pl.Series(~idle))
+
+
+def read_history(
+    schema: Schema,
+    history: Source | None,
+    labels: Sequence[Source],
+    *,
+    delay: int | None,
+    needed: Collection[str],
+) -> LoadedHistory:
+    transactions = outcomes = None
+    if labels and schema.id is None:
+        raise InputError("--labels are joined on the transaction id, and this bundle has none.")
+    if history is not None:
+        with suppress(NoTransactionsError):  # an empty history is no history
+            batch = load_for_scoring(schema, history, None, labels, delay=delay, needed=needed)
+            transactions, outcomes = batch.transactions, batch.outcomes
+    known = pl.Series(dtype=pl.String)
+    if transactions is not None and transactions.id is not None:
+        known = transactions.id
+    labelling = schema.labelling or Labelling()
+    settings = Reading(
+        encoding=schema.encoding, labels_sheet=labelling.sheet, label_time=labelling.time
+    )
+    unmatched = [pl.DataFrame(schema=REPORTS)]
+    for file in filter(len, read_labels_files(labels, settings)):
+        column = id_column(file, schema.id or "", labelling.ids, known)
+        ids = as_text(file.cells(column).values).drop_nulls().unique(maintain_order=True)
+        on_column = labelling.model_copy(update={"ids": (column,)})
+        reports, _ = joined_reports(file, schema.id, ids, on_column, schema.time_format, Counter())
+        columns = [ids.gather(reports.position), reports.label == FRAUD, reports.known_at]
+        frame = pl.DataFrame(dict(zip(REPORTS, columns, strict=False)))
+        frame = frame.with_columns(source=pl.lit(file.name))
+        frame = frame.filter(pl.Series(reports.label >= LEGITIMATE))
+        unmatched.append(frame.filter(~pl.col("id").is_in(known.implode())) if outcomes else frame)
+    return LoadedHistory(transactions, outcomes, pl.concat(unmatched))
+
+
+def _no_outcomes() -> OutcomeLog:
+    nothing, never = np.empty(0, np.int64), np.empty(0, bool)
+    return OutcomeLog(nothing, never, nothing, nothing, (), never)

@@ -1,0 +1,150 @@
+"""Decides on transactions as they arrive, with the numbers that a backtest gives."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+
+from frauddesk.arrays import Ints, Matrix
+from frauddesk.bundle.bundle import Bundle
+from frauddesk.data.events import Event, EventReader
+from frauddesk.data.events.event import LabelSpan
+from frauddesk.engine import reasons as explain
+from frauddesk.engine.answer import Answer
+from frauddesk.engine.decide import decide
+from frauddesk.features.live import LiveState
+from frauddesk.features.live.arrivals import Arrivals
+from frauddesk.models.compiled_trees import with_compiled_trees
+from frauddesk.models.inputs import Inputs, Layout
+from frauddesk.models.scorer import Reason
+from frauddesk.policy.actions import DECISIONS, MUST_APPROVE, MUST_DECLINE, is_alert
+from frauddesk.policy.capacity import CapacityLedger, LeapCheck
+from frauddesk.policy.rows import PolicyRows
+
+SpansOfEach = Sequence[Sequence[LabelSpan] | None]
+
+
+@dataclass(frozen=True)
+class LiveFeatures:
+    """The features of some transactions that have just arrived."""
+
+    arrivals: Arrivals
+    features: Matrix
+    complete: list[bool]  # false for one so late that part of its past had expired
+    now: int | None  # before they arrived
+
+
+class LiveEngine:
+    """The engine for transactions as they arrive.
+
+    It keeps what features look back on, and nothing else. Use it from one thread at a time.
+    """
+
+    def __init__(self, bundle: Bundle, lateness: int) -> None:
+        bundle.policy.rules.check()
+        self.bundle, self.model = bundle, bundle.id
+        trained = [time for period in bundle.record.periods for time in (period.start, period.end)]
+        self.reader = EventReader(bundle.reading, bundle.columns, bundle.required, trained)
+        self._compiled = bundle.model_copy(update={"scorer": with_compiled_trees(bundle.scorer)})
+        self._lateness = lateness
+        self.state = self.new_state()
+        self.leaps = LeapCheck()
+        self._seconds_to_explain = 0.0  # one row, once warm
+
+    def new_state(self) -> LiveState:
+        features = list(self.bundle.features.values())
+        return LiveState(features, self.bundle.reading.clock, self._lateness)
+
+    def observe(
+        self, events: Sequence[Event], label_spans: SpansOfEach, keyed: Sequence[Event] | None = None
+    ) -> LiveFeatures:
+        """Compute each transaction's features and add it to the past: see `LiveState.observe`."""
+        state = self.state
+        complete, now = [state.has_past_of(event.time) for event in events], state.present.now
+        arrivals = Arrivals(events, state.clock)
+        disguised = None if keyed is None or keyed == events else Arrivals(keyed, state.clock)
+        return LiveFeatures(
+            arrivals, state.observe(arrivals, label_spans, disguised), complete, now
+        )
+
+    def decide(
+        self,
+        observed: LiveFeatures,
+        ledger: CapacityLedger,
+        listed: Mapping[int, list[Reason]] | None = None,
+        patience: float = math.inf,
+    ) -> list[Answer]:
+        """Score the transactions, and give out review places in order of arrival.
+
+        A row that is `listed` gets what its first reason asks for, whatever the rules say. If the
+        model's reasons would take over `patience` seconds, they are left to `with_reasons`.
+        """
+        bundle, arrivals, listed = self.bundle, observed.arrivals, listed or {}
+        inputs = _Few(observed.features, bundle.layout)
+        overruled = {
+            row: MUST_DECLINE if reasons[0].value == "decline" else MUST_APPROVE
+            for row, reasons in listed.items()
+        }
+        rows, self.leaps.now = PolicyRows.live(arrivals, bundle.reading), observed.now
+        made = decide(self._compiled, inputs, rows, ledger, overruled=overruled, leaps=self.leaps)
+        decisions, probability = made.decision.tolist(), made.probability
+        chances = made.let_through_chance
+
+        answers = [
+            Answer(
+                id=event.id or "",
+                decision=DECISIONS[decisions[row]],
+                probability=None if probability is None else probability.item(row),
+                score=made.score.item(row),
+                reasons=[*listed.get(row, ())],
+                model=self.model,
+                explored=made.explored.item(row),
+                partial_history=not observed.complete[row],
+                features=bundle.storable(inputs.x[row]),
+                let_through_chance=None if chances is None else _known(chances.item(row)),
+            )
+            for row, event in enumerate(arrivals.events)
+        ]
+        for row, rules in enumerate(
+            bundle.policy.rules.matched(made.hits) if made.hits.size else ()
+        ):
+            answers[row].reasons += [rule.reason for rule in rules]
+        alerts = is_alert(made.decision).nonzero()[0]
+        if len(alerts) and len(alerts) * self._seconds_to_explain < patience:
+            found = explain.reasons(bundle, inputs.rows(alerts), made.explored[alerts])
+            for row, reasons in zip(alerts.tolist(), found, strict=True):
+                answers[row].reasons += reasons
+        return answers
+
+    def warm_up(self) -> None:
+        """Compile and load everything now, so that the first transaction does not wait for it."""
+        state, event = self.new_state(), Event(None, 0, 1.0, {})
+        inputs = _Few(state.observe(Arrivals([event], state.clock), [None]), self.bundle.layout)
+        for explored in (self.bundle.policy.reserved > 0, False, False):  # the last is warm
+            began = time.thread_time()
+            explain.reasons(self.bundle, inputs, np.array([explored]))
+            self._seconds_to_explain = time.thread_time() - began
+        self._compiled.scorer.score(inputs)
+        LiveState.warm_up()
+
+
+def _known(chance: float) -> float | None:
+    return None if math.isnan(chance) else chance
+
+
+class _Few(Inputs):
+    """A few rows, for which finding the models' columns would take longer than scoring."""
+
+    def columns(self, names: Sequence[str]) -> Self:
+        positions, layout = _selection(self.layout, tuple(names))
+        return type(self)(self.x.take(positions, axis=1), layout)
+
+
+@lru_cache(256)
+def _selection(layout: Layout, names: tuple[str, ...]) -> tuple[Ints, Layout]:
+    positions = [layout.names.index(name) for name in names]
+    return np.array(positions, np.int64), layout.select(positions)

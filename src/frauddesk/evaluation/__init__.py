@@ -1,1 +1,0 @@
-"""Backtests and their figures, as plain results."""

@@ -1,0 +1,1 @@
+"""Figures about decisions, each with its uncertainty, as plain data."""

@@ -1,0 +1,132 @@
+"""From the rules and lists in the settings to a rule set that can run."""
+
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import polars as pl
+
+from frauddesk.config import Settings
+from frauddesk.config.policy import ListFile, RuleSetting
+from frauddesk.config.reading import Reading
+from frauddesk.data.files import read_table
+from frauddesk.data.masking import mask_card_numbers, mask_series, quoted
+from frauddesk.data.values.text import as_text, has_lost_digits
+from frauddesk.errors import InputError
+from frauddesk.policy.actions import PRECEDENCE
+from frauddesk.policy.conditions import ConditionError, Term, Translator, Vocabulary, closest, parse
+from frauddesk.policy.evaluator import Evaluator
+from frauddesk.policy.rules import Operand, Rule, RuleSet, ValueList
+
+MOST_VALUES = 1_000_000
+
+Item = TypeVar("Item")
+
+
+def check_syntax(rules: Iterable[RuleSetting]) -> None:
+    """All that can be refused before the data is read."""
+    for rule in rules:
+        with _blaming(rule):
+            if any(mask_card_numbers(text) != text for text in (rule.name, rule.when)):
+                raise ConditionError(
+                    "holds a card number, and rules are saved and shown as written. "
+                    "Put it in a list, and write card IN name_of_list."
+                )
+            parse(rule.when)
+
+
+def read_lists(settings: Settings) -> dict[str, tuple[str, ...]]:
+    lists = {}
+    for name, given in settings.lists.items():
+        values = _read(given, settings) if isinstance(given, ListFile) else given
+        lists[name] = tuple(as_text(pl.Series(values, dtype=pl.String)).drop_nulls())
+        if len(values) > MOST_VALUES:
+            raise InputError(f"The list {name} is over the limit of {MOST_VALUES:,} values.")
+    return lists
+
+
+def compile_rules(
+    rules: Sequence[RuleSetting],
+    lists: Mapping[str, Sequence[str]],
+    vocabulary: Vocabulary,
+    unmeasurable: Collection[str] = (),
+) -> RuleSet:
+    check_syntax(rules)
+    operands: list[Operand] = []
+    used: list[ValueList] = []
+    read: set[Operand] = set()
+
+    def slot(operand: Operand) -> str:
+        read.add(operand)
+        return f"v{_place(operands, operand)}"
+
+    translator = Translator(
+        named=lambda name: vocabulary.term(name, slot),
+        listed=lambda name, term: _place(used, _list_for(term, name, lists)),
+    )
+    compiled = []
+    for rule in sorted(rules, key=lambda rule: PRECEDENCE.index(rule.action)):
+        with _blaming(rule):
+            read.clear()
+            sql = translator.condition(parse(rule.when))
+            if not read:
+                raise ConditionError("reads no column or feature. Names take double quotes.")
+            # One run shows whether SQLite takes it.
+            Evaluator([sql], len(operands), [bool] * len(used)).hits([[None]] * len(operands))
+        written = rule.model_dump(include={"name", "action", "when"})
+        compiled.append(Rule(**written, sql=sql, unmeasurable=rule.name in unmeasurable))
+    return RuleSet(rules=tuple(compiled), operands=tuple(operands), lists=tuple(used))
+
+
+@contextmanager
+def _blaming(rule: RuleSetting) -> Iterator[None]:
+    try:
+        yield
+    except ConditionError as problem:
+        raise InputError(f"The rule {quoted(rule.name)} {problem}") from None
+    except (RecursionError, sqlite3.Error):
+        raise InputError(
+            f"The rule {quoted(rule.name)} is nested too deeply or holds a control character. "
+            "Write it more simply."
+        ) from None
+
+
+def _place(items: list[Item], item: Item) -> int:
+    if item not in items:
+        items.append(item)
+    return items.index(item)
+
+
+def _list_for(term: Term, name: str, lists: Mapping[str, Sequence[str]]) -> ValueList:
+    if name not in lists:
+        fix = f"Did you mean {close}?" if (close := closest(name, lists)) else "Add it to lists."
+        raise ConditionError(f"looks in {quoted(name)}, which is not a list. {fix}")
+    given = pl.Series(lists[name], dtype=pl.String)
+    has_cards = term.holds_cards or not mask_series(given).equals(given)
+    try:
+        for value in given.filter(has_lost_digits(given)) if term.type == "text" else ():
+            raise ConditionError(f"has {quoted(value)}, which lost digits in a spreadsheet.")
+        values = sorted(set[Any](term.spelled(lists[name])))
+    except ConditionError as problem:
+        raise ConditionError(f"looks in the list {name}, which {problem}") from None
+    if has_cards:
+        return ValueList.of_cards(name, [str(value) for value in values])
+    return ValueList(name=name, values=tuple(values))
+
+
+def _read(given: ListFile, settings: Settings) -> list[str]:
+    if given.column:
+        table = read_table(given.file, Reading(encoding=settings.encoding))
+        return as_text(table.cells(table.require(given.column, "for a list")).values).to_list()
+    if given.file.suffix.lower() != ".txt":
+        raise InputError(
+            f'Which column of {given.file} holds the list? Add column = "NAME", or give a .txt '
+            "file with a value on each line."
+        )
+    try:
+        return given.file.expanduser().read_text(encoding=settings.encoding).splitlines()
+    except OSError as error:
+        raise InputError(f"Can't open the list {given.file}: {error.strerror}.") from None
+    except UnicodeError:
+        raise InputError(f"{given.file} is not {settings.encoding}. Save it as that.") from None

@@ -1,0 +1,116 @@
+"""Sets the capacity and the thresholds, from scores that were made out of time.
+
+In a sample, `stands_for` says how many transactions each row stands for.
+"""
+
+import numpy as np
+
+from frauddesk.arrays import Bools, Floats, Ints, Labels
+from frauddesk.policy.actions import MUST_REVIEW, NO_RULE, Prices
+from frauddesk.policy.policy import wants_review
+from frauddesk.policy.week import weekday_of
+
+CAPACITY_SHARE = 0.01
+_THRESHOLDS_TRIED = 60
+_FEWEST_DAYS = 7
+_FILLED = 0.9  # of all the days' places; the last few would cost a much lower threshold
+
+
+def median_day(day: Ints, stands_for: Floats | None = None) -> float:
+    """How many transactions a typical day with any has."""
+    sizes = np.bincount(day - day.min(), stands_for)
+    return float(np.median(sizes[sizes > 0]))
+
+
+def default_capacity(day: Ints, stands_for: Floats | None = None) -> int:
+    return max(1, round(CAPACITY_SHARE * median_day(day, stands_for)))
+
+
+def saving_threshold(
+    prices: Prices,
+    probability: Floats,
+    day: Ints,
+    capacity: int | Ints,
+    ruling: Labels | None = None,
+    stands_for: Floats | None = None,
+) -> float:
+    """The threshold that saves most when replayed: too low, and small cases use up the day.
+
+    Savings are expected ones, which vary far less than those of the few real frauds.
+    """
+    saving = prices.without_review(probability)[1]
+    ruling = np.full(len(day), NO_RULE, np.int8) if ruling is None else ruling
+    wanted = np.flatnonzero(wants_review(saving, 0, ruling))
+    wanted = in_full(wanted, stands_for)
+    day, saving, ruling = day[wanted], saving[wanted], ruling[wanted]
+    free = np.sort(saving[ruling == NO_RULE])
+    if not len(free):
+        return 0.0
+    thresholds = np.unique(
+        np.append(free[-np.geomspace(1, len(free), _THRESHOLDS_TRIED).astype(int)], 0)
+    )
+    saved = [
+        saving[first_each_day(wants_review(saving, threshold, ruling), day, capacity)].sum()
+        for threshold in thresholds
+    ]
+    return float(thresholds[np.argmax(saved)])
+
+
+def first_each_day(wanted: Bools, day: Ints, capacity: int | Ints) -> Bools:
+    """The wanted rows that `allocate` would review, given one capacity or one for each weekday.
+
+    It knows only the main pool, and so is quick enough to try many thresholds.
+    """
+    # A clock that is put back at midnight revisits a day, so the days need sorting.
+    rows = np.flatnonzero(wanted)
+    rows = rows[np.argsort(day[rows], kind="stable")]
+    place = np.arange(len(rows)) - day[rows].searchsorted(day[rows])
+    taken = np.zeros(len(wanted), bool)
+    taken[rows[place < np.broadcast_to(capacity, 7)[weekday_of(day[rows])]]] = True
+    return taken
+
+
+def unusualness_threshold(
+    unusualness: Floats,
+    day: Ints,
+    reviews: int,
+    rows_a_day: float,
+    ruling: Labels | None = None,
+    stands_for: Floats | None = None,
+) -> float:
+    """The score at which a typical day has its `reviews`, those that rules ask for included.
+
+    Unusual rows come in bursts, and a burst can't use a quiet day's places. So a small team's threshold
+    goes lower, until most places are taken.
+    """
+    if ruling is not None:
+        ruled = np.where(ruling == MUST_REVIEW, unusualness.max(), unusualness.min())
+        unusualness = np.where(ruling == NO_RULE, unusualness, ruled)
+    # Day by day where there are enough, or one wild day would idle the analysts on all others.
+    rows = in_full(np.arange(len(day)), stands_for)
+    days = np.split(unusualness[rows], np.flatnonzero(np.diff(day[rows])) + 1)
+    days = days if len(days) >= _FEWEST_DAYS else [unusualness[rows]]
+    share = min(reviews / rows_a_day, 1)
+    typical = np.median([np.quantile(one, 1 - share) for one in days])
+    best = np.concatenate([np.sort(one)[::-1][: round(share * len(one))] for one in days])
+    return float(min(typical, np.quantile(best, 1 - _FILLED)) if len(best) else typical)
+
+
+def in_full(rows: Ints, stands_for: Floats | None) -> Ints:
+    """Each of the rows as often as it stands for, with the fractions carried forward."""
+    if stands_for is None:
+        return rows
+    # Rounding halves to even could leave a row out.
+    return rows.repeat(np.diff((stands_for[rows].cumsum() + 0.5).astype(int), prepend=0))
+
+
+def decline_threshold(
+    prices: Prices, probability: Floats, fraud: Floats, weight: Floats | float = 1
+) -> float | None:
+    """The cheapest probability from which to decline, with no reviews; 1 if it never pays."""
+    if not fraud.any():
+        return None
+    approve, _, decline = prices.options(fraud)
+    levels, level = np.unique(-probability, return_inverse=True)
+    saved = np.bincount(level, (approve - decline) * weight).cumsum()
+    return float(-levels[saved.argmax()]) if saved.max() > 0 else 1.0

@@ -1,0 +1,1 @@
+"""The review desk: cases, people, webhooks and pages."""

@@ -1,0 +1,59 @@
+"""The review desk's pages. Every route is in `PAGES`, with the role that it needs."""
+
+from fastapi import FastAPI
+
+from frauddesk.review.pages import accounts, case, chargebacks, lead, lists, queue
+from frauddesk.review.pages.accounts import (
+    change_password,
+    show_account,
+    show_sign_in,
+    sign_in,
+    sign_out,
+)
+from frauddesk.review.pages.chargebacks import LARGEST_FILE
+from frauddesk.review.pages.lead import show
+from frauddesk.review.pages.rendering import static_file
+from frauddesk.review.pages.request import ANYONE, Page, PageGuard, Service
+from frauddesk.review.people import ADMIN, ANALYST
+from frauddesk.store.log import Write
+
+PAGES = (
+    Page("GET", "/static/{name}", ANYONE, lambda visit: static_file(visit.path["name"])),
+    Page("GET", "/sign-in", ANYONE, show_sign_in),
+    Page("POST", "/sign-in", ANYONE, sign_in, slow=True),
+    Page("POST", "/sign-out", ANALYST, sign_out),
+    Page("GET", "/account", ANALYST, show_account),
+    Page("POST", "/account", ANALYST, change_password, slow=True),
+    Page("GET", "/", ANALYST, queue.show),
+    Page("POST", "/search", ANALYST, queue.search),
+    Page("POST", "/next", ANALYST, queue.claim_next),
+    Page("POST", "/release", ANALYST, queue.release),
+    Page("GET", "/cases/{case}", ANALYST, case.show),
+    Page("POST", "/cases/{case}/claim", ANALYST, case.claim),
+    Page("POST", "/cases/{case}/renew", ANALYST, case.renew),
+    Page("POST", "/cases/{case}/verdict", ANALYST, case.judge),
+    Page("POST", "/cases/{case}/note", ANALYST, case.add_note),
+    Page("POST", "/cases/{case}/take-over", ADMIN, case.take_over),
+    Page("GET", "/overview", ADMIN, lead.overview),
+    Page("GET", "/model-health", ADMIN, show),
+    Page("GET", "/disagreements", ADMIN, lead.disagreements),
+    Page("GET", "/record", ADMIN, lead.record),
+    Page("POST", "/export/{table}", ADMIN, lead.export),
+    Page("GET", "/chargebacks", ADMIN, chargebacks.show),
+    Page("POST", "/chargebacks", ADMIN, chargebacks.preview, largest=LARGEST_FILE),
+    Page("POST", "/chargebacks/record", ADMIN, chargebacks.record),
+    Page("GET", "/lists", ADMIN, lists.show),
+    Page("POST", "/lists", ADMIN, lists.add),
+    Page("POST", "/lists/remove", ADMIN, lists.remove),
+    Page("GET", "/people", ADMIN, accounts.show_people),
+    Page("POST", "/people", ADMIN, accounts.add),
+    Page("POST", "/people/change", ADMIN, accounts.change),
+)
+
+
+def add_pages(app: FastAPI, runtime: Service, write: Write) -> None:
+    guard = PageGuard(runtime, write)
+    for page in PAGES:
+        app.add_route(page.path, guard.to(page), [page.method], include_in_schema=False)
+    for status in (404, 405):
+        app.add_exception_handler(status, guard.no_such_page)

@@ -1,0 +1,1 @@
+"""The HTTP API, the writer, replicas and the challenger."""

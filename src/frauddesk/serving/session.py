@@ -1,0 +1,232 @@
+"""What can be done within one write to the database: decide, and hear what happened."""
+
+import math
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from frauddesk.bundle.bundle import Bundle
+from frauddesk.data.events import Event, FieldError
+from frauddesk.data.events.event import ConflictError, LabelSpan, TransactionRecord
+from frauddesk.data.events.fields import Cell
+from frauddesk.data.events.reader import read_id
+from frauddesk.data.masking import mask_card_numbers
+from frauddesk.engine.answer import Answer, NewDecision
+from frauddesk.engine.intake import admit, after_waiting, new_report, stamp_for
+from frauddesk.policy.actions import Action
+from frauddesk.serving.live_cache import LiveCache
+from frauddesk.store import deliveries
+from frauddesk.store.cards import CardKey
+from frauddesk.store.decisions import StoredLedger, read_answers, save_answers
+from frauddesk.store.entities import EntityKeys
+from frauddesk.store.log import (
+    TRANSACTION,
+    Log,
+    LogEntry,
+    add_alias,
+    add_waiting,
+    find_transaction,
+    status_of,
+    take_waiting,
+    transaction_record,
+    waiting_outcomes,
+)
+
+Status = Literal["approved", "declined"]
+
+
+class NotFoundError(FieldError):
+    """No decision has this id."""
+
+    def __init__(self) -> None:
+        super().__init__("id", "belongs to no transaction that was decided here.")
+
+
+@dataclass(slots=True)
+class DecisionRequest:
+    """A request for a decision. `key` is its id if the bundle has no id column."""
+
+    raw: Mapping[str, Any]
+    key: str | None = None
+
+
+@dataclass(slots=True)
+class Deferred:
+    """In place of the answer for a transaction that must be sent to the desk again later."""
+
+    time: int
+
+
+@dataclass(slots=True)
+class _Turn:
+    """A transaction that has no answer yet."""
+
+    seq: int
+    event: Event
+    hidden: Event
+    label_spans: list[LabelSpan] | None  # None for one that was loaded as history
+
+
+@dataclass(frozen=True)
+class WriteSession:
+    """What can be done within one write to the database: decide, and record outcomes.
+
+    A method that raises `FieldError` has written nothing, so the other work can go on.
+    """
+
+    log: Log
+    cache: LiveCache
+    cards: CardKey
+    shadow: bool
+    listeners: Sequence[Callable[["WriteSession", list[NewDecision]], None]]
+
+    @property
+    def bundle(self) -> Bundle:
+        return self.cache.bundle
+
+    @property
+    def now(self) -> int | None:
+        return self.cache.scorer.state.present.now
+
+    def follow(self) -> None:
+        self.cache.follow(self.log)
+
+    def decide(
+        self,
+        asks: Sequence[DecisionRequest],
+        patience: float = math.inf,
+        put_off: Callable[[int], bool] = lambda _: False,
+    ) -> list[Answer | FieldError | Deferred]:
+        """For `patience`, see `LiveScorer.decide`. Nothing is stored of a transaction without an
+        answer whose time is one to `put_off`."""
+        self.follow()
+        schema = self.bundle.reading
+        read: list[tuple[Event, Event] | FieldError | Deferred] = [*map(self._read, asks)]
+        ids = {pair[1].id or "" for pair in read if isinstance(pair, tuple)}
+        known = self.log.about(ids)
+        stored = read_answers(self.log.connection, [entries[0].seq for entries in known.values()])
+        answers = {
+            i: stored[entries[0].seq] for i, entries in known.items() if entries[0].seq in stored
+        }
+        seen = {id_: transaction_record(entries) for id_, entries in known.items()}
+        for index, pair in enumerate(read):
+            if isinstance(pair, tuple) and pair[1].id not in answers and put_off(pair[1].time):
+                read[index] = Deferred(pair[1].time)
+        ids = {pair[1].id or "" for pair in read if isinstance(pair, tuple)}
+        waiting = take_waiting(self.log.connection, ids - known.keys())
+
+        turns: dict[str, _Turn] = {}
+        for index, pair in enumerate(read):
+            if not isinstance(pair, tuple):
+                continue
+            event, hidden = pair
+            id_ = hidden.id or ""
+            try:
+                new = admit(hidden, seen.get(id_), waiting.get(id_, []), schema.id)
+            except ConflictError as conflict:
+                read[index] = conflict
+                continue
+            if new:
+                seen[id_], label_spans = new, new.label_spans(self.bundle.label_delay)
+                turns[id_] = _Turn(self._append(id_, new), event, hidden, label_spans)
+            elif id_ not in answers and id_ not in turns:
+                turns[id_] = _Turn(known[id_][0].seq, event, hidden, None)
+        if turns:
+            answers.update(zip(turns, self._answer(list(turns.values()), patience), strict=True))
+        return [
+            self._addressed(answers[pair[1].id or ""], pair[0]) if isinstance(pair, tuple) else pair
+            for pair in read
+        ]
+
+    def record_outcome(
+        self, either_id: str, fraud: bool, known_at: Cell | None = None, source: str = "api"
+    ) -> bool:
+        """Returns whether the transaction is known; if not, the outcome waits for it.
+
+        Without `known_at`, the outcome counts for every later arrival.
+        """
+        id_, connection = self.cards.hide(either_id), self.log.connection
+        moment = None if known_at is None else self.cache.scorer.reader.report_time(known_at)
+        entries = find_transaction(self.log, id_)
+        record = transaction_record(entries) if entries else None
+        earlier = record.reports if record else waiting_outcomes(connection, [id_]).get(id_, [])
+        stamp = stamp_for(self.now, record)
+        report = new_report(fraud, moment, mask_card_numbers(source), earlier, stamp)
+        if report and entries:
+            self.log.add_outcome(entries[0].id, report)
+            self.follow()
+        elif report:
+            add_waiting(connection, id_, report)
+        return entries is not None
+
+    def amend(self, either_id: str, status: Status | None, alias: str | None) -> None:
+        """Say what really happened to a transaction, or give it another system's id."""
+        entries = find_transaction(self.log, self.cards.hide(either_id))
+        if not entries or not (answers := read_answers(self.log.connection, [entries[0].seq])):
+            raise NotFoundError
+        if alias is not None:
+            self._attach(self.cards.hide(alias), entries)
+            if not self.bundle.reading.id_holds_cards:
+                own = entries[0]
+                deliveries.keep_id(self.log.connection, self.cards, own.seq, alias, own.body)
+        if status is not None and status != status_of(entries):
+            (answer,) = answers.values()
+            # Features must not depend on our own decisions, or they would drift from the backtest.
+            ours = Action.named(answer.decision).is_alert and not answer.shadow
+            self.log.add_status(entries[0].id, status, declined=status == "declined" and not ours)
+        self.follow()
+
+    def _read(self, ask: DecisionRequest) -> tuple[Event, Event] | FieldError:
+        try:
+            event = self.cache.scorer.reader.read(ask.raw)
+            if event.id is None:
+                given = ask.key and read_id("Idempotency-Key", ask.key)
+                event.id = given or f"tx-{secrets.token_urlsafe(12)}"
+        except FieldError as error:
+            return error
+        return event, self.cards.hide_event(event, self.bundle.reading)
+
+    def _append(self, id_: str, record: TransactionRecord) -> int:
+        event = record.event
+        seq = self.log.append(TRANSACTION, id_, event.values, event.time, event.amount)
+        if event.declined:
+            self.log.add_status(id_, "declined", declined=True)
+        for report in record.reports:
+            self.log.add_outcome(id_, report)
+        return seq
+
+    def _answer(self, turns: list[_Turn], patience: float) -> list[Answer]:
+        self.log.flush()
+        followed, self.cache.seq = self.cache.seq, self.log.head
+        scorer, hidden = self.cache.scorer, [turn.hidden for turn in turns]
+        observed = scorer.observe([t.event for t in turns], [t.label_spans for t in turns], hidden)
+        self.cache.recall(self.log, observed, hidden, [turn.seq for turn in turns], followed)
+        listed = self.cache.lists.matching(EntityKeys(self.cards, scorer.bundle.reading), hidden)
+        answers = scorer.decide(observed, StoredLedger(self.log.connection), listed, patience)
+        decided = []
+        for turn, answer in zip(turns, answers, strict=True):
+            answer.id, answer.seq, answer.shadow = turn.hidden.id or "", turn.seq, self.shadow
+            decided.append(NewDecision(turn.seq, turn.hidden, answer, turn.event.id or ""))
+        save_answers(self.log.connection, answers)
+        for listener in self.listeners:
+            listener(self, decided)
+        return answers
+
+    def _addressed(self, answer: Answer, event: Event) -> Answer:
+        """The answer under the id that the caller knows."""
+        id_ = event.id or ""
+        id_ = mask_card_numbers(id_) if self.bundle.reading.id_holds_cards else id_
+        return answer if answer.id == id_ else replace(answer, id=id_)
+
+    def _attach(self, alias: str, entries: list[LogEntry]) -> None:
+        id_ = entries[0].id
+        if (taken := find_transaction(self.log, alias)) is None:
+            add_alias(self.log.connection, alias, id_)
+            earlier = transaction_record(entries).reports
+            waiting = take_waiting(self.log.connection, [alias]).get(alias, ())
+            for report in after_waiting(waiting, entries[0].time or 0):
+                if report not in earlier:
+                    self.log.add_outcome(id_, report)
+        elif taken[0].id != id_:
+            raise ConflictError("processor_id", "belongs to another transaction.")

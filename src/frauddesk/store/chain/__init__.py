@@ -1,1 +1,0 @@
-"""On-chain alerts: their cases, their evidence and the blocks that they are in."""

@@ -1,0 +1,1 @@
+"""Fitting and refitting, from what was known before a cutoff."""

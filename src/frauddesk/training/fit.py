@@ -1,0 +1,193 @@
+"""From a data set to a bundle, using only what was known before its cutoff."""
+
+import difflib
+import logging
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from frauddesk.audit import Audit
+from frauddesk.bundle.bundle import Bundle
+from frauddesk.bundle.secrets import schema_to_save
+from frauddesk.config import Settings
+from frauddesk.data.dataset import Dataset
+from frauddesk.errors import InputError
+from frauddesk.features import Amount, Feature, Number
+from frauddesk.features.declaration import HistoryFeature
+from frauddesk.features.defaults import is_basic, is_fingerprint
+from frauddesk.features.source import Key
+from frauddesk.models.inputs import Inputs
+from frauddesk.models.scorer import AnomalyScorer, Ensemble, Scorer
+from frauddesk.policy.policy import Policy
+from frauddesk.training import thresholds
+from frauddesk.training.detectors import RollingDetectors
+from frauddesk.training.prepare import PreparedData, prepare
+from frauddesk.training.record import (
+    always_given,
+    anomaly_record,
+    let_through_of,
+    lineage_of,
+    supervised_record,
+)
+from frauddesk.training.reference import with_reference
+from frauddesk.training.supervised import SupervisedFit, fit_supervised
+from frauddesk.training.thresholds import capacity_policy, cost_policy
+from frauddesk.training.trainer import Mixture
+from frauddesk.training.training_set import TrainingSet
+
+log = logging.getLogger(__name__)
+
+_TYPICAL_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """A bundle, and what a backtest shows beside it."""
+
+    bundle: Bundle
+    inputs: Inputs  # every feature that was tried, for every transaction
+    rivals: dict[str, Ensemble]
+    anomalies: AnomalyScorer
+    plain_policy: Policy  # with no capacity kept for unusual rows
+    prepared: PreparedData  # whose data set and audit replace those that were given
+    past: TrainingSet
+    tune: Callable[[TrainingSet], Policy]  # learns the policy again, as under other rules
+    mixture: Mixture = ()  # the chosen recipes; none for an anomaly score
+    supervised: SupervisedFit | None = None
+
+
+# Small matrix products gain nothing from threads, and their sums would depend on the core count.
+@threadpool_limits.wrap(limits=1)  # type: ignore[untyped-decorator]
+def fit_bundle(
+    dataset: Dataset,
+    audit: Audit,
+    settings: Settings,
+    *,
+    with_rivals: bool,
+    like: FitResult | None = None,
+    prepared: PreparedData | None = None,
+) -> FitResult:
+    """`like` is a fit with the same features and rules. It saves work and changes no result.
+
+    `prepared` gives features that were computed elsewhere.
+    """
+    prepared = like.prepared if like else prepared or prepare(dataset, audit, settings)
+    earlier = like.supervised if like and like.past.settings.only == settings.only else None
+    dataset, plan, features, inputs = (
+        prepared.dataset,
+        prepared.plan,
+        prepared.features,
+        prepared.inputs,
+    )
+    raw_ids = [name for name, feature in features.items() if feature in plan.raw_ids]
+    requested = [name for name, feature in features.items() if feature in plan.requested]
+
+    offered = inputs
+    if settings.only:
+        offered, raw_ids = _only(inputs, settings.only), []
+        requested = list(offered.layout.names)
+
+    fingerprints = [name for name, feature in features.items() if is_fingerprint(feature)]
+    past = TrainingSet(dataset, offered, settings, fingerprints).under(prepared.ruling())
+    # Detectors must work where there are no labels. An id says nothing about what is usual, and
+    # an entity's spending level only that it is a large or a small one.
+    watched = [
+        name
+        for name, feature in features.items()
+        if name in offered.layout.names
+        and name not in raw_ids
+        and not feature.reads_outcomes
+        and (feature.group != "amounts" or name in requested)
+    ]
+    detectors = earlier.trainer.detectors if earlier else RollingDetectors(past, watched)
+    if dataset.outcomes is None and settings.model not in ("auto", "anomaly"):
+        raise InputError(f"--model {settings.model} needs outcomes. Give --label or --labels.")
+    mixture: Mixture = ()
+    fit = None
+    if dataset.outcomes is None or settings.model == "anomaly":
+        if settings.balance != "none":
+            raise InputError("--balance needs a model of the outcomes. Leave it out.")
+        log.info("Fitting anomaly detectors")
+        calibrator, rivals = None, {}
+        learn = partial(capacity_policy, detectors=detectors)
+        policy = plain_policy = learn(past)
+        scorer = Scorer(model=None, anomalies=detectors.latest)
+        record = anomaly_record(past, detectors)
+    else:
+        leaner = _leaner(features, dataset.schema.entities)
+        fit = fit_supervised(past, detectors, raw_ids, requested, with_rivals, leaner, earlier)
+        calibrator, rivals = thresholds.calibrate(past, fit), fit.rivals
+        learn = partial(
+            cost_policy,
+            fit=fit,
+            calibrator=calibrator,
+            detectors=detectors,
+            share=settings.anomaly_share,
+        )
+        policy = plain_policy = learn(past)
+        if policy.reserved:
+            plain_policy = cost_policy(past, fit, calibrator, detectors, share=0)
+        needs_detectors = policy.reserved or detectors.name in fit.model.names
+        scorer = Scorer(model=fit.model, anomalies=detectors.latest if needs_detectors else None)
+        record, mixture = supervised_record(past, fit), fit.choice.mixture
+
+    given = {"rules": prepared.rules, "let_through": let_through_of(settings, scorer)}
+    policy, plain_policy = policy.changed(**given), plain_policy.changed(**given)
+
+    def tune(other: TrainingSet) -> Policy:
+        return learn(other).changed(**given)
+
+    needed = scorer.names | prepared.rules.reads("feature")
+    used = {name: feature for name, feature in features.items() if name in needed}
+    read = {column for feature in used.values() for column in feature.columns}
+    read |= prepared.rules.reads("column")
+    bundle = Bundle(
+        reading=schema_to_save(dataset, prepared.audit.excluded, read, settings),
+        label_delay=dataset.timeline.delay,
+        features=used,
+        typical=_typical(inputs.rows(past.rows), used),
+        scorer=scorer,
+        calibrator=calibrator,
+        policy=policy,
+        record=record.model_copy(update={"notes": (*prepared.notes, *record.notes)}),
+        lineage=lineage_of(dataset, prepared.audit.excluded, settings),
+    )
+    required = always_given(bundle, dataset.transactions, inputs, past.cutoff)
+    bundle = bundle.model_copy(update={"required": required})
+    bundle = with_reference(bundle, prepared, past, fit)
+    return FitResult(
+        bundle, inputs, rivals, detectors.latest, plain_policy, prepared, past, tune, mixture, fit
+    )
+
+
+def _leaner(features: dict[str, Feature], entities: Collection[Key]) -> dict[str, set[str]]:
+    """Smaller sets of features for selection to try, by their names in the report."""
+    return {
+        "without history features": {
+            name for name, feature in features.items() if not isinstance(feature, HistoryFeature)
+        },
+        "with basic history features": {
+            name for name, feature in features.items() if is_basic(feature, entities)
+        },
+    }
+
+
+def _only(inputs: Inputs, wanted: tuple[str, ...]) -> Inputs:
+    names = inputs.layout.names
+    for name in sorted(set(wanted) - set(names)):
+        close = difflib.get_close_matches(name, names, n=3, cutoff=0)
+        raise InputError(f"--only {name} is not a feature. The closest are {', '.join(close)}.")
+    return inputs.columns([name for name in names if name in wanted])
+
+
+def _typical(inputs: Inputs, features: dict[str, Feature]) -> dict[str, float]:
+    names = [name for name, feature in features.items() if isinstance(feature, Amount | Number)]
+    columns = inputs.rows(slice(-_TYPICAL_ROWS, None)).columns(names).x.T
+    return {
+        name: float(f"{np.nanmedian(values):.2g}")
+        for name, values in zip(names, columns, strict=True)
+        if not np.isnan(values).all()
+    }

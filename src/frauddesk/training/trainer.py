@@ -1,0 +1,261 @@
+"""Fits recipes on what was known at a given moment, from a sample of the legitimate rows.
+
+Each kept row is weighted by the inverse of its chance, so every fit and loss stays unbiased
+whatever the pilot model believes. The rows left out are the easy ones, which teach nothing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit
+
+from frauddesk.arrays import Floats, Ints
+from frauddesk.config.durations import describe_duration
+from frauddesk.config.model import Balance
+from frauddesk.data.outcomes import FRAUD, UNKNOWN
+from frauddesk.data.timeline import DelayCurve, paid_fraud_curve
+from frauddesk.features.words import counted
+from frauddesk.models import balance
+from frauddesk.models.balance import BALANCE_WORDS
+from frauddesk.models.calibration import shift_to_real_rate
+from frauddesk.models.inputs import Examples, Inputs
+from frauddesk.models.learner import Learner
+from frauddesk.models.linear import fit_linear, with_anomaly_term
+from frauddesk.models.scorer import Ensemble, Learnt, Model, Shifted
+from frauddesk.models.trees import TreeShape, fit_trees
+from frauddesk.parallel import in_parallel
+from frauddesk.training.detectors import RollingDetectors
+from frauddesk.training.training_set import Fold, TrainingSet
+
+_LEAST_KEPT = 25_000
+_PILOT_ROWS = 15_000
+_PILOT = TreeShape(leaves=8)
+_PILOT_ROUNDS = 40
+
+# Averaging boosters with different seeds steadies a model of few frauds, but serving pays for
+# every leaf, so a large booster stands alone.
+_MOST_SEEDS = 3
+_MOST_LEAVES_IN_ALL = 5000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The features, learner and parameters of one model."""
+
+    names: tuple[str, ...]  # of the features
+    trees: TreeShape | None = None  # None for logistic regression
+    rounds: int = 0
+    ridge: float = 30
+    # Balanced classes, and the last feature is an anomaly score with a fixed weight.
+    for_few_labels: bool = False
+    half_life: int | None = None  # of a row's weight, as it ages
+    young: bool = False  # also learn from rows that have not matured
+    learner: Learner | None = None  # fixed by the settings, in place of `trees`
+    balance: Balance = "none"
+
+    def describe(self) -> str:
+        model = f"Logistic regression, L2 {self.ridge:g}"
+        if self.for_few_labels:
+            model = "Balanced logistic regression plus anomaly detectors"
+        if self.trees:
+            kind = "randomised trees" if self.trees.randomised else "trees"
+            model = f"LightGBM, {self.rounds} {kind} of {self.trees.leaves} leaves"
+        if self.learner:
+            model = self.learner.describe()
+        parts = [model, counted(len(self.names), "feature")]
+        if self.half_life:
+            parts.append(f"half-life of {describe_duration(self.half_life)}")
+        if self.young:
+            parts.append("with young rows")
+        if self.balance != "none":
+            parts.append(BALANCE_WORDS[self.balance])
+        return ", ".join(parts)
+
+
+class Sampler:
+    """Thins the legitimate rows, keeping those that look like fraud."""
+
+    def __init__(self, past: TrainingSet, pilot_end: int) -> None:
+        """The pilot learns from the rows before `pilot_end`."""
+        labels = past.known(past.cutoff)
+        self._past = past
+        self._fraud = labels == FRAUD
+        # A row that will never have an outcome must not take the place of one that has.
+        self._usable = np.ones(len(past), bool)
+        if past.outcomes:
+            self._usable = (labels != UNKNOWN) | ~past.outcomes.log.unknowable[past.order]
+        self._pilot_end = pilot_end
+
+    def draw(self, per_fraud: int) -> tuple[Ints, Floats]:
+        """Every fraud and about this many other rows for each, with their weights."""
+        wanted = max(_LEAST_KEPT, per_fraud * int(self._fraud.sum()))
+        if self._usable.sum() <= 1.25 * wanted:
+            return np.flatnonzero(self._usable), self._past.weight[self._usable]
+        return self._keep(self._interest * wanted / self._interest[~self._fraud].sum(), stream=1)
+
+    @cached_property
+    def _interest(self) -> Floats:
+        past, usable = self._past, self._usable[: self._pilot_end]
+        rows, weight = self._keep(usable * (_PILOT_ROWS / usable.sum()), stream=0)
+        examples = Examples(past.inputs.rows(rows), self._fraud[rows].astype(float), weight)
+        pilot = fit_trees(examples, _PILOT, _PILOT_ROUNDS, past.settings.seed)
+        # Chances in proportion to the square root of the risk minimise the gradient's variance.
+        risk = expit(past.inputs.in_chunks(pilot.margin))
+        interest: Floats = np.sqrt(risk) * past.weight * self._usable
+        return interest
+
+    def _keep(self, chance: Floats, stream: int) -> tuple[Ints, Floats]:
+        chance = np.where(self._fraud[: len(chance)], 1, np.minimum(chance, 1))
+        luck = np.random.default_rng([self._past.settings.seed, stream]).random(len(chance))
+        rows = np.flatnonzero(luck < chance)
+        return rows, self._past.weight[rows] / chance[rows]
+
+
+Mixture = tuple[tuple[float, Recipe], ...]
+
+
+Member = tuple[float, Recipe, int]  # its weight, recipe and seed
+
+
+class Trainer:
+    """Fits recipes on what was known at a given moment."""
+
+    def __init__(
+        self, past: TrainingSet, detectors: RollingDetectors, sampler: Sampler, per_fraud: int
+    ) -> None:
+        self.past = past
+        self.detectors = detectors
+        self._rows, self._weight = sampler.draw(per_fraud)
+
+    def training(self, recipe: Recipe, moment: int) -> Examples:
+        used, fraud, weight = self._weighed(recipe, moment, self._rows, self._weight)
+        return Examples(self._inputs(recipe.names, used), fraud, weight)
+
+    def _weighed(
+        self, recipe: Recipe, moment: int, rows: Ints, stands_for: Floats
+    ) -> tuple[Ints, Floats, Floats]:
+        """Which of the rows there are to learn from, with their labels and weights."""
+        past = self.past
+        labels = past.matured(moment)[rows]
+        weight = np.where(labels == UNKNOWN, 0, stands_for)
+        age = moment - past.time[rows]
+        if recipe.young and past.outcomes and (curve := self._delay_curve(moment)):
+            delay = np.array(past.outcomes.delay)
+            known, paid = past.known(moment)[rows], ~past.outcomes.log.unknowable[past.order[rows]]
+            young = (age > 0) & (age <= delay) & (paid | (known != UNKNOWN))
+            labels = np.where(young, known, labels)
+            # Only this share of a young period's frauds is in, so only this share of its silence
+            # counts, and of the frauds that analysts stopped. The odds of fraud then stay right.
+            reported = curve.share_within(age) / (curve.share_within(delay) + 1e-9)
+            share = np.where((labels == FRAUD) & paid, 1, reported)
+            weight = np.where(young, stands_for * share, weight)
+        used = np.flatnonzero(weight)
+        weight, fraud = (
+            weight[used] * past.restraint[rows[used]],
+            (labels[used] == FRAUD).astype(float),
+        )
+        if recipe.half_life:
+            fading = 0.5 ** np.minimum((age[used] - age[used[-1]]) / recipe.half_life, 20)
+            weight = weight * fading / fading[fraud > 0].mean()
+        if past.settings.amount_weights:
+            weight = weight * past.stakes[rows[used]]
+        return used, fraud, weight
+
+    def validation(self, fold: Fold, names: Sequence[str]) -> Examples:
+        """The fold's rows, with their labels as known at the cutoff."""
+        labels = self.past.labels[self._rows]
+        inside = (fold.rows.start <= self._rows) & (self._rows < fold.rows.stop)
+        used = np.flatnonzero(inside & (labels != UNKNOWN))
+        return Examples(self._inputs(names, used), labels[used].astype(float), self._weight[used])
+
+    @staticmethod
+    def members(mixture: Mixture) -> list[Member]:
+        return [
+            (share / _seeds(share, recipe), recipe, seed)
+            for share, recipe in mixture
+            for seed in range(_seeds(share, recipe))
+        ]
+
+    def fit(self, mixture: Mixture, moments: Sequence[int]) -> list[Ensemble]:
+        """The whole procedure, once for each moment."""
+        parts = self.members(mixture)
+        if any(self.detectors.name in recipe.names for _, recipe in mixture):
+            self.unusualness  # noqa: B018  (worked out once, before the threads need it)
+        tasks = [(recipe, moment, seed) for moment in moments for _, recipe, seed in parts]
+        models = iter(in_parallel(lambda task: self.fit_one(*task), tasks))
+        return [Ensemble(members=tuple((part[0], next(models)) for part in parts)) for _ in moments]
+
+    def fit_one(self, recipe: Recipe, moment: int, member: int = 0) -> Model:
+        examples = self.training(recipe, moment)
+        seed = (self.past.settings.seed * _MOST_SEEDS + member) % 2**31
+        if recipe.for_few_labels:
+            linear = fit_linear(examples.columns(recipe.names[:-1]), recipe.ridge, balanced=True)
+            return with_anomaly_term(linear, examples, recipe.names[-1])
+        if recipe.balance == "none":
+            return _learn(recipe, examples, seed)
+        if recipe.balance == "downsample":
+            balanced = self._downsampled(recipe, moment, seed)
+        elif recipe.balance == "smote":
+            balanced = balance.with_synthetic_frauds(examples, seed)
+        else:
+            balanced = balance.with_class_weights(examples)
+        model = _learn(recipe, balanced, seed)
+        shift = shift_to_real_rate(model.margin(examples.inputs), examples)
+        return Shifted(model=model, shift=shift)
+
+    def _downsampled(self, recipe: Recipe, moment: int, seed: int) -> Examples:
+        """Drawn from all the rows, since the bench's own sample favours the difficult ones."""
+        every = np.arange(len(self.past))
+        rows, fraud, weight = self._weighed(recipe, moment, every, self.past.weight)
+        kept = balance.downsample(fraud, seed)
+        inputs = self.past.inputs.rows(rows[kept])
+        if self.detectors.name in recipe.names:
+            inputs = inputs.with_number(self.detectors.name, self.detectors.out_of_time(rows[kept]))
+        return Examples(inputs.columns(recipe.names), fraud[kept], weight[kept])
+
+    def score(self, model: Ensemble, rows: slice) -> Floats:
+        """Scores for every row of a fold, where `validation` has only the sampled ones."""
+        inputs = self.past.inputs.rows(rows)
+        if self.detectors.name in model.names:
+            unusualness = self.detectors.out_of_time(np.arange(rows.start, rows.stop))
+            inputs = inputs.with_number(self.detectors.name, unusualness)
+        return model.margin(inputs)
+
+    def few_labels_recipe(self, names: Sequence[str]) -> Recipe:
+        names = (*names, self.detectors.name)
+        return Recipe(names, for_few_labels=True, young=self.can_weigh_young_rows)
+
+    @property
+    def can_weigh_young_rows(self) -> bool:
+        return not self.past.gapless and self._delay_curve(self.past.cutoff) is not None
+
+    def _delay_curve(self, moment: int) -> DelayCurve | None:
+        outcomes = self.past.outcomes
+        return paid_fraud_curve(outcomes, moment) if outcomes else None
+
+    def _inputs(self, names: Sequence[str], used: Ints) -> Inputs:
+        inputs = self.past.inputs.rows(self._rows[used])
+        if self.detectors.name in names:
+            inputs = inputs.with_number(self.detectors.name, self.unusualness[used])
+        return inputs.columns(names)
+
+    @cached_property
+    def unusualness(self) -> Floats:
+        return self.detectors.out_of_time(self._rows)
+
+
+def _learn(recipe: Recipe, examples: Examples, seed: int) -> Learnt:
+    if recipe.learner:
+        return recipe.learner.fit(examples, seed)
+    if recipe.trees is None:
+        return fit_linear(examples, recipe.ridge)
+    return fit_trees(examples, recipe.trees, recipe.rounds, seed)
+
+
+def _seeds(share: float, recipe: Recipe) -> int:
+    if recipe.trees is None:
+        return 1
+    affordable = min(_MOST_LEAVES_IN_ALL / (recipe.trees.leaves * recipe.rounds), _MOST_SEEDS)
+    return max(round(share * int(affordable)), 1)

@@ -1,1 +1,0 @@
-from desk_kit import desk, sqlite_desk  # noqa: F401
