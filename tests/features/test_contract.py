@@ -17,8 +17,7 @@ from frauddesk.data.outcomes import UNDATED, OutcomeLog, Outcomes
 from frauddesk.data.transactions import Transactions
 from frauddesk.features import Count, Mean, Number, Spread, Sum, compute, sweep
 from frauddesk.features.catalogue import KINDS, parse_feature, unique_names
-from frauddesk.features.live import LiveState
-from frauddesk.features.live import snapshots
+from frauddesk.features.live import LiveState, snapshots
 from frauddesk.features.live.arrivals import Arrivals
 from frauddesk.features.network.edges import Measure
 

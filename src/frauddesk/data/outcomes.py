@@ -129,7 +129,7 @@ class Outcomes:
 
     @cached_property
     def for_arrivals(self) -> tuple[LabelSpans, Bools]:
-        """The label spans for transactions that have yet to arrive, and which of them a stamped report
+        """The spans for transactions that have yet to arrive, and which of them a stamped report
         stands for. That report is known whatever their times, and what it overturned is gone."""
         log, held = self.log, self.label_spans
         if log.stamped is None or not log.stamped.any():

@@ -60,7 +60,10 @@ class LiveEngine:
         return LiveState(features, self.bundle.reading.clock, self._lateness)
 
     def observe(
-        self, events: Sequence[Event], label_spans: SpansOfEach, keyed: Sequence[Event] | None = None
+        self,
+        events: Sequence[Event],
+        label_spans: SpansOfEach,
+        keyed: Sequence[Event] | None = None,
     ) -> LiveFeatures:
         """Compute each transaction's features and add it to the past: see `LiveState.observe`."""
         state = self.state

@@ -22,10 +22,7 @@ class _Activity(HistoryFeature):
 
 
 class Count(_Activity):
-    """How many transactions the entity made.
-
-    The number of the entity's transactions in the window.
-    """
+    """The number of the entity's transactions in the window."""
 
     kind: Literal["count"] = "count"
     statistic = "count"
@@ -150,10 +147,7 @@ class _Link(HistoryFeature):
 
 
 class Distinct(_Link):
-    """How many different values of a column the entity has used.
-
-    The number of different values of another key, such as cards per device.
-    """
+    """The number of different values of another key, such as cards per device."""
 
     kind: Literal["distinct"] = "distinct"
     statistic = "distinct_{of}"
@@ -193,10 +187,7 @@ class DistinctShare(_Link):
 
 
 class FirstUse(_Link):
-    """Whether the entity uses this value of a column for the first time.
-
-    Whether the entity has not used this value of `of` in the window.
-    """
+    """Whether the entity has not used this value of `of` in the window."""
 
     kind: Literal["first_use"] = "first_use"
     statistic = "first_use_of_{of}"

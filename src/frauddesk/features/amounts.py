@@ -19,7 +19,7 @@ class _Spending(HistoryFeature):
 
 
 class Sum(_Spending):
-    """What the entity has spent. The total of the entity's amounts in the window."""
+    """The total of the entity's amounts in the window."""
 
     kind: Literal["sum"] = "sum"
     statistic = "amount_sum"
@@ -33,7 +33,7 @@ class Sum(_Spending):
 
 
 class Mean(_Spending):
-    """The entity's mean amount. The mean of the entity's amounts in the window."""
+    """The mean of the entity's amounts in the window."""
 
     kind: Literal["mean"] = "mean"
     statistic = "amount_mean"
@@ -61,7 +61,7 @@ class Spread(_Spending):
 
 
 class Maximum(_Spending):
-    """The entity's largest amount. The largest of the entity's amounts in the window."""
+    """The largest of the entity's amounts in the window."""
 
     kind: Literal["maximum"] = "maximum"
     statistic = "amount_max"
@@ -105,7 +105,7 @@ class _AgainstNorm(_Spending):
 
 
 class AmountRatio(_AgainstNorm):
-    """This amount over the entity's mean amount. The amount divided by the entity's mean amount."""
+    """The amount divided by the entity's mean amount."""
 
     kind: Literal["amount_ratio"] = "amount_ratio"
     statistic = "amount_to_mean"
@@ -123,10 +123,7 @@ class AmountRatio(_AgainstNorm):
 
 
 class ZScore(_AgainstNorm):
-    """How many standard deviations this amount is from the entity's mean.
-
-    Standard deviations from the entity's mean amount, taking one as at least 5% of the mean.
-    """
+    """Standard deviations from the entity's mean amount, taking one as at least 5% of the mean."""
 
     kind: Literal["z_score"] = "z_score"
     statistic = "amount_z"

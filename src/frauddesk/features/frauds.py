@@ -20,10 +20,7 @@ class _Outcomes(HistoryFeature):
 
 
 class KnownFrauds(_Outcomes):
-    """How many of the entity's frauds became known.
-
-    The entity's frauds that became known in the window and have not been overturned.
-    """
+    """The entity's frauds that became known in the window and have not been overturned."""
 
     kind: Literal["known_frauds"] = "known_frauds"
     statistic = "known_frauds"

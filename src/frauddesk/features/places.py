@@ -23,10 +23,7 @@ def _kilometres(lat: Floats, lon: Floats, other_lat: Floats, other_lon: Floats) 
 
 
 class Distance(RowFeature):
-    """The distance between two places of a transaction.
-
-    Kilometres between two places, each a `[latitude, longitude]` pair of columns.
-    """
+    """Kilometres between two places, each a `[latitude, longitude]` pair of columns."""
 
     kind: Literal["distance"] = "distance"
     place: Place
@@ -67,10 +64,7 @@ class _Travel(HistoryFeature):
 
 
 class DistanceFromLast(_Travel):
-    """The distance from the entity's last transaction.
-
-    Kilometres from the entity's last position.
-    """
+    """Kilometres from the entity's last position."""
 
     kind: Literal["distance_from_last"] = "distance_from_last"
     statistic = "km_from_last_{place}"
@@ -87,10 +81,7 @@ class DistanceFromLast(_Travel):
 
 
 class Speed(_Travel):
-    """How fast the entity would have travelled from its last transaction.
-
-    Kilometres an hour from the entity's last position. Gaps under a minute count as one.
-    """
+    """Kilometres an hour from the entity's last position. Gaps under a minute count as one."""
 
     kind: Literal["speed"] = "speed"
     statistic = "km_per_hour_{place}"

@@ -36,9 +36,7 @@ class Amount(RowFeature):
 
 
 class Cents(RowFeature):
-    """The amount's fractional part.
-
-    The amount's fraction in hundredths, to one decimal.
+    """The amount's fraction in hundredths, to one decimal.
 
     Round sums, shops' prices and converted currencies each have endings of their own.
     """
@@ -65,7 +63,7 @@ class Cents(RowFeature):
 
 
 class Hour(RowFeature):
-    """The local time of day. The hour of the day, in the configured time zone."""
+    """The hour of the day, in the configured time zone."""
 
     kind: Literal["hour"] = "hour"
     group = "clock"
@@ -86,7 +84,7 @@ class Hour(RowFeature):
 
 
 class Weekday(RowFeature):
-    """The day of the week. The day of the week, in the configured time zone. 0 is Monday."""
+    """The day of the week, in the configured time zone. 0 is Monday."""
 
     kind: Literal["weekday"] = "weekday"
     group = "clock"
@@ -185,10 +183,7 @@ class Category(OneColumn):
 
 
 class EmailDomain(Category):
-    """The domain of an e-mail address, as a category.
-
-    The domain of an e-mail column, as a category.
-    """
+    """The domain of an e-mail column, as a category."""
 
     kind: Literal["email_domain"] = "email_domain"  # type: ignore[assignment]
 

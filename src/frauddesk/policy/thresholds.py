@@ -80,8 +80,8 @@ def unusualness_threshold(
 ) -> float:
     """The score at which a typical day has its `reviews`, those that rules ask for included.
 
-    Unusual rows come in bursts, and a burst can't use a quiet day's places. So a small team's threshold
-    goes lower, until most places are taken.
+    Unusual rows come in bursts, and a burst can't use a quiet day's places. So a small team's
+    threshold goes lower, until most places are taken.
     """
     if ruling is not None:
         ruled = np.where(ruling == MUST_REVIEW, unusualness.max(), unusualness.min())

@@ -50,8 +50,7 @@ class BackgroundJobs:
             )
             jobs.append((partial(sender.deliver, self._on_duty), _OFTEN))
         self._threads = [
-            threading.Thread(target=self._repeat, args=job, name="job", daemon=True)
-            for job in jobs
+            threading.Thread(target=self._repeat, args=job, name="job", daemon=True) for job in jobs
         ]
 
     def start(self) -> None:

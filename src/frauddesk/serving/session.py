@@ -53,7 +53,7 @@ class DecisionRequest:
 
 @dataclass(slots=True)
 class Deferred:
-    """In place of the answer for a transaction that must be sent to the desk again later."""
+    """In place of the answer for a transaction that must be sent again in a later turn."""
 
     time: int
 

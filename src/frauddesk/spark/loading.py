@@ -137,7 +137,7 @@ def keeping(reports: Reports, kept: Ints, place: Ints) -> Reports:
 
 
 class TimeIndex:
-    """The time of every transaction, ascending. A partition's are fetched when they are looked at."""
+    """The time of every transaction, ascending. A partition's are fetched when they are needed."""
 
     def __init__(self, timed: Distributed[TimedRows], cuts: Ints, firsts: Ints) -> None:
         self._sorted = timed.map(lambda partition: np.sort(partition.time))

@@ -76,7 +76,7 @@ def sweep(
 
 @dataclass(frozen=True)
 class Sweep:
-    """The work of each task. The first tasks are the partitions' own, and then come each route's."""
+    """The work of each task. The first tasks are the partitions' own, then come each route's."""
 
     features: tuple[Feature, ...]
     routes: list[Route]

@@ -1,8 +1,8 @@
 """Features of very hot entities, such as a country, from running totals.
 
 Months of such an entity's rows don't fit in a task. But where a feature only adds up whole
-numbers, each event is a step up when it enters the window and a step down when it leaves. A partition
-then needs only the steps of its own stretch of time, and the totals that it starts from.
+numbers, each event is a step up when it enters the window and a step down when it leaves. A
+partition then needs only the steps of its own stretch of time, and the totals that it starts from.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -129,7 +129,7 @@ def is_additive(feature: HistoryFeature) -> bool:
 def steps_of(
     partition: Partition, stream: TotalStream, entity: Ints, cuts: Ints, *, with_amount: bool
 ) -> Iterator[tuple[int, TotalChanges]]:
-    """A partition's steps, for the partitions in whose time they fall. Rows of no `entity` have -1."""
+    """A partition's steps, for those in whose time they fall. Rows of no `entity` have -1."""
     rows = np.flatnonzero(entity >= 0)
     enters, leaves = partition.time[rows], partition.time[rows] + stream.window
     if stream.events != "payments":

@@ -32,8 +32,10 @@ class TrafficRun(NamedTuple):
 
 
 class TrafficClock:
-    """The one owner of "now". It follows from the stored transactions alone, so every replica,
-    restart and command finds the same."""
+    """The one owner of "now".
+
+    It follows from the stored transactions alone, so every replica, restart and command agrees.
+    """
 
     def __init__(self, stretches: Iterable[TrafficRun] = (), arrivals: Iterable[int] = ()) -> None:
         """`arrivals` are the times of the last to arrive of the transactions in `stretches`."""

@@ -98,7 +98,7 @@ class LiveState:
     ) -> Matrix:
         """The features of each transaction in turn, which then joins the past with its label spans.
 
-        One whose label spans are None is part of the past already. `keyed` has the same transactions
+        One whose spans are None is part of the past already. `keyed` has the same transactions
         with stand-ins for values that must not be kept.
         """
         block, entities, answers = self._visit(keyed or arrivals, label_spans)

@@ -241,7 +241,7 @@ class RecentOutcomes:
         label_spans: Sequence[Sequence[LabelSpan]],
         horizon: int,
     ) -> Floats:
-        """A line of answers for each question. Then each transaction's label spans join the past."""
+        """A line of answers for each question. Then each transaction's labels join the past."""
         answers = np.full((len(self._plan), len(entities)), np.nan)
         good, bad, overturned, stamped = self.shelves
         for index, entity in enumerate(entities):

@@ -212,10 +212,7 @@ class EdgeColumn(_Along):
 
 
 class EdgeFraudHops(EdgeFeature):
-    """How many links away the nearest known fraud is.
-
-    Links to the nearest earlier transaction that is known to be fraud, up to 6.
-    """
+    """Links to the nearest earlier transaction that is known to be fraud, up to 6."""
 
     kind: Literal["edge_fraud_hops"] = "edge_fraud_hops"
     reads_outcomes = True

@@ -92,10 +92,7 @@ class _OneWay(FlowFeature):
 
 
 class Degree(_OneWay):
-    """How many transfers the account sent or received.
-
-    The number of transfers into or out of the account.
-    """
+    """The number of transfers into or out of the account."""
 
     kind: Literal["degree"] = "degree"
     statistic = "degree_{way}"
@@ -112,10 +109,7 @@ class Degree(_OneWay):
 
 
 class Fan(_OneWay):
-    """How many different accounts the account paid or was paid by.
-
-    The number of different accounts at the other end of its transfers: fan-in or fan-out.
-    """
+    """The number of different accounts at the other end of its transfers: fan-in or fan-out."""
 
     kind: Literal["fan"] = "fan"
     statistic = "fan_{way}"
@@ -136,10 +130,7 @@ class Fan(_OneWay):
 
 
 class Flow(_OneWay):
-    """How much the account sent or received.
-
-    The total amount of the transfers into or out of the account.
-    """
+    """The total amount of the transfers into or out of the account."""
 
     kind: Literal["flow"] = "flow"
     statistic = "amount_{way}"
@@ -154,10 +145,7 @@ class Flow(_OneWay):
 
 
 class FlowFrauds(_OneWay):
-    """How many of the account's transfers are known frauds.
-
-    Frauds among the account's transfers that became known in the window.
-    """
+    """Frauds among the account's transfers that became known in the window."""
 
     kind: Literal["flow_frauds"] = "flow_frauds"
     statistic = "known_frauds_{way}"
@@ -175,10 +163,7 @@ class FlowFrauds(_OneWay):
 
 
 class SinceTransfer(_OneWay):
-    """Seconds since the account last sent or received.
-
-    Seconds since the last transfer into or out of the account.
-    """
+    """Seconds since the last transfer into or out of the account."""
 
     kind: Literal["since_transfer"] = "since_transfer"
     statistic = "seconds_since_{way}"

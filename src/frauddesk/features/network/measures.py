@@ -104,7 +104,7 @@ def measure(features: Sequence[GraphFeature], graph: Snapshot) -> Matrix:
 
 
 class Neighbours(GraphFeature):
-    """How many entities this one is linked to. The number of entities that it is linked to."""
+    """The number of entities that it is linked to."""
 
     kind: Literal["neighbours"] = "neighbours"
     statistic, wording = "neighbours", "number of neighbours of {}"
@@ -114,10 +114,7 @@ class Neighbours(GraphFeature):
 
 
 class PageRank(GraphFeature):
-    """The entity's PageRank.
-
-    PageRank after 20 rounds with damping 0.85, scaled so that 1 is average.
-    """
+    """PageRank after 20 rounds with damping 0.85, scaled so that 1 is average."""
 
     kind: Literal["page_rank"] = "page_rank"
     statistic, wording = "page_rank", "PageRank of {}"
@@ -127,10 +124,7 @@ class PageRank(GraphFeature):
 
 
 class Coreness(GraphFeature):
-    """The deepest core of the graph that the entity is in.
-
-    The largest k for which it is in a group whose members all have k neighbours.
-    """
+    """The largest k for which it is in a group whose members all have k neighbours."""
 
     kind: Literal["coreness"] = "coreness"
     statistic, wording = "coreness", "coreness of {}"
@@ -140,10 +134,7 @@ class Coreness(GraphFeature):
 
 
 class ComponentSize(GraphFeature):
-    """How many entities are connected to this one.
-
-    The number of entities that it is connected to, itself included.
-    """
+    """The number of entities that it is connected to, itself included."""
 
     kind: Literal["component_size"] = "component_size"
     statistic, wording = "component_size", "size of {}'s connected group"
@@ -153,7 +144,7 @@ class ComponentSize(GraphFeature):
 
 
 class CommunitySize(GraphFeature):
-    """How many entities are in this one's community. The number of entities in its community."""
+    """The number of entities in its community."""
 
     kind: Literal["community_size"] = "community_size"
     statistic, wording = "community_size", "size of {}'s community"
@@ -163,9 +154,7 @@ class CommunitySize(GraphFeature):
 
 
 class CircleSize(GraphFeature):
-    """How many entities are joined to this one by links that were used again.
-
-    Entities of its own kind that it is connected to by links that two or more transactions made.
+    """Entities of its own kind that it is connected to by links that two or more transactions made.
 
     A ring comes back to what it shares. A thief's device joins its victims only once.
     """
@@ -194,10 +183,7 @@ class FraudShare(GraphFeature):
 
 
 class FraudHops(GraphFeature):
-    """How many links away the nearest entity with a known fraud is.
-
-    Links to the nearest entity of a known fraud, up to 6.
-    """
+    """Links to the nearest entity of a known fraud, up to 6."""
 
     kind: Literal["fraud_hops"] = "fraud_hops"
     statistic, wording = "hops_to_fraud", "links from {} to known fraud"

@@ -240,7 +240,7 @@ def _recognise(visit: PageRequest) -> None:
         with visit.runtime.database.reading() as connection:
             visit.session = session = people.find(connection, token)
         if session and wall_clock() - session.seen_at > _TOUCH_EVERY:
-            visit.write(lambda session: people.touch(session.log.connection, session))
+            visit.write(lambda write: people.touch(write.log.connection, session))
 
 
 async def _read_form(visit: PageRequest, largest: int) -> None:
