@@ -58,7 +58,7 @@ def search(
     return connection.execute(count).scalar_one(), connection.execute(rows).all()
 
 
-def loaded(connection: sa.Connection) -> Any:
+def backlog(connection: sa.Connection) -> Any:
     column = cases.c
     query = sa.select(
         sa.func.count().label("cases"),

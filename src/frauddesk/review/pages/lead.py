@@ -35,7 +35,7 @@ def overview(visit: PageRequest) -> Response:
     with visit.runtime.database.reading() as connection:
         ages = backlog_by_age(connection, list(_AGES.values()))
         context = {
-            "backlog": queue.loaded(connection),
+            "backlog": queue.backlog(connection),
             "load": todays_load(visit.runtime, connection),
             "ages": dict(zip([*_AGES, "Over a day"], ages, strict=True)),
             "results": results(connection, since),

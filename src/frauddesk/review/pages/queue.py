@@ -36,7 +36,7 @@ def show(visit: PageRequest) -> Response:
     )
     with visit.runtime.database.reading() as connection:
         total, rows = queue.search(connection, wanted, visit.name, visit.start, PAGE_LENGTH)
-        loaded, load = queue.loaded(connection), todays_load(visit.runtime, connection)
+        backlog, load = queue.backlog(connection), todays_load(visit.runtime, connection)
         saved = cases.find(connection, visit.number("saved") or 0)
     filters = {"view": wanted.view, "order": wanted.order, "q": wanted.text, "key": key}
     filters |= {"seq": str(wanted.seq or ""), "least": "" if least is None else f"{least:.12g}"}
@@ -45,7 +45,7 @@ def show(visit: PageRequest) -> Response:
         cases=rows,
         total=total,
         filters=filters,
-        loaded=loaded,
+        backlog=backlog,
         load=load,
         saved=saved,
         none_free=bool(visit.secret("none")),
