@@ -53,7 +53,7 @@ def with_reports(random: Generator, frauds: pl.DataFrame) -> pl.DataFrame:
 
 def tabulate(world: Population, payments: pl.DataFrame) -> SimulatedData:
     """A payment's id depends only on its position in `payments`, so appending changes no other."""
-    ids = _scrambled("txn_", np.arange(len(payments)))
+    ids = scrambled("txn_", np.arange(len(payments)))
     rows = payments.with_columns(transaction_id=ids).sort("second", "transaction_id")
     card, merchant = rows["card"].to_numpy(), rows["merchant"].to_numpy()
     transactions = rows.select(
@@ -62,7 +62,7 @@ def tabulate(world: Population, payments: pl.DataFrame) -> SimulatedData:
         amount="amount",
         card=pl.format("card_{}", pl.col("card").cast(pl.String).str.zfill(5)),
         merchant=pl.format("shop_{}", pl.col("merchant").cast(pl.String).str.zfill(4)),
-        device=pl.when("online").then(_scrambled("dev_", rows["device"].to_numpy())),
+        device=pl.when("online").then(scrambled("dev_", rows["device"].to_numpy())),
         category=_named((known.name for known in CATEGORIES), world.merchants.category[merchant]),
         country=_named(COUNTRIES, rows["country"].to_numpy()),
         card_country=_named(COUNTRIES, world.cards.country[card]),
@@ -88,7 +88,7 @@ def _named(names: Iterable[str], index: Ints) -> pl.Series:
     return pl.Series(list(names)).gather(index)
 
 
-def _scrambled(prefix: str, numbers: Ints) -> pl.Series:
+def scrambled(prefix: str, numbers: Ints) -> pl.Series:
     """Ids that say nothing of how a row was made. Each step is reversible, so none collide."""
     mixed = numbers.astype(np.uint32) + np.uint32(1)
     for _ in range(3):
