@@ -17,9 +17,9 @@ from frauddesk.features import Sum
 from frauddesk.features.live.arrivals import Arrivals
 from frauddesk.models.inputs import Inputs, Layout
 from frauddesk.policy.compile import compile_rules, read_lists
-from frauddesk.policy.conditions import Vocabulary
 from frauddesk.policy.rows import PolicyRows
 from frauddesk.policy.rules import KEY_VARIABLE, RuleSet
+from frauddesk.policy.vocabulary import Vocabulary
 
 CARD = "4111111111111111"
 COLUMNS = {
@@ -130,7 +130,7 @@ def test_logic_on_missing_values_is_that_of_another_sql_engine(condition):
     [
         ("contry = 'GB'", "Did you mean country"),
         ("items_n > 1", r'Did you mean "items \(n\)"'),
-        ("card_amount_sum_2d > 1", "Did you mean card_amount_sum_1d"),
+        ("card_amont_sum_1d > 1", "Did you mean card_amount_sum_1d"),
         ('country = "Narnia"', "single quotes"),
         ("is_fraud = 1", "is the outcome"),
         ("refunded = 1", "gives the label away"),

@@ -223,7 +223,7 @@ def test_todays_decisions_are_priced_at_the_same_capacity_without_their_declines
     ("settings", "message"),
     [
         ({"rules": [ABROAD | {"when": "seen = 1"}]}, "gives the label away"),
-        ({"rules": [ABROAD | {"when": "card_count_2h > 1"}]}, "Did you mean card_count_1h"),
+        ({"rules": [ABROAD | {"when": "card_cont_1h > 1"}]}, "Did you mean card_count_1h"),
         ({"lists": {"spare": ["a"]}}, "No rule looks in the list spare"),
         ({"today_score": "chanel"}, "Did you mean 'channel'"),
         ({"today_score": "channel"}, "needs numbers"),

@@ -32,7 +32,7 @@ def live(
     """A scorer for one raw transaction at a time, which keeps its history in memory."""
     allowed = parse_duration(serving_settings(lateness=lateness).lateness)
     found = find_bundle(bundle)
-    check_live(found.features.values())
+    check_live(found.all_features.values())
     loaded = read_history(
         found.reading, history, listed(labels), delay=found.label_delay, needed=found.columns
     )
@@ -76,7 +76,7 @@ def run_service(
         Webhook(settings.webhook)  # refuses a missing secret before any long work
     with metrics.json_logs(), server.bind(settings.host, settings.port) as listener:
         found = no_model.empty_bundle(settings) if bundle is None else find_bundle(bundle)
-        check_live(found.features.values())
+        check_live(found.all_features.values())
         runtime = startup.start(found, history, labels, settings)
 
         def announce(url: str) -> None:

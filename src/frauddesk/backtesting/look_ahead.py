@@ -110,7 +110,7 @@ def _instant(fitted: FitResult, outcomes: Outcomes, test: slice) -> Floats:
 
 
 def _with_outcomes(fitted: FitResult, dataset: Dataset) -> Inputs:
-    features = {name: f for name, f in fitted.bundle.features.items() if f.reads_outcomes}
+    features = {name: f for name, f in fitted.bundle.all_features.items() if f.reads_outcomes}
     if not features:
         return fitted.inputs
     x = fitted.inputs.x.copy()

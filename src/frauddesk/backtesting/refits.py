@@ -41,7 +41,7 @@ class _Model:
 
     @classmethod
     def of(cls, fitted: FitResult, test: slice) -> "_Model":
-        inputs = fitted.inputs.rows(test).columns(fitted.bundle.layout.names)
+        inputs = fitted.inputs.rows(test).columns(fitted.bundle.all_layout.names)
         return cls(fitted.bundle, inputs, fitted.past.cutoff)
 
 

@@ -164,7 +164,7 @@ def run_backtest(dataset: Dataset, settings: Settings) -> Backtest:
 
     log.info("Deciding the test period")
     tried = fitted.inputs.rows(test)
-    inputs = tried.columns(bundle.layout.names)
+    inputs = tried.columns(bundle.all_layout.names)
     assessed = decide(bundle, inputs, PolicyRows.of(transactions, test))
 
     def reasons(rows: Ints) -> list[list[Reason]]:

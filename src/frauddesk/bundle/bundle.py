@@ -13,12 +13,13 @@ from frauddesk.bundle.reference import Reference
 from frauddesk.data.outcomes import Outcomes
 from frauddesk.data.schema import Schema
 from frauddesk.data.transactions import Transactions
-from frauddesk.features import compute
+from frauddesk.features import Feature, compute
 from frauddesk.features.catalogue import AnyFeature
 from frauddesk.models.calibration import Calibrator
 from frauddesk.models.inputs import Inputs, Layout
 from frauddesk.models.scorer import Scorer
 from frauddesk.policy.policy import Policy
+from frauddesk.policy.vocabulary import NO_PROBABILITY, Vocabulary
 
 _ID_LENGTH = 12
 _THRESHOLDS = {
@@ -68,6 +69,7 @@ class Lineage(BaseModel, frozen=True):
     cutoff: int  # it knows nothing from this moment on
     settings: dict[str, Any]  # those that differ from the defaults
     left_out: tuple[str, ...]  # columns
+    unreadable: tuple[str, ...] = ()  # those of them that no rule may read either
 
 
 class Bundle(BaseModel, frozen=True):
@@ -75,7 +77,7 @@ class Bundle(BaseModel, frozen=True):
 
     reading: Schema
     label_delay: int | None
-    features: dict[str, AnyFeature]  # those that the model or a rule reads
+    features: dict[str, AnyFeature]  # the model's inputs; in an older bundle, its rules' too
     typical: dict[str, float]  # the median of each plain number, to set a reason against
     scorer: Scorer
     calibrator: Calibrator | None  # None for an anomaly score
@@ -127,7 +129,8 @@ class Bundle(BaseModel, frozen=True):
         return frozenset(name for name, one in self.features.items() if one.shows(secrets))
 
     def storable(self, inputs: Matrix) -> Matrix:
-        """One transaction's inputs, without the secret ones."""
+        """One transaction's inputs to the model, without the secret ones."""
+        inputs = inputs[: len(self.features)]
         if not self.secret_inputs:
             return inputs
         secret = [name in self.secret_inputs for name in self.features]
@@ -137,20 +140,44 @@ class Bundle(BaseModel, frozen=True):
         """Pydantic's would fill a notebook with the trees."""
         return f"<Bundle: {self.record.model}>"
 
+    @cached_property
+    def all_features(self) -> dict[str, Feature]:
+        """The model's, and then those that only the policy reads."""
+        ruled = self.policy.rules.features
+        return {**self.features, **{n: one for n, one in ruled.items() if n not in self.features}}
+
     @property
     def columns(self) -> set[str]:
         """The user's columns that the features and the rules read."""
         read = {column for feature in self.features.values() for column in feature.columns}
-        return read | self.policy.rules.reads("column")
+        return read | self.policy.rules.columns
 
     @property
     def reads_outcomes(self) -> bool:
-        return any(feature.reads_outcomes for feature in self.features.values())
+        return any(feature.reads_outcomes for feature in self.all_features.values())
 
     @cached_property
     def layout(self) -> Layout:
-        levels = tuple(feature.levels for feature in self.features.values())
-        return Layout(names=tuple(self.features), levels=levels)
+        """Of the model's inputs, which are what a decision stores."""
+        return layout_of(self.features)
+
+    @cached_property
+    def all_layout(self) -> Layout:
+        """Of all that a decision reads."""
+        return layout_of(self.all_features)
 
     def inputs(self, transactions: Transactions, outcomes: Outcomes | None) -> Inputs:
-        return Inputs(compute(list(self.features.values()), transactions, outcomes), self.layout)
+        features = list(self.all_features.values())
+        return Inputs(compute(features, transactions, outcomes), self.all_layout)
+
+    def vocabulary(self) -> Vocabulary:
+        """What a new rule may read under this model."""
+        unreadable = self.lineage.unreadable if self.lineage else ()
+        excluded = dict.fromkeys(unreadable, "was left out when the model was trained")
+        excluded |= dict.fromkeys(self.reading.secrets, "holds secrets")
+        lack = None if self.calibrator else NO_PROBABILITY
+        return Vocabulary(self.reading, self.all_features, excluded, no_probability=lack)
+
+
+def layout_of(features: Mapping[str, Feature]) -> Layout:
+    return Layout(names=tuple(features), levels=tuple(one.levels for one in features.values()))

@@ -67,7 +67,7 @@ def built_in(fitted: FitResult, fit: SupervisedFit, folds: list[Fold], test: sli
     for fold, model in zip(missing, models, strict=True):
         scores[fold.moment] = trainer.score(model, fold.rows)
     # A copy, so that an arm with features of its own doesn't keep all their rows alive.
-    inputs = fitted.inputs.rows(test).columns(bundle.layout.names)
+    inputs = fitted.inputs.rows(test).columns(bundle.all_layout.names)
     transactions = fitted.prepared.dataset.transactions
 
     def play_test() -> ArmDecisions:

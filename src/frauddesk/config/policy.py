@@ -13,6 +13,7 @@ Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
 
 RuleAction = Literal["approve", "decline", "exclude", "review"]
+WhenFull = Literal["model", "approve", "decline"]
 
 MOST_RULES = 200
 LONGEST_CONDITION = 4_000
@@ -53,9 +54,16 @@ class RuleSetting(Section):
     action: RuleAction
     policy: Literal["new", "today", "both"] = "new"
     blocked_since: Moment | None = None  # or "never"; by default the outcomes tell
+    shadow: bool = False  # its hits are recorded, and it decides nothing
+    expires: Moment | None = None
+    when_full: WhenFull = "model"  # who decides if the rule's review finds no place
 
     @model_validator(mode="after")
-    def _only_declines_block(self) -> Self:
+    def _parts_agree(self) -> Self:
+        if self.when_full != "model" and self.action != "review":
+            raise ValueError('when_full needs action = "review"')
+        if self.shadow and self.policy != "new":
+            raise ValueError("a rule in shadow decides nothing, so it is no part of today's policy")
         if self.blocked_since and (self.action != "decline" or self.policy == "new"):
             raise ValueError('blocked_since needs action = "decline" and policy = "today"')
         return self

@@ -53,7 +53,7 @@ def propose(
     policy, scorer = bundle.policy, bundle.scorer
     unusualness = scorer.unusualness(inputs) if policy.reserved else None
     scores = Scores.of(scorer.score(inputs), bundle.calibrator, unusualness)
-    hits = policy.rules.hits(rows, inputs)
+    hits = policy.rules.hits(rows, inputs, scores.probability)
     ruling = policy.rules.ruling(hits)
     for row, given in (overruled or {}).items():
         ruling[row] = given

@@ -56,7 +56,7 @@ class LiveEngine:
         self._seconds_to_explain = 0.0  # one row, once warm
 
     def new_state(self) -> LiveState:
-        features = list(self.bundle.features.values())
+        features = list(self.bundle.all_features.values())
         return LiveState(features, self.bundle.reading.clock, self._lateness)
 
     def observe(
@@ -87,7 +87,7 @@ class LiveEngine:
         model's reasons would take over `patience` seconds, they are left to `with_reasons`.
         """
         bundle, arrivals, listed = self.bundle, observed.arrivals, listed or {}
-        inputs = _Few(observed.features, bundle.layout)
+        inputs = _Few(observed.features, bundle.all_layout)
         overruled = {
             row: MUST_DECLINE if reasons[0].value == "decline" else MUST_APPROVE
             for row, reasons in listed.items()
@@ -112,10 +112,12 @@ class LiveEngine:
             )
             for row, event in enumerate(arrivals.events)
         ]
-        for row, rules in enumerate(
-            bundle.policy.rules.matched(made.hits) if made.hits.size else ()
-        ):
-            answers[row].reasons += [rule.reason for rule in rules]
+        if made.hits.any():
+            rules = bundle.policy.rules
+            matched = rules.matched(made.hits), rules.matched(made.hits, shadow=True)
+            for answer, deciding, in_shadow in zip(answers, *matched, strict=True):
+                answer.reasons += [rule.reason for rule in deciding]
+                answer.shadow_hits = [rule.reason for rule in in_shadow]
         alerts = is_alert(made.decision).nonzero()[0]
         if len(alerts) and len(alerts) * self._seconds_to_explain < patience:
             found = explain.reasons(bundle, inputs.rows(alerts), made.explored[alerts])
@@ -126,7 +128,7 @@ class LiveEngine:
     def warm_up(self) -> None:
         """Compile and load everything now, so that the first transaction does not wait for it."""
         state, event = self.new_state(), Event(None, 0, 1.0, {})
-        inputs = _Few(state.observe(Arrivals([event], state.clock), [None]), self.bundle.layout)
+        inputs = _Few(state.observe(Arrivals([event], state.clock), [None]), self.bundle.all_layout)
         for explored in (self.bundle.policy.reserved > 0, False, False):  # the last is warm
             began = time.thread_time()
             explain.reasons(self.bundle, inputs, np.array([explored]))

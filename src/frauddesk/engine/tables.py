@@ -127,7 +127,7 @@ def notes_on(
     bundle: Bundle, counts: dict[str, int], *, history: bool, labels: bool
 ) -> tuple[str, ...]:
     notes = [f"{case}: {count:,}" for case, count in counts.items()]
-    if not history and any(f.length and f.group != "edges" for f in bundle.features.values()):
+    if not history and any(f.length and f.group != "edges" for f in bundle.all_features.values()):
         notes.append(
             "The model looks at earlier transactions, and there were none before this file. "
             "Give them with --history, or regular customers will look new."

@@ -134,7 +134,7 @@ def _matching(
 def from_service(bundle: Bundle, log: Log) -> MonitorInput:
     """The recent traffic, whichever models decided it."""
     since = present(log) - WATCHED - (bundle.label_delay or 0)
-    reach = max(MEMORY, *map(look_back, bundle.features.values()))
+    reach = max(MEMORY, *map(look_back, bundle.all_features.values()))
     traffic = read_traffic(log, bundle, since=since, look_back=reach)
     transactions, model, notes = traffic.transactions, bundle.id, []
     decided_by = traffic.decisions["model"].fill_null("").to_numpy()

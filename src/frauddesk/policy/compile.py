@@ -12,16 +12,29 @@ from frauddesk.config.policy import ListFile, RuleSetting
 from frauddesk.config.reading import Reading
 from frauddesk.data.files import read_table
 from frauddesk.data.masking import mask_card_numbers, mask_series, quoted
+from frauddesk.data.rows.timing import read_moment
+from frauddesk.data.schema import Schema
 from frauddesk.data.values.text import as_text, has_lost_digits
 from frauddesk.errors import InputError
+from frauddesk.features import Feature
 from frauddesk.policy.actions import PRECEDENCE
-from frauddesk.policy.conditions import ConditionError, Term, Translator, Vocabulary, closest, parse
+from frauddesk.policy.conditions import Translator, parse
 from frauddesk.policy.evaluator import Evaluator
 from frauddesk.policy.rules import Operand, Rule, RuleSet, ValueList
+from frauddesk.policy.vocabulary import ConditionError, Term, Vocabulary, closest
 
 MOST_VALUES = 1_000_000
 
 Item = TypeVar("Item")
+
+
+class RuleError(InputError):
+    """A rule was refused. `offset` and `length` place the fault in its condition, from 0."""
+
+    def __init__(self, message: str, rule: str = "", place: range | None = None) -> None:
+        super().__init__(message)
+        self.rule = rule
+        self.offset, self.length = (place.start, len(place)) if place else (None, 0)
 
 
 def check_syntax(rules: Iterable[RuleSetting]) -> None:
@@ -56,13 +69,17 @@ def compile_rules(
     operands: list[Operand] = []
     used: list[ValueList] = []
     read: set[Operand] = set()
+    features: dict[str, Any] = {}
 
-    def slot(operand: Operand) -> str:
+    def slot(operand: Operand, feature: Feature | None = None) -> str:
         read.add(operand)
+        if feature:
+            features[operand.name] = feature
         return f"v{_place(operands, operand)}"
 
     translator = Translator(
         named=lambda name: vocabulary.term(name, slot),
+        windowed=lambda window: vocabulary.windowed(window, slot),
         listed=lambda name, term: _place(used, _list_for(term, name, lists)),
     )
     compiled = []
@@ -74,9 +91,28 @@ def compile_rules(
                 raise ConditionError("reads no column or feature. Names take double quotes.")
             # One run shows whether SQLite takes it.
             Evaluator([sql], len(operands), [bool] * len(used)).hits([[None]] * len(operands))
-        written = rule.model_dump(include={"name", "action", "when"})
-        compiled.append(Rule(**written, sql=sql, unmeasurable=rule.name in unmeasurable))
-    return RuleSet(rules=tuple(compiled), operands=tuple(operands), lists=tuple(used))
+            end = _end_of(rule, vocabulary.schema)
+        written = rule.model_dump(include=set(Rule.model_fields))
+        compiled.append(
+            Rule(**written, sql=sql, unmeasurable=rule.name in unmeasurable, expires_at=end)
+        )
+    return RuleSet(
+        rules=tuple(compiled),
+        operands=tuple(operands),
+        lists=tuple(used),
+        features=features,
+        clock=vocabulary.schema.clock,
+    )
+
+
+def _end_of(rule: RuleSetting, schema: Schema) -> int | None:
+    """A date without a time lasts through that day."""
+    if rule.expires is None:
+        return None
+    try:
+        return read_moment("expires", rule.expires, schema.time_format, schema.clock, day_end=True)
+    except InputError as error:
+        raise ConditionError(f"has a wrong end. {error}") from None
 
 
 @contextmanager
@@ -84,11 +120,13 @@ def _blaming(rule: RuleSetting) -> Iterator[None]:
     try:
         yield
     except ConditionError as problem:
-        raise InputError(f"The rule {quoted(rule.name)} {problem}") from None
+        message = f"The rule {quoted(rule.name)} {problem}"
+        raise RuleError(message, rule.name, problem.place) from None
     except (RecursionError, sqlite3.Error):
-        raise InputError(
+        raise RuleError(
             f"The rule {quoted(rule.name)} is nested too deeply or holds a control character. "
-            "Write it more simply."
+            "Write it more simply.",
+            rule.name,
         ) from None
 
 

@@ -3,29 +3,26 @@
 SQLite would compare a number with text without complaint, so the types are checked here.
 """
 
-import difflib
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
-from typing import Literal
+from typing import ClassVar
 
-import numpy as np
-import polars as pl
 import sqlglot
-from sqlglot import exp
+from sqlglot import exp, parser
 from sqlglot.errors import ParseError, SqlglotError
 
-from frauddesk.data.files import Table
 from frauddesk.data.masking import quoted
-from frauddesk.data.names import folded
-from frauddesk.data.rows.columns import read_column
-from frauddesk.data.rows.roles import key_columns
-from frauddesk.data.schema import Schema
-from frauddesk.features import Feature
-from frauddesk.policy.rules import Operand
-
-Type = Literal["number", "text", "date", "condition"]
-Spelling = Callable[[Sequence[str]], list[str] | list[float]]
+from frauddesk.policy.vocabulary import (
+    WINDOW_FUNCTIONS,
+    ConditionError,
+    Term,
+    Type,
+    Window,
+    lowered,
+    numbers,
+)
 
 _EQUALITY = {exp.EQ: "=", exp.NEQ: "<>"}
 _ORDER = {exp.GT: ">", exp.GTE: ">=", exp.LT: "<", exp.LTE: "<="}
@@ -48,129 +45,63 @@ _OPERATIONS: dict[type, tuple[str, tuple[Type, ...], Type]] = {
     exp.ILike: ("(lower({}) LIKE lower({}))", ("text", "text"), "condition"),
 }
 _KNOWN_PARTS = {"this", "expression", "expressions", "field", "low", "high", "negate", "is_string"}
+_CLOSED = re.compile(r"""(?:'[^']*'|"[^"]*"|--.*|/\*(?s:.*?)\*/|(?!/\*)[^'"])*""")
 _IN_WORDS = {"number": "a number", "text": "text", "date": "a date", "condition": "a condition"}
 
 
-class ConditionError(Exception):
-    """A rule's condition was refused. Its text continues "The rule NAME ..."."""
+class _Language(sqlglot.Dialect):
+    """SQL, in which `count` and `sum` take a key and a window."""
 
-
-@dataclass(frozen=True)
-class Term:
-    """A checked part of a condition."""
-
-    sql: str
-    type: Type
-    spelling: Spelling | None = None  # of the values that it is compared with
-    holds_cards: bool = False
-    any_case: bool = False  # of a category, whose letter case means nothing
-
-    def spelled(self, values: Sequence[str]) -> list[str] | list[float]:
-        if self.spelling:
-            return self.spelling(values)
-        return numbers(values) if self.type == "number" else list(values)
-
-
-@dataclass(frozen=True)
-class Vocabulary:
-    """The columns and features that a condition may read."""
-
-    schema: Schema
-    features: Mapping[str, Feature]
-    excluded: Mapping[str, str]  # column to the audit's reason
-    exempt: Collection[str] = ()  # excluded columns that may be read all the same
-
-    def term(self, name: str, slot: Callable[[Operand], str]) -> Term:
-        """What a name means; `slot` gives the engine's name for an operand."""
-        schema = self.schema
-        if name in schema.columns or name in self.excluded:
-            return self._column(name, slot)
-        if schema.amount and name in ("amount", schema.amount):
-            return Term(slot(Operand(source="amount", name="amount")), "number")
-        if name in self._domains:
-            address = self._column(name.removesuffix("_domain"), slot).sql
-            return Term(f"substr({address}, instr({address}, '@') + 1)", "text", lowered)
-        if name in self.features:
-            return Term(slot(Operand(source="feature", name=name)), "number", _single_precision)
-        raise ConditionError(f"reads {quoted(name)}, {self._why_not(name)}")
-
-    def _column(self, name: str, slot: Callable[[Operand], str]) -> Term:
-        column, reason = self.schema.columns.get(name), self.excluded.get(name)
-        if column is None:
-            raise ConditionError(f"reads {quoted(name)}, which no rule may read ({reason}).")
-        if reason and name not in self.exempt:
-            raise ConditionError(
-                f"reads {quoted(name)}, which {reason}. If that is wrong, --keep the column."
-            )
-        sql = slot(Operand(source="column", name=name))
-        if column.kind in ("number", "date"):
-            return Term(sql, "number" if column.kind == "number" else "date")
-        spelling, any_case = partial(self._as_read, name), column.spelling is not None
-        return Term(sql, "text", spelling, column.kind == "card", any_case)
-
-    def _as_read(self, name: str, values: Sequence[str]) -> list[str]:
-        column = self.schema.columns[name]
-        for value in values:
-            if column.kind == "ip" and "/" in value:
-                raise ConditionError(f"has the range {quoted(value)}. Write ip LIKE '10.1.%'.")
-        cells = Table.of("a list", pl.DataFrame({"value": pl.Series(values, dtype=pl.String)}))
-        is_key = name in key_columns(self.schema.entities)
-        return read_column(cells.cells("value"), column, is_key=is_key).drop_nulls().to_list()
-
-    @property
-    def _domains(self) -> list[str]:
-        return [f"{name}_domain" for name, c in self.schema.columns.items() if c.kind == "email"]
-
-    def _why_not(self, name: str) -> str:
-        schema, labelling = self.schema, self.schema.labelling
-        outcome = [labelling.label, labelling.time, *labelling.reasons] if labelling else []
-        if folded(name) in {folded(column) for column in outcome if column}:
-            return "which is the outcome, and is not known when a transaction arrives."
-        if name in (*schema.time, schema.id):
-            return "and a rule can't read the id or the time. Use hour_of_day or day_of_week."
-        amount = ["amount", schema.amount] if schema.amount else []
-        if close := closest(name, [*schema.columns, *amount, *self._domains, *self.features]):
-            written = close if close.isidentifier() else f'"{close}"'
-            return f"which is no column or feature. Did you mean {written}?"
-        return (
-            "which is no column or feature. Text goes in single quotes, and a feature that is not "
-            "a default one must be declared under features."
-        )
-
-
-def closest(name: str, names: Iterable[str]) -> str | None:
-    by_fold = {folded(other): other for other in names}
-    close = difflib.get_close_matches(folded(name), by_fold, n=1, cutoff=0.7)
-    return by_fold[close[0]] if close else None
-
-
-def numbers(values: Sequence[str]) -> list[float]:
-    texts = pl.Series(values, dtype=pl.String)
-    read = texts.str.strip_chars().cast(pl.Float64, strict=False)
-    for text in texts.filter(~read.is_finite().fill_null(False)):
-        raise ConditionError(f"has {quoted(text)} where it needs a number.")
-    return read.to_list()
-
-
-def lowered(values: Sequence[str]) -> list[str]:
-    return [value.lower() for value in values]
-
-
-def _single_precision(values: Sequence[str]) -> list[float]:
-    """Features have about seven digits, and a sum of 100.10 must still equal 100.10."""
-    return [float(np.float32(np.clip(number, -1e38, 1e38))) for number in numbers(values)]
+    class Parser(parser.Parser):
+        FUNCTIONS: ClassVar = {
+            name: build
+            for name, build in parser.Parser.FUNCTIONS.items()
+            if name.lower() not in WINDOW_FUNCTIONS
+        }
 
 
 def parse(text: str) -> exp.Expr:
     try:
-        return sqlglot.parse_one(text, into=exp.Condition)
+        return sqlglot.parse_one(text, dialect=_Language, into=exp.Condition)
     except SqlglotError as error:
         found = error.errors if isinstance(error, ParseError) else []
         near = f" near {quoted(found[0]['highlight'])}" if found and found[0]["highlight"] else ""
         raise ConditionError(
             f"is not a SQL condition{near}. Write it as amount > 500 AND country <> 'GB', with "
-            "text in single quotes and names that have spaces or signs in double quotes."
+            "text in single quotes and names that have spaces or signs in double quotes.",
+            _place_of(error, text),
         ) from None
+
+
+def _place_of(error: SqlglotError, text: str) -> range:
+    if isinstance(error, ParseError) and error.errors:
+        found = error.errors[0]
+        before, token = found["start_context"] or "", found["highlight"] or ""
+        lines = text.splitlines(keepends=True)
+        end = sum(map(len, lines[: (found["line"] or 1) - 1])) + (found["col"] or 0)
+        end = max(text.rfind(before + token, 0, end + 1), 0) + len(before + token)
+        return range(end - len(token), end)
+    # Only an opening that is never closed stops the text from being split into tokens.
+    closed = _CLOSED.match(text)
+    return range(min(closed.end() if closed else 0, len(text) - 1), len(text))
+
+
+def _span(node: exp.Expr) -> range | None:
+    """From the first to the last of a part's names and values."""
+    marks = [part.meta for part in node.walk() if "start" in part.meta]
+    if not marks:
+        return None
+    return range(min(mark["start"] for mark in marks), max(mark["end"] for mark in marks) + 1)
+
+
+@contextmanager
+def _at(node: exp.Expr) -> Iterator[None]:
+    """Place an error here, unless a part within has placed it."""
+    try:
+        yield
+    except ConditionError as problem:
+        problem.place = problem.place or _span(node)
+        raise
 
 
 @dataclass(frozen=True)
@@ -178,6 +109,7 @@ class Translator:
     """Writes a checked condition out again as SQL for the evaluator."""
 
     named: Callable[[str], Term]
+    windowed: Callable[[Window], Term]
     listed: Callable[[str, Term], int]  # the number of a list, spelled to suit a term
 
     def condition(self, node: exp.Expr) -> str:
@@ -190,14 +122,16 @@ class Translator:
         if term.type != wanted:
             raise ConditionError(
                 f"needs {_IN_WORDS[wanted]} where it has {_shown(node)}, which is "
-                f"{_IN_WORDS[term.type]}.{_advice(node, term, wanted)}"
+                f"{_IN_WORDS[term.type]}.{_advice(node, term, wanted)}",
+                _span(node),
             )
         return term.sql
 
     def _term(self, node: exp.Expr) -> Term:
-        if any(value and part not in _KNOWN_PARTS for part, value in node.args.items()):
-            raise _unsupported(node)
-        term = self._plain(node)
+        with _at(node):
+            if any(value and part not in _KNOWN_PARTS for part, value in node.args.items()):
+                raise _unsupported(node)
+            term = self._plain(node)
         return Term(f"(NOT {term.sql})", "condition") if node.args.get("negate") else term
 
     def _plain(self, node: exp.Expr) -> Term:
@@ -206,6 +140,8 @@ class Translator:
                 return self._term(node.this)
             case exp.Column():
                 return self.named(node.name)
+            case exp.Anonymous() if node.name.lower() in WINDOW_FUNCTIONS:
+                return self.windowed(_window(node))
             case exp.Literal() if node.is_string:
                 return Term(_literal(node.name), "text")
             case exp.Literal():
@@ -260,7 +196,8 @@ class Translator:
         if term.type not in ("number", "text"):
             self._typed(node.this, "text")
         if isinstance(name, exp.Column) and not name.table:
-            return f"listed({self.listed(name.name, term)}, {term.sql})"
+            with _at(name):
+                return f"listed({self.listed(name.name, term)}, {term.sql})"
         if not node.expressions:
             raise ConditionError("needs values in brackets or the name of a list after IN.")
         return f"({term.sql} IN ({', '.join(self._beside(term, e) for e in node.expressions)}))"
@@ -272,9 +209,30 @@ class Translator:
             return self._typed(node, term.type)
         if isinstance(node, exp.Boolean) and term.type == "number":
             value = str(int(node.this))
-        if not (spelled := term.spelled([value])):
-            raise ConditionError(f"has {quoted(value)}, which is read as missing. Write IS NULL.")
+        with _at(node):
+            if not (spelled := term.spelled([value])):
+                raise ConditionError(
+                    f"has {quoted(value)}, which is read as missing. Write IS NULL."
+                )
         return _literal(spelled[0])
+
+
+def _window(node: exp.Anonymous) -> Window:
+    function = node.name.lower()
+    example, arguments = WINDOW_FUNCTIONS[function], node.expressions
+    keys = [_key(argument) for argument in arguments[:-1]]
+    if len(keys) != example.count(",") or not all(keys) or not arguments[-1].is_string:
+        raise ConditionError(
+            f"has {_shown(node)}. Write it as {example}, and join the parts of a key with +."
+        )
+    return Window(function, keys[-1], keys[0] if len(keys) > 1 else (), arguments[-1].name)
+
+
+def _key(node: exp.Expr) -> tuple[str, ...]:
+    """The columns in `card + merchant`; none if it is anything else."""
+    parts = list(node.flatten()) if isinstance(node, exp.Add) else [node]
+    plain = all(isinstance(part, exp.Column) and not part.table for part in parts)
+    return tuple(part.name for part in parts) if plain else ()
 
 
 def _in_any_case(sql: str) -> Term:
@@ -311,5 +269,5 @@ def _unsupported(node: exp.Expr) -> ConditionError:
     return ConditionError(
         f"has {_shown(node)}. A rule reads one transaction, with AND, OR, NOT, comparisons, "
         "arithmetic, IN, BETWEEN, LIKE, IS NULL, abs, coalesce, left, length, lower and right. "
-        "For counts and sums over time, read a feature."
+        f"Over time, it has {', '.join(WINDOW_FUNCTIONS.values())}."
     )

@@ -7,11 +7,14 @@ from functools import lru_cache
 from typing import Literal, Self
 
 import numpy as np
+import polars as pl
 from pydantic import BaseModel
 
-from frauddesk.arrays import Bools, Labels
-from frauddesk.config.policy import RuleAction
+from frauddesk.arrays import Bools, Floats, Ints, Labels
+from frauddesk.config.policy import WEEKDAYS, RuleAction, RuleSetting, WhenFull
+from frauddesk.data.clock import Clock
 from frauddesk.errors import InputError
+from frauddesk.features.catalogue import AnyFeature
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import Reason
 from frauddesk.policy.actions import ruling_of
@@ -20,6 +23,15 @@ from frauddesk.policy.rows import PolicyRows
 
 KEY_VARIABLE = "FRAUDDESK_LIST_KEY"
 _SHORTEST_KEY = 32
+SHADOW = "shadow"  # in a reason, in place of the action
+
+TIME_PARTS: dict[str, Callable[[pl.Series], pl.Series]] = {
+    "minute": lambda time: time.dt.minute(),
+    "hour": lambda time: time.dt.hour(),
+    "weekday": lambda time: pl.Series(WEEKDAYS).gather(time.dt.weekday() - 1),
+    "day_of_month": lambda time: time.dt.day(),
+    "month": lambda time: time.dt.month(),
+}
 
 _SAYS = {
     "approve": "approve",
@@ -70,10 +82,13 @@ def _hashed(key: str, text: str) -> str:
     return hmac.digest(os.fsencode(key), text.encode(), "sha256")[:16].hex()
 
 
+Source = Literal["column", "amount", "feature", "time", "probability"]
+
+
 class Operand(BaseModel, frozen=True):
     """Something that a condition reads."""
 
-    source: Literal["column", "amount", "feature"]
+    source: Source
     name: str
 
 
@@ -85,16 +100,29 @@ class Rule(BaseModel, frozen=True):
     when: str  # as the user wrote it
     sql: str  # as the evaluator runs it
     unmeasurable: bool = False  # it was blocking already, so its declines have no outcomes
+    shadow: bool = False
+    expires: str | None = None  # as the user wrote it
+    expires_at: int | None = None  # the first event time that it no longer hits
+    when_full: WhenFull = "model"
+
+    @property
+    def setting(self) -> RuleSetting:
+        return RuleSetting(**self.model_dump(include=set(RuleSetting.model_fields)))
 
     @property
     def reason(self) -> Reason:
         """A rule moves the decision and not the score, so it contributes 0."""
-        text = f"rule “{self.name}” says {_SAYS[self.action]}: {' '.join(self.when.split())}"
-        return Reason(f"rule:{self.name}", self.action, 0.0, text)
+        says = f"{'in shadow would say' if self.shadow else 'says'} {_SAYS[self.action]}"
+        text = f"rule “{self.name}” {says}: {' '.join(self.when.split())}"
+        return Reason(f"rule:{self.name}", SHADOW if self.shadow else self.action, 0.0, text)
 
 
 def is_rule(reason: Reason) -> bool:
     return reason.feature.startswith("rule:") and not reason.contribution
+
+
+def is_shadow(reason: Reason) -> bool:
+    return is_rule(reason) and reason.value == SHADOW
 
 
 class RuleSet(BaseModel, frozen=True):
@@ -103,17 +131,25 @@ class RuleSet(BaseModel, frozen=True):
     rules: tuple[Rule, ...] = ()  # in order of precedence
     operands: tuple[Operand, ...] = ()
     lists: tuple[ValueList, ...] = ()
+    # Those that the rules read, so that they run under any model. Older bundles hold them instead.
+    features: dict[str, AnyFeature] = {}
+    clock: Clock = Clock()
 
-    def reads(self, source: Literal["column", "feature"]) -> set[str]:
+    def reads(self, source: Source) -> set[str]:
         return {operand.name for operand in self.operands if operand.source == source}
+
+    @property
+    def columns(self) -> set[str]:
+        """The user's columns that the rules read, themselves or through a feature."""
+        return self.reads("column").union(*(one.columns for one in self.features.values()))
 
     def check(self) -> None:
         """Raise InputError now, and not at the first transaction, if a list's key is missing."""
         if self.rules:
             self._evaluator  # noqa: B018
 
-    def hits(self, rows: PolicyRows, inputs: Inputs) -> Bools:
-        """A row per transaction and a column per rule. Safe across threads."""
+    def hits(self, rows: PolicyRows, inputs: Inputs, probability: Floats | None = None) -> Bools:
+        """A row per transaction and a column per rule, in shadow or not. Safe across threads."""
         if not self.rules:
             return np.zeros((len(inputs), 0), bool)
         operands: list[Values] = []
@@ -122,18 +158,31 @@ class RuleSet(BaseModel, frozen=True):
                 operands.append(inputs.x[:, inputs.layout.names.index(operand.name)])
             elif operand.source == "amount" and rows.amount is not None:
                 operands.append(rows.amount)
+            elif operand.source == "probability":
+                operands.append(np.full(len(rows), np.nan) if probability is None else probability)
+            elif operand.source == "time":
+                operands.append(TIME_PARTS[operand.name](self._wall_clock(rows.time)))
             else:
                 operands.append(rows.column(operand.name))
-        return self._evaluator.hits(operands)
+        hits = self._evaluator.hits(operands)
+        for place, rule in enumerate(self.rules):
+            if rule.expires_at is not None:
+                hits[:, place] &= rows.time < rule.expires_at
+        return hits
+
+    def _wall_clock(self, time: Ints) -> pl.Series:
+        return pl.Series(self.clock.local(time)).cast(pl.Datetime("us"))
 
     def operands_of(self, rule: Rule) -> list[Operand]:
         return [self.operands[place] for place in places_read(rule.sql, len(self.operands))]
 
     def ruling(self, hits: Bools) -> Labels:
-        return ruling_of([rule.action for rule in self.rules], hits)
+        deciding = [place for place, rule in enumerate(self.rules) if not rule.shadow]
+        return ruling_of([self.rules[place].action for place in deciding], hits[:, deciding])
 
-    def matched(self, hits: Bools) -> list[tuple[Rule, ...]]:
-        """The rules that each row hits, the winning one first."""
+    def matched(self, hits: Bools, *, shadow: bool = False) -> list[tuple[Rule, ...]]:
+        """The deciding rules that each row hits, the winning one first; or those in `shadow`."""
+        hits = hits & np.array([rule.shadow == shadow for rule in self.rules], bool)
         return [tuple(self.rules[index] for index in np.flatnonzero(row)) for row in hits]
 
     @property

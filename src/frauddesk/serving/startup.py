@@ -87,7 +87,7 @@ def start(
         runtime = Runtime(database, lock, heartbeat, casework, bundle)
         runtime.look_round()
         on_failure.pop_all()
-    if runtime.now is None and any(f.length for f in bundle.features.values()):
+    if runtime.now is None and any(f.length for f in bundle.all_features.values()):
         log.warning("There is no history, so regular customers will look new. Use --history.")
     if (
         deleted_before is not None

@@ -116,7 +116,7 @@ class _Examiner:
             return None
         partition, x = part.partition.take(np.arange(first, end)), part.x[first:end]
         tried = Inputs(x[:, : len(self.layout.names)], self.layout)
-        inputs = tried.columns(self.bundle.layout.names)
+        inputs = tried.columns(self.bundle.all_layout.names)
         assessed = propose(self.bundle, inputs, PolicyRows.of(partition.transactions))
         return _Results(
             partition=self.narrowing.narrowed(partition),
@@ -133,7 +133,7 @@ class _Examiner:
         if len(part.partition):
             own = slice(*position.searchsorted(part.partition.position[[0, -1]] + [0, 1]))
         x = part.x[part.partition.position.searchsorted(position[own]), : len(self.layout.names)]
-        return own, Inputs(x, self.layout).columns(self.bundle.layout.names)
+        return own, Inputs(x, self.layout).columns(self.bundle.all_layout.names)
 
 
 def draw_for_test(export: SparkDataset, settings: Settings) -> SampledData:
@@ -196,11 +196,11 @@ def _score(
 
     log.info("Finding the reasons for the alerts")
     answers = list(trained.featured.map(explained).each(tasks))
-    inputs = Inputs(np.concatenate([x for x, _ in answers]), bundle.layout)
+    inputs = Inputs(np.concatenate([x for x, _ in answers]), bundle.all_layout)
     reasons, missing = [own for _, found in answers for own in found], results.missing
 
     def lacks(name: str) -> Bools:
-        byte, bit = divmod(bundle.layout.names.index(name), 8)
+        byte, bit = divmod(bundle.all_layout.names.index(name), 8)
         return (missing[:, byte] & (128 >> bit)).astype(bool)
 
     scored = ScoredPeriod(

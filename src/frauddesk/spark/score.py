@@ -107,7 +107,7 @@ def score_on_spark(
 ) -> ScoreResult:
     """`sources` are the new transactions, and their history or None."""
     sources, size = [source for source in sources if source is not None], settings.task_rows
-    features, schema = list(bundle.features.values()), bundle.reading
+    features, schema = list(bundle.all_features.values()), bundle.reading
     refuse_unsplittable(features)
     require_parquet(sources)
     labelling = schema.labelling or Labelling()
@@ -150,7 +150,7 @@ def _known_before(batch: SparkScoringData) -> int | None:
 def _assessed(bundle: Bundle, asked: ScoreOptions, part: PartitionFeatures) -> _Assessed | None:
     if not len(part.partition):
         return None
-    inputs = Inputs(part.x, bundle.layout)
+    inputs = Inputs(part.x, bundle.all_layout)
     kept = inputs if asked.top or asked.reasons else inputs.columns([])
     return _Assessed(
         part.partition, kept, propose(bundle, inputs, PolicyRows.of(part.partition.transactions))

@@ -80,7 +80,7 @@ def check_serving(
     """Refuse a bundle that can't take the place of the last of the `earlier` ones."""
     if not bundle.record.rows:  # the stand-in of `--chain-only`, which reads and logs nothing
         return
-    check_live(bundle.features.values())
+    check_live(bundle.all_features.values())
     connection, schema = log.connection, bundle.reading
     for name in sorted({*changes.added} - {*_fields(schema)}):
         raise InputError(f"--added: the bundle has no column {quoted(name)}.")
@@ -187,7 +187,7 @@ def _form(schema: Schema, name: str) -> str:
 
 
 def _looked_back_on(bundle: Bundle) -> set[str]:
-    return {name for one in bundle.features.values() if one.length for name in one.columns}
+    return {name for one in bundle.all_features.values() if one.length for name in one.columns}
 
 
 def _fields(schema: Schema) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from frauddesk.data.masking import mask_card_numbers
 from frauddesk.engine.answer import Answer
 from frauddesk.models.scorer import Reason
 from frauddesk.policy.capacity import Pool
+from frauddesk.policy.rules import is_shadow
 from frauddesk.store import cases
 from frauddesk.store.database import wall_clock
 from frauddesk.store.desk_tables import alerts
@@ -31,7 +32,7 @@ def save_answers(connection: sa.Connection, answers: Iterable[Answer]) -> None:
     rows = [
         (
             answer.seq, answer.model, answer.decision, answer.probability, answer.score,
-            orjson.dumps(answer.reasons).decode(), answer.features.astype("<f4").tobytes(),
+            _stored_reasons(answer), answer.features.astype("<f4").tobytes(),
             answer.explored, answer.partial_history, answer.shadow, now, answer.let_through_chance,
         )
         for answer in answers
@@ -39,11 +40,15 @@ def save_answers(connection: sa.Connection, answers: Iterable[Answer]) -> None:
     insert_rows(connection, decisions, rows)
 
 
+def _stored_reasons(answer: Answer) -> str:
+    return orjson.dumps([*answer.reasons, *answer.shadow_hits]).decode()
+
+
 def save_reasons(connection: sa.Connection, answer: Answer) -> None:
     """For a decision, and its alert, that were stored without them."""
     # After a failover its number may have gone to another.
     own = decisions.update().where(decisions.c.seq == answer.seq, decisions.c.score == answer.score)
-    saved = connection.execute(own, {"reasons": orjson.dumps(answer.reasons).decode()}).rowcount
+    saved = connection.execute(own, {"reasons": _stored_reasons(answer)}).rowcount
     if saved and answer.decision == "review":
         alert = alerts.update().where(alerts.c.seq == answer.seq).returning(alerts.c.case_id)
         if case := connection.scalar(alert, {"reason": mask_card_numbers(answer.reasons[0].text)}):
@@ -53,15 +58,17 @@ def save_reasons(connection: sa.Connection, answer: Answer) -> None:
 def read_answers(connection: sa.Connection, seqs: Collection[int]) -> dict[int, Answer]:
     """The answers that there are to these transactions, without their ids."""
     rows = connection.execute(decisions.select().where(decisions.c.seq.in_(seqs))) if seqs else ()
-    return {
-        row.seq: Answer(
+    answers = {}
+    for row in rows:
+        reasons = [Reason(**reason) for reason in orjson.loads(row.reasons)]
+        answers[row.seq] = Answer(
             id="",
-            reasons=[Reason(**reason) for reason in orjson.loads(row.reasons)],
+            reasons=[reason for reason in reasons if not is_shadow(reason)],
+            shadow_hits=[reason for reason in reasons if is_shadow(reason)],
             features=np.frombuffer(row.features, "<f4").astype(np.float32),
             **{name: getattr(row, name) for name in _PLAIN},
         )
-        for row in rows
-    }
+    return answers
 
 
 class StoredLedger:

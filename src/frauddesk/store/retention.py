@@ -19,7 +19,7 @@ _AT_ONCE = 100  # rows, so that scoring never waits long
 
 def needed(bundle: Bundle, lateness: int) -> int:
     """How far back a bundle reads, and outcomes still arrive."""
-    lengths = [f.length for f in bundle.features.values()]
+    lengths = [f.length for f in bundle.all_features.values()]
     return max(lengths, default=0) + (bundle.label_delay or 0) + lateness
 
 

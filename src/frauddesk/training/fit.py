@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from frauddesk.arrays import Floats
 from frauddesk.audit import Audit
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.secrets import schema_to_save
@@ -19,6 +20,7 @@ from frauddesk.features import Amount, Feature, Number
 from frauddesk.features.declaration import HistoryFeature
 from frauddesk.features.defaults import is_basic, is_fingerprint
 from frauddesk.features.source import Key
+from frauddesk.models.calibration import Calibrator
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import AnomalyScorer, Ensemble, Scorer
 from frauddesk.policy.policy import Policy
@@ -85,9 +87,9 @@ def fit_bundle(
     raw_ids = [name for name, feature in features.items() if feature in plan.raw_ids]
     requested = [name for name, feature in features.items() if feature in plan.requested]
 
-    offered = inputs
+    offered = prepared.offered
     if settings.only:
-        offered, raw_ids = _only(inputs, settings.only), []
+        offered, raw_ids = _only(offered, settings.only), []
         requested = list(offered.layout.names)
 
     fingerprints = [name for name, feature in features.items() if is_fingerprint(feature)]
@@ -120,6 +122,9 @@ def fit_bundle(
         leaner = _leaner(features, dataset.schema.entities)
         fit = fit_supervised(past, detectors, raw_ids, requested, with_rivals, leaner, earlier)
         calibrator, rivals = thresholds.calibrate(past, fit), fit.rivals
+        if prepared.every.reads("probability"):
+            prepared = prepared.scored(_probability(inputs, past, fit, calibrator, detectors))
+            past = past.under(prepared.ruling())
         learn = partial(
             cost_policy,
             fit=fit,
@@ -140,10 +145,11 @@ def fit_bundle(
     def tune(other: TrainingSet) -> Policy:
         return learn(other).changed(**given)
 
-    needed = scorer.names | prepared.rules.reads("feature")
+    needed = scorer.names
     used = {name: feature for name, feature in features.items() if name in needed}
     read = {column for feature in used.values() for column in feature.columns}
-    read |= prepared.rules.reads("column")
+    read |= prepared.rules.columns
+    lineage = lineage_of(dataset, prepared.audit.excluded, settings)
     bundle = Bundle(
         reading=schema_to_save(dataset, prepared.audit.excluded, read, settings),
         label_delay=dataset.timeline.delay,
@@ -153,7 +159,7 @@ def fit_bundle(
         calibrator=calibrator,
         policy=policy,
         record=record.model_copy(update={"notes": (*prepared.notes, *record.notes)}),
-        lineage=lineage_of(dataset, prepared.audit.excluded, settings),
+        lineage=lineage.model_copy(update={"unreadable": prepared.unreadable}),
     )
     required = always_given(bundle, dataset.transactions, inputs, past.cutoff)
     bundle = bundle.model_copy(update={"required": required})
@@ -161,6 +167,22 @@ def fit_bundle(
     return FitResult(
         bundle, inputs, rivals, detectors.latest, plain_policy, prepared, past, tune, mixture, fit
     )
+
+
+def _probability(
+    inputs: Inputs,
+    past: TrainingSet,
+    fit: SupervisedFit,
+    calibrator: Calibrator,
+    detectors: RollingDetectors,
+) -> Floats:
+    """Of every transaction. Where the policy learns, it comes from scores made out of time."""
+    score = Scorer(model=fit.model, anomalies=None)
+    if detectors.name in fit.model.names:
+        score = Scorer(model=fit.model, anomalies=detectors.latest)
+    scores = score.score(inputs)
+    scores[past.rows.start + fit.scored_rows] = fit.scores
+    return calibrator.probability(scores)
 
 
 def _leaner(features: dict[str, Feature], entities: Collection[Key]) -> dict[str, set[str]]:

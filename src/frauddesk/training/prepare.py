@@ -1,15 +1,17 @@
 """A run's features, with its rules and today's policy applied to every transaction."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from frauddesk.arrays import Bools, Floats, Labels, Matrix
 from frauddesk.audit import Audit
+from frauddesk.bundle.bundle import layout_of
 from frauddesk.config import Settings
 from frauddesk.config.policy import RuleSetting
 from frauddesk.data.dataset import Dataset
@@ -23,12 +25,12 @@ from frauddesk.errors import InputError
 from frauddesk.features import Feature, compute, plan_features
 from frauddesk.features.catalogue import unique_names
 from frauddesk.features.plan import FeaturePlan
-from frauddesk.models.inputs import Inputs, Layout
+from frauddesk.models.inputs import Inputs
 from frauddesk.policy.actions import APPROVE, DECLINE, REVIEW, ruling_of
 from frauddesk.policy.compile import compile_rules, read_lists
-from frauddesk.policy.conditions import Vocabulary
 from frauddesk.policy.rows import PolicyRows
 from frauddesk.policy.rules import RuleSet
+from frauddesk.policy.vocabulary import NO_PROBABILITY, Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +118,7 @@ class AppliedRule:
 
     setting: RuleSetting
     hits: Bools  # one per transaction
-    in_force: bool  # in the new policy
+    in_force: bool  # in the new policy, and not in shadow
     unmeasurable: bool  # it blocked its hits, so they have no outcomes
 
     @property
@@ -131,14 +133,30 @@ class PreparedData:
     dataset: Dataset  # in which the rows that today's policy blocked have no outcomes
     audit: Audit  # which also leaves out today's score and decision
     plan: FeaturePlan
-    features: dict[str, Feature]
-    inputs: Inputs
+    features: dict[str, Feature]  # that a model may use
+    inputs: Inputs  # those, and then the ones that only rules read
     applied: tuple[AppliedRule, ...]  # every rule in the settings, in order of precedence
-    rules: RuleSet  # those in force
+    every: RuleSet  # the same rules, compiled
+    rules: RuleSet  # those in force or in shadow
+    unreadable: tuple[str, ...]  # the columns that no rule may read
     today_score: Floats | None  # None too where today's rules set the cut-offs on it
     today_decision: Labels | None
     blocked: Bools
-    notes: tuple[str, ...]
+
+    @property
+    def offered(self) -> Inputs:
+        """A rule's own feature is kept from the model, which a new rule must not change."""
+        return Inputs(self.inputs.x[:, : len(self.features)], layout_of(self.features))
+
+    def scored(self, probability: Floats) -> Self:
+        """With the hits of the rules that had to wait for the model."""
+        hits = self.every.hits(PolicyRows.of(self.dataset.transactions), self.inputs, probability)
+        found = zip(self.applied, hits.T, strict=True)
+        return replace(self, applied=tuple(replace(rule, hits=own) for rule, own in found))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return _notes(self.applied, sampled=self.dataset.stands_for is not None)
 
     def ruling(self, rules: list[AppliedRule] | None = None) -> Labels:
         """Under some of the rules; by default those in force."""
@@ -152,30 +170,36 @@ def prepare(
     audit: Audit,
     settings: Settings,
     elsewhere: Callable[[Sequence[Feature]], Matrix] | None = None,
+    further: Mapping[str, Feature] | None = None,
 ) -> PreparedData:
     """Check the rules, and only then compute the features and find each rule's hits.
 
-    A sample lacks its rows' history, so its features are computed `elsewhere`.
+    A sample lacks its rows' history, so its features are computed `elsewhere`. `further`
+    features are for rules that come from another bundle.
     """
     score, decision, columns = _today_columns(dataset, settings)
     judged, audit = audit.excluded, _without(audit, columns, settings)
     plan = plan_features(dataset, audit, settings)
     features = dict(zip(unique_names(plan.features), plan.features, strict=True))
     lists = read_lists(settings)
-    vocabulary = Vocabulary(dataset.schema, features, judged, exempt=audit.readable)
+    learns = dataset.outcomes is not None and settings.model != "anomaly"
+    lack = None if learns else NO_PROBABILITY
+    vocabulary = Vocabulary(dataset.schema, features, judged, audit.readable, lack)
     lenient = replace(vocabulary, exempt={*audit.readable, *columns})
     compile_rules([rule for rule in settings.rules if rule.policy != "today"], lists, vocabulary)
-    todays = compile_rules([r for r in settings.rules if r.policy != "new"], lists, lenient)
+    modelless = replace(lenient, no_probability="today's policy has no such model")
+    todays = compile_rules([r for r in settings.rules if r.policy != "new"], lists, modelless)
     every = compile_rules(settings.rules, lists, lenient)
     for name in sorted(lists.keys() - {used.name for used in every.lists}):
         raise InputError(f'No rule looks in the list {name}. Add one: when = "COLUMN IN {name}".')
     since = {rule.name: _since(rule, dataset) for rule in settings.rules}
 
-    log.info("Computing %d features", len(features))
-    layout = Layout(names=tuple(features), levels=tuple(f.levels for f in plan.features))
+    ruled = {**every.features, **(further or {})}
+    computed = features | {name: one for name, one in ruled.items() if name not in features}
+    log.info("Computing %d features", len(computed))
     # No feature depends on a rule's decisions, so `score` and the service give the same values.
     here = partial(compute, transactions=dataset.transactions, outcomes=dataset.outcomes)
-    inputs = Inputs((elsewhere or here)(plan.features), layout)
+    inputs = Inputs((elsewhere or here)(list(computed.values())), layout_of(computed))
 
     by_name = {rule.name: rule for rule in settings.rules}
     hits = every.hits(PolicyRows.of(dataset.transactions), inputs)
@@ -183,7 +207,7 @@ def prepare(
     applied, blocked = _judged(found, since, dataset)
     if decision is not None:
         blocked |= blocked_rows(decision == DECLINE, dataset)
-    in_force = [rule.setting for rule in applied if rule.in_force]
+    in_force = [rule.setting for rule in applied if rule.in_force or rule.setting.shadow]
     unmeasurable = [rule.setting.name for rule in applied if rule.unmeasurable]
     return PreparedData(
         dataset=without_outcomes(dataset, blocked),
@@ -192,11 +216,12 @@ def prepare(
         features=features,
         inputs=inputs,
         applied=applied,
+        every=every,
         rules=compile_rules(in_force, lists, lenient, unmeasurable),
+        unreadable=tuple(sorted(dataset.schema.columns.keys() & judged.keys() - audit.readable)),
         today_score=None if todays.reads("column") & set(columns) else score,
         today_decision=decision,
         blocked=blocked,
-        notes=_notes(applied, sampled=dataset.stands_for is not None),
     )
 
 
@@ -260,9 +285,9 @@ def _judged(
     overruled[dataset.transactions.count_before(dataset.timeline.cutoff) :] = False
     exceptions = {r for r in todays if r.action == "approve" and (hits[r] & overruled).any()}
     kept = unmeasurable | exceptions
+    kept |= {rule for rule in hits if rule.policy != "today" and not rule.shadow}
     applied = tuple(
-        AppliedRule(rule, hit, rule.policy != "today" or rule in kept, rule in unmeasurable)
-        for rule, hit in hits.items()
+        AppliedRule(rule, hit, rule in kept, rule in unmeasurable) for rule, hit in hits.items()
     )
     return applied, blocked
 

@@ -143,7 +143,7 @@ def always_given(
     money, found = bundle.reading.money, []
     if money and transactions.amount is not None and not np.isnan(transactions.amount[:rows]).any():
         found.append(next(iter(money.signs)))
-    ruled = bundle.policy.rules.reads("column")
+    ruled = bundle.policy.rules.columns
     for column in sorted(bundle.columns):
         readers = [name for name, feature in bundle.features.items() if column in feature.columns]
         weight = sum(importance.get(name, 0) for name in readers)

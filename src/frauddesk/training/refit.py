@@ -9,7 +9,6 @@ from frauddesk.bundle.bundle import Bundle
 from frauddesk.config import Settings
 from frauddesk.config.durations import parse_duration
 from frauddesk.config.model import REFIT_WINDOW
-from frauddesk.config.policy import RuleSetting
 from frauddesk.data.dataset import Dataset
 from frauddesk.data.names import folded
 from frauddesk.data.outcomes import Outcomes
@@ -18,6 +17,7 @@ from frauddesk.errors import InputError
 from frauddesk.features import plan_features
 from frauddesk.features.catalogue import unique_names
 from frauddesk.policy.rows import PolicyRows
+from frauddesk.policy.rules import RuleSet
 from frauddesk.training.fit import FitResult, fit_bundle
 from frauddesk.training.prepare import AppliedRule, PreparedData, prepare, without_outcomes
 from frauddesk.training.reference import with_reference
@@ -82,10 +82,11 @@ def refit(
     findings = audit(dataset, settings)
     seen = replace(dataset, outcomes=for_features)
     keeps_rules = "rules" not in settings.model_fields_set
-    settings = _with_missing_features(settings, champion, seen, findings, keeps_rules)
-    prepared = prepare(seen, findings, settings)
+    settings = _with_missing_features(settings, champion, seen, findings)
+    rules = _rules_of(champion)
+    prepared = prepare(seen, findings, settings, further=rules.features if keeps_rules else None)
     prepared = replace(prepared, dataset=without_outcomes(dataset, prepared.blocked))
-    prepared = _under_rules_of(champion, prepared) if keeps_rules else prepared
+    prepared = _under(rules, prepared) if keeps_rules else prepared
     return refreshed(fit_bundle(dataset, findings, settings, with_rivals=False, prepared=prepared))
 
 
@@ -98,11 +99,11 @@ def _as_left_out(dataset: Dataset, champion: Bundle, settings: Settings) -> Data
 
 
 def _with_missing_features(
-    settings: Settings, champion: Bundle, dataset: Dataset, findings: Audit, keeps_rules: bool
+    settings: Settings, champion: Bundle, dataset: Dataset, findings: Audit
 ) -> Settings:
-    """Declare those that the rules read and, if the champion does not say which were the user's
-    own, any of its features that the defaults lack."""
-    wanted = champion.policy.rules.reads("feature") if keeps_rules else set()
+    """If the champion does not say which features were the user's own, declare any of its
+    features that the defaults lack."""
+    wanted: set[str] = set()
     if champion.lineage is None and not {"features", "without"} & _given(settings):
         usable = dataset.schema.columns.keys() - (findings.excluded.keys() - findings.keys_only)
         wanted |= {name for name, f in champion.features.items() if usable >= set(f.columns)}
@@ -117,17 +118,18 @@ def _given(settings: Settings) -> set[str]:
     return set(settings.model_dump(exclude_defaults=True))
 
 
-def _under_rules_of(champion: Bundle, prepared: PreparedData) -> PreparedData:
-    """Their lists may hold keyed hashes of cards, so they can't be compiled again."""
+def _rules_of(champion: Bundle) -> RuleSet:
+    """With the features that they read, which an older bundle holds among the model's."""
     rules = champion.policy.rules
+    features = {name: champion.all_features[name] for name in sorted(rules.reads("feature"))}
+    return rules.model_copy(update={"features": features})
+
+
+def _under(rules: RuleSet, prepared: PreparedData) -> PreparedData:
+    """Their lists may hold keyed hashes of cards, so they can't be compiled again."""
     hits = rules.hits(PolicyRows.of(prepared.dataset.transactions), prepared.inputs)
     applied = tuple(
-        AppliedRule(
-            RuleSetting(name=rule.name, when=rule.when, action=rule.action),
-            hit,
-            in_force=True,
-            unmeasurable=rule.unmeasurable,
-        )
+        AppliedRule(rule.setting, hit, in_force=not rule.shadow, unmeasurable=rule.unmeasurable)
         for rule, hit in zip(rules.rules, hits.T, strict=True)
     )
-    return replace(prepared, rules=rules, applied=applied)
+    return replace(prepared, every=rules, rules=rules, applied=applied)

@@ -202,7 +202,7 @@ def _distribution(
 
 def cold_alerts(bundle: Bundle, transactions: Transactions, end: int) -> float | None:
     """The highest daily alert rate in the week before position `end`, if nothing came before it."""
-    if transactions.edges is not None or not any(f.length for f in bundle.features.values()):
+    if transactions.edges is not None or not any(f.length for f in bundle.all_features.values()):
         return None
     start = transactions.count_before(int(transactions.time[end - 1]) - _WEEK)
     own = slice(start, min(end, start + _MOST_ROWS))
