@@ -104,6 +104,20 @@ models = Table(
     Column("format", Integer, nullable=False),
 )
 
+# See `store.policies`.
+policies = Table(
+    "policies",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("cause", Text, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("at", BigInteger, nullable=False),  # by the wall clock
+    Column("note", Text, nullable=False),
+    Column("model", Text, nullable=False),  # that served then
+    Column("restores", Integer),  # the version that a revert went back to
+    Column("content", Text, nullable=False),  # JSON
+)
+
 api_keys = Table(
     "api_keys",
     metadata,
