@@ -84,3 +84,11 @@ def test_each_way_on_works(payments):
     scores = frauddesk.backtest(frame, **ROLES | {"time": "t2"}, model="linear").scores
     arrived = frame["t2"].gather(scores["row"]).dt.replace_time_zone("UTC")
     assert scores.select(pl.col("time") == arrived).to_series().all()
+
+
+def test_init_asks_about_late_rows_until_either_flag_settles_them(payments):
+    frame = frame_of(payments, {"ingested_at": some_late(payments)})
+    (doubt,) = frauddesk.init(frame, **ROLES).proposal.doubts
+    assert "--time 'ingested_at'" in doubt
+    for answer in ({"time": "ingested_at"}, {"ignore": ["ingested_at"]}):
+        assert frauddesk.init(frame, **ROLES | answer).proposal.doubts == []

@@ -1,4 +1,6 @@
 import re
+from base64 import urlsafe_b64encode
+from hashlib import sha256
 
 import polars as pl
 import pytest
@@ -13,6 +15,7 @@ from frauddesk.roles import propose
 CODES = [f"{n * 37 % 1000:03}" for n in range(200)]
 PINS = [f"{n * 617 % 10_000:04}" for n in range(200)]
 JWTS = [f"eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIx{n}In0.c2lnbmF0dXJl" for n in range(30)]
+OPAQUE = [urlsafe_b64encode(sha256(pin.encode()).digest())[:40].decode() for pin in PINS]
 WORDS = ["opensesame", "blue horse", "tiger77"]
 SECRET = {
     "enteredCVV": [int(code) for code in CODES],
@@ -33,6 +36,12 @@ SECRET = {
     "accessToken": ["9f8e7d6c5b4a", "0a1b2c3d4e5f"],
     "token": JWTS,
     "header": ["Bearer 0123456789abcdef0123"],
+    "Authorization": ["Basic YW5hOm9wZW5zZXNhbWU="],
+    "return_url": ["https://shop.example/back?token=Zk3q9Lw0Pa7Xy2Bn5Tc8"],
+    "stripe_data": [";4111111111111111=27121011234567890?"],
+    "swipe": ["%B************1111^DOE/JO^27121011234567890?"],
+    "c7": PINS,
+    "Unnamed: 12": OPAQUE,
 }
 HARMLESS = {
     "cvv": ["M", "N", "P"],
@@ -54,6 +63,11 @@ HARMLESS = {
     "store": CODES,
     "bureau": list(range(300, 850)),
     "last4": PINS,
+    "device": OPAQUE,
+    "c1": [sha256(pin.encode()).hexdigest() for pin in PINS],
+    "c2": [f"0x{text}" for text in OPAQUE],
+    "c3": [f"{hour:02}{minute:02}" for hour in range(24) for minute in range(0, 60, 5)],
+    "plan": ["Basic Subscription", "Basic Membership2024"],
     "shop": ["SQ *CAFE1", "AMZN*2K3", "PAYPAL*X9", "UBER*1", "A&W1"],
 }
 

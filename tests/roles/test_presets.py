@@ -43,7 +43,7 @@ def test_stripe_payments_carry_their_own_disputes(cells):
     proposal, dataset, excluded = loaded(cells.select(**headers))
     assert proposal.preset == "Stripe payments"
     assert proposal.settings["entity"] == ["Card Fingerprint"]
-    assert proposal.settings["declined"] == ["Status=Failed"]
+    assert proposal.settings["declined"][:2] == ["Status=Failed", "Status=Blocked"]
     assert dataset.totals["frauds"] == 20
     assert dataset.outcomes.timed
     assert excluded.keys() == {"Amount Refunded", "Fee", "Status"}

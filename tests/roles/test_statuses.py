@@ -1,10 +1,14 @@
+import tomllib
 from collections import Counter
 from types import SimpleNamespace
 
+import numpy as np
 import polars as pl
 import pytest
 from data_samples import final_labels, load, moment, payments
 
+import frauddesk
+from frauddesk.api.arguments import make_request, settled
 from frauddesk.config import Settings
 from frauddesk.data.events import EventReader, FieldError
 from frauddesk.data.files import read_table
@@ -159,3 +163,48 @@ def test_a_trailer_record_is_no_transaction(tmp_path):
     frame = payments().select(pl.lit("DET").alias("rec"), pl.all())
     (tmp_path / "a.csv").write_text(frame.write_csv() + "TRL,200\n")
     assert loaded(tmp_path / "a.csv").totals["rows"] == 200
+
+
+@pytest.mark.parametrize(
+    ("column", "approved", "refused"),
+    [
+        ("estado", "Aprobada", "Rechazada"),
+        ("Statut du paiement", "Accepté", "Refusé"),
+        ("Zahlungsstatus", "Genehmigt", "Abgelehnt"),
+        ("esito", "Autorizzata", "Rifiutata"),
+    ],
+)
+def test_a_refusal_in_another_language_has_no_outcome(column, approved, refused):
+    dataset = loaded(payments(**{column: [approved, approved, approved, refused]}))
+    assert column in dataset.excluded
+    assert np.count_nonzero(dataset.outcomes.log.unknowable) == 50
+
+
+def test_refusals_under_a_name_that_says_nothing_are_a_doubt():
+    frame = payments(f7=["Approved", "Approved", "Denied"], kyc_status=["approved", "rejected"])
+    (doubt,) = propose(frame, (), Settings()).doubts
+    assert "--declined 'f7=Denied'" in doubt
+    assert "f7" in loaded(frame, declined=["f7=Denied"]).excluded
+    assert "f7" in loaded(frame, keep=["f7"]).schema.columns
+
+
+def test_a_presets_refusals_count_although_the_first_file_has_none():
+    names = {"time": "Created date (UTC)", "amount": "Amount"}
+    frame = payments(**{"Amount Refunded": [0], "Status": ["Paid"]}).rename(names)
+    settings = propose(frame, (), Settings()).settings
+    later = frame.with_columns(Status=pl.Series(["Paid", "Failed", "canceled", "Refunded"] * 50))
+    assert {"Status=Failed", "Status=canceled"} <= set(settings["declined"])
+    reader = EventReader(loaded(frame).schema, (), ())
+    declined = [reader.read(row).declined for row in later.head(4).iter_rows(named=True)]
+    assert declined == [False, True, True, False]
+
+
+def test_a_skip_of_the_users_settles_only_its_own_column():
+    frame = payments(reporting_category=["charge"] * 3 + ["fee"], env=["live"] * 9 + ["test"])
+    frame = frame.rename(STRIPE)
+    both = ["env=test", "reporting_category!=charge"]
+    assert tomllib.loads(frauddesk.init(frame, skip=["env=test"]).text)["skip"] == both
+    request = make_request(frame, None, None, {"skip": ["env=test"]})
+    assert list(settled(request).settings.skip) == both
+    own = ["reporting_category=payout"]
+    assert tomllib.loads(frauddesk.init(frame, skip=own).text)["skip"] == own

@@ -85,10 +85,11 @@ def settled(request: RunInputs, config: str | Path | None = None) -> RunInputs:
             "Give the roles as flags, or run frauddesk init and edit the config that it writes."
         )
     given = settings.model_dump(exclude_unset=True)
-    found = {k: v for k, v in proposal.settings.items() if v and k not in given}
+    values = proposal.beside(given)
+    found = {k: v for k, v in values.items() if v and v != given.get(k)}
     roles = "; ".join(f"{k} = {shown(v)}" for k, v in found.items())
     assumed = (f"Roles were taken from the columns' names and values: {roles}.",) if found else ()
-    settings = load_settings(None, **proposal.settings | given | {"doubts": ()})
+    settings = load_settings(None, **values | {"doubts": ()})
     return replace(request, settings=settings, assumptions=assumed)
 
 

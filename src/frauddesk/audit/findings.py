@@ -10,6 +10,7 @@ from frauddesk.arrays import Floats, Ints
 from frauddesk.audit.evidence import MOST_ROWS, AuditFinding, thinned, values_of
 from frauddesk.config.durations import DAY, HOUR, describe_duration
 from frauddesk.data.dataset import Dataset
+from frauddesk.data.files.shifted import LEFT_OUT
 from frauddesk.data.outcomes import FRAUD, UNKNOWN
 from frauddesk.data.rows.order import REPEATS, side_by_side, tied_rows
 from frauddesk.data.timeline import DelayCurve
@@ -34,6 +35,12 @@ def repeated_ids(dataset: Dataset) -> Iterator[AuditFinding]:
     if dropped := dataset.counts.get(REPEATS):
         text = f"Rows that repeat another's id and content, and so count once: {dropped:,}."
         yield AuditFinding("Duplicate ids", text, serious=False)
+
+
+def shifted_rows(dataset: Dataset) -> Iterator[AuditFinding]:
+    if dropped := dataset.counts.get(LEFT_OUT):
+        text = f"Shifted rows that --skip-shifted left out, and no figure counts: {dropped:,}."
+        yield AuditFinding("Shifted rows", text, serious=True)
 
 
 def repeated_rows(dataset: Dataset, compared: list[str]) -> Iterator[AuditFinding]:

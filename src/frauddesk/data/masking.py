@@ -21,6 +21,10 @@ CARD_SHAPE = rf"{_DIGIT}{{12,19}}|{_GROUPED}"
 CREDENTIAL = (
     r"\beyJ[\w-]{8,}\.[\w-]{4,}\.[\w-]*"
     r"|\b[Bb]earer [\w.~+/=-]{16,}"
+    r"|\bBasic (?:[A-Za-z0-9+/]{4}){3,}[A-Za-z0-9+/]{2,3}={1,2}|\bBasic [A-Za-z0-9+/]{24,}"
+    r"|[?&](?:(?:access|auth|id|session)_?)?token=[\w.~%+/-]{16,}"
+    # A card's magnetic stripe, whose last digits hold its security code. Its number may be masked.
+    r"|(?:\bB?[0-9]|\*)[0-9*]{11,18}(?:[=D]|\^[^^]{2,26}\^)[0-9]{2}(?:0[1-9]|1[0-2])[0-9]{6,}"
     r"|\b(?:[sr]k_(?:live|test)|whsec|gh[pousr]|github_pat|shp(?:at|ss))_\w{8,}"
     r"|\b(?:xox[abpr]-|glpat-|ya29\.|sk-)[\w.-]{20,}"
     r"|\bA[KS]IA[0-9A-Z]{16}\b"

@@ -29,6 +29,11 @@ class ProposedRoles:
     preset: str | None  # the export that the headers belong to
     guesses: tuple[str, ...] = ()  # the settings that a doubt is about
 
+    def beside(self, given: dict[str, Any]) -> dict[str, Any]:
+        """All the settings. What is given stands, but lists by column gain the other columns."""
+        extended = [name for name in ("skip", "entity_kind") if given.get(name)]
+        return self.settings | given | {name: self.settings[name] for name in extended}
+
 
 class Draft:
     """Proposed roles while they are being found."""

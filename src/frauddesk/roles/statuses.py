@@ -11,6 +11,7 @@ from frauddesk.data.rows.markers import (
     kinds_in,
     marked,
     marker_of,
+    refusals_in,
 )
 from frauddesk.data.schema import Match
 from frauddesk.data.values.text import as_text, as_words, spelled
@@ -20,13 +21,22 @@ from frauddesk.roles.presets import Preset
 
 
 def propose_skip(draft: Draft) -> None:
-    """Names the kinds that count, so that a kind which only a later file has is skipped too."""
-    table = draft.table
-    if not draft.settings.skip:
-        if draft.preset and (known := _preset_skip(draft, draft.preset)):
-            draft.choose("skip", known, f"{draft.preset_reason} Only its payments count.")
-        elif found := [c for name in _open_columns(draft) for c in _skip_by_kind(draft, name)]:
-            draft.choose("skip", found, "The column says what each row is. Only payments count.")
+    """Names the kinds that count, so that a kind which only a later file has is skipped too.
+
+    A condition that is given settles its own column and no other.
+    """
+    table, given = draft.table, draft.settings.skip
+    settled = {*marker_of(table, given, "--skip"), *map(table.find, draft.settings.keep)}
+    columns = [name for name in _open_columns(draft) if name not in settled]
+    of_preset = _preset_skip(draft, draft.preset) if draft.preset else {}
+    if of_preset:
+        found = [c for name, own in of_preset.items() if name not in settled for c in own]
+        reason = f"{draft.preset_reason} Only its payments count."
+    else:
+        found = [c for name in columns for c in _skip_by_kind(draft, name)]
+        reason = "The column says what each row is. Only payments count."
+    if found:
+        draft.choose("skip", [*given, *found], reason)
     draft.table = table.where(~marked(table, marker_of(table, draft.settings.skip, "--skip")))
 
 
@@ -56,9 +66,12 @@ def propose_declined(draft: Draft) -> None:
         return
     table, columns = draft.table, _open_columns(draft)
     marker = infer_declined(table, columns, np.ones(len(table), bool))
+    unseen: dict[str, list[str]] = {}  # a later file or request may have them
     for header, values in draft.preset.declined.items() if draft.preset else ():
         for name in matching([header], columns):
             marker[name] = Match(words=marker.get(name, Match()).words + spelled(*values))
+            seen = spelled(*_values(table, name, marker[name]))
+            unseen[name] = [value for value in values if spelled(value)[0] not in seen]
     for header, values in draft.preset.approved.items() if draft.preset else ():
         for name in matching([header], columns):
             if _values(table, name, Match(words=spelled(*values))):
@@ -67,10 +80,26 @@ def propose_declined(draft: Draft) -> None:
         mask_card_numbers(condition)
         for name, match in marker.items()
         for condition in [f"{name}!={value}" for value in match.all_but]
-        or [f"{name}={value}" for value in _values(table, name, match)]
+        or [f"{name}={value}" for value in _values(table, name, match) + unseen.get(name, [])]
     ]
     if found:
         draft.choose("declined", found, "These payments never went through, so have no outcome.")
+    elif not marker:
+        _doubt_refusals(draft, columns)
+
+
+def _doubt_refusals(draft: Draft, columns: list[str]) -> None:
+    """Under a name that says nothing, they may be the payment's or those of some other check."""
+    table = draft.table
+    for name in columns:
+        is_todays = name == table.find(draft.settings.today_decision or "")
+        if not is_todays and (match := refusals_in(name, table.cells(name).values)):
+            flags = (f"--declined {quoted(f'{name}={v}')}" for v in _values(table, name, match))
+            draft.doubt(
+                f"{quoted(name)} may say which payments were declined. If so, give "
+                f"{' '.join(flags)}. If it is known before the decision, give "
+                f"--keep {quoted(name)}."
+            )
 
 
 def _open_columns(draft: Draft) -> list[str]:
@@ -78,16 +107,18 @@ def _open_columns(draft: Draft) -> list[str]:
     return [name for name in draft.free() if name not in kept]
 
 
-def _preset_skip(draft: Draft, preset: Preset) -> list[str]:
-    table, conditions = draft.table, []
+def _preset_skip(draft: Draft, preset: Preset) -> dict[str, list[str]]:
+    """The conditions on each column."""
+    table = draft.table
+    conditions: dict[str, list[str]] = {}
     for header, values in preset.payments.items():
         for name in matching([header], _open_columns(draft)):
             only = _only(table, name, list(values))
             if not marked(table, marker_of(table, only, "--skip")).all():
-                conditions += only
+                conditions[name] = only
     for header, values in preset.not_payments.items():
         for name in matching([header], table.frame.columns):
-            conditions += [f"{name}={value}" for value in values]
+            conditions.setdefault(name, []).extend(f"{name}={value}" for value in values)
     return conditions
 
 

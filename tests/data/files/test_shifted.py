@@ -90,5 +90,6 @@ def test_they_change_no_role_and_stop_the_run_until_they_are_left_out(tmp_path):
         frauddesk.train(config=config, out=tmp_path / "model")
 
     quick = {"config": config, "model": "linear", "out": tmp_path / "model"}
-    frauddesk.train(skip_shifted=True, **quick)
+    said = frauddesk.train(skip_shifted=True, **quick).assumptions
+    assert any(line.startswith("Shifted rows") and line.endswith(": 3.") for line in said)
     assert len(frauddesk.score(tmp_path / "model", path).scores) == 197

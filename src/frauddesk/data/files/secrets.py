@@ -56,6 +56,11 @@ _NUMBERED = {
     "region", "product", "sku", "last", "last3", "batch", "customer", "user", "account", "device",
     "cust", "client", "member", "sender", "receiver", "payer", "payee", "seller", "vendor", "agent",
 }  # fmt: skip
+# A name made of these, of single letters and of numbers says nothing about its column.
+_EMPTY_WORDS = {
+    "col", "column", "field", "fld", "extra", "custom", "attr", "attribute", "value", "val", "var",
+    "data", "misc", "info", "unnamed", "param", "udf", "aux", "other", "campo", "feld", "champ",
+}  # fmt: skip
 _OF_PAYMENTS = {"payment", "card", "network", "wallet", "source", "instrument"}
 
 _DIGITS = {_CODES: r"^[0-9]{3,4}$", _PINS: r"^(?:[0-9]{4,12}|[0-9A-Fa-f]{16})$"}
@@ -112,8 +117,15 @@ def secret_in(name: str, values: pl.Series, *, by_card: bool = False) -> Secret 
     if _look_like_passwords(text):
         return Secret(_PASSWORDS, certain=False)
     is_other = words & (_MEASURES | _PLACES | _NUMBERED)
-    if not is_other and _look_like_codes(text) and (by_card or _share(text, "^0") > 0):
+    is_drawn = by_card or _share(text, "^0") > 0
+    if not is_other and is_drawn and _look_like_codes(text, 3):
         return Secret(_CODES, certain=False)
+    # Under any other name these are far more often a card's last digits, or a device's id.
+    if _says_nothing(name):
+        if is_drawn and _look_like_codes(text, 4):
+            return Secret(_PINS, certain=False)
+        if _look_like_tokens(text):
+            return Secret(_TOKENS, certain=False)
     return None
 
 
@@ -130,8 +142,19 @@ def _is_payment_token(name: str) -> bool:
     return "token" in words and bool(words & _OF_PAYMENTS) and not _named(name)
 
 
+def _parts(name: str) -> list[str]:
+    return [part for word in name_words(name) for part in re.findall(r"\d+|\D+", word)]
+
+
+def _says_nothing(name: str) -> bool:
+    return all(
+        part in _EMPTY_WORDS or re.fullmatch(r"[a-z]|\d+", part) is not None
+        for part in _parts(name)
+    )
+
+
 def _named(name: str) -> list[str]:
-    words = [part for word in name_words(name) for part in re.findall(r"\d+|\D+", word)]
+    words = _parts(name)
     runs = {"".join(words[at : at + size]) for at in range(len(words)) for size in (1, 2, 3)}
     return [what for what, matches in _NAMES_FOUND.items() if any(map(matches, runs))]
 
@@ -183,13 +206,22 @@ def _look_like_passwords(text: pl.Series) -> bool:
     return len(text) >= 5 and signs.sum() >= 0.4 * len(text) and kinds_of_sign >= 3
 
 
-def _look_like_codes(text: pl.Series) -> bool:
-    """Three digits that were drawn at random. Things that are numbered crowd together."""
-    three = text.filter(text.str.contains(r"^[0-9]{3}$"))
-    if len(three) < max(50, _MOST * len(text)) or _share(text, r"^[0-9]{1,4}$") < 1:
+def _look_like_codes(text: pl.Series, digits: int) -> bool:
+    """Digits that were drawn at random. Things that are numbered crowd together."""
+    whole = text.filter(text.str.contains(rf"^[0-9]{{{digits}}}$"))
+    if len(whole) < max(50, _MOST * len(text)) or _share(text, r"^[0-9]{1,4}$") < 1:
         return False
-    hundreds = np.bincount(three.cast(pl.Int64).to_numpy() // 100, minlength=10)[1:]
-    return bool(hundreds.min() >= hundreds.mean() / 4)
+    first = np.bincount(whole.cast(pl.Int64).to_numpy() // 10 ** (digits - 1), minlength=10)[1:]
+    return bool(first.min() >= first.mean() / 4)
+
+
+def _look_like_tokens(text: pl.Series) -> bool:
+    """Long, and drawn from both cases and all digits. An id has a prefix, or is a UUID or a hash in
+    one case or with padding, and a wallet's address starts with 0x or never has a zero."""
+    drawn = text.str.contains(r"^[A-Za-z0-9_-]{32,}$") & ~text.str.contains(r"^(?:0x|[a-z]{2,8}_)")
+    for kind in ("[a-z]", "[A-Z]", "[0-9]"):
+        drawn &= text.str.contains(kind)
+    return len(text) > _FEW and drawn.sum() >= _MOST * len(text) and _share(text, "0") > 0
 
 
 def _share(text: pl.Series, pattern: str) -> float:

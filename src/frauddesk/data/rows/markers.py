@@ -19,7 +19,8 @@ RowKind = Literal["payment", "refund", "dispute", "bookkeeping", "movement"]
 _MOST_KINDS = 60
 _NAMES = {
     "type", "kind", "category", "event", "entry", "record", "operation", "activity", "journal",
-    "tipo", "typ", "art",
+    "tipo", "typ", "art", "soort", "nature", "causale", "vorgang", "buchungsart", "movimiento",
+    "operacion", "operacao", "operazione",
 }  # fmt: skip
 _BESIDE = {
     "transaction", "txn", "tx", "trans", "reporting", "row", "line", "item", "code", "balance",
@@ -28,27 +29,39 @@ _BESIDE = {
 # The first match decides: a `Payment Refund` is a refund, and a `Chargeback Fee` a fee.
 _PATTERNS: dict[RowKind, str] = {
     "bookkeeping": r"\b(fees?|commission|pay ?out|top ?up|adjustment|conversion|reserve|hold"
-    r"|release|correction|deduction|comision|gebuhr)\b",
+    r"|release|correction|deduction|comision|comissao|commissione|tarifa|frais|gebuhr)\b",
     "dispute": r"charge ?d? ?back|disput|^cbk?$|request for information|^rfi$|retrieval|inquiry"
-    r"|arbitration|presentment|contracargo|ruckbuchung|contestacao|litige",
+    r"|arbitration|presentment|contracargo|ruckbuchung|contestacao|litige|terugboeking",
     "refund": r"refund|^return|reversal|reembolso|devoluci|estorno|erstattung|ruckzahlung"
-    r"|remboursement",
-    "movement": r"transfer|withdraw|deposit|\bcash\b|\batm\b",
+    r"|remboursement|rimborso|terugbetaling|restitutie",
+    "movement": r"transfer|withdraw|deposit|\bcash\b|\batm\b|virement|uberweisung|bonifico",
     "payment": r"\b(charge|payment|sale|purchase|capture|settled|pago|venta|compra|zahlung"
-    r"|paiement)\b",
+    r"|paiement|pagamento|betaling)\b",
 }
 
 # A name with any other word, as `cvv_result` or `kyc_status`, is about something else.
 _OF_THE_PAYMENT = {
     "payment", "transaction", "txn", "tx", "trans", "charge", "order", "record", "is", "was",
-    "auth", "authorisation", "authorization",
+    "auth", "authorisation", "authorization", "pago", "pagamento", "paiement", "zahlung",
+    "transaccion", "transacao", "transazione", "de", "del", "du", "da", "do", "la",
 }  # fmt: skip
-_STATUS = {"status", "state", "result", "outcome", "decision", "response", "estado"}
+_STATUS = {
+    "status", "state", "result", "outcome", "decision", "response", "estado", "statut", "stato",
+    "situacao", "resultado", "resultat", "ergebnis", "esito", "zahlungsstatus", "betaalstatus",
+}  # fmt: skip
 _DECLINED = (
     "declined", "decline", "refused", "denied", "deny", "rejected", "reject", "blocked", "block",
     "failed", "issuer declined", "rechazado", "recusado",
 )  # fmt: skip
 _APPROVED = ("approved", "accepted", "authorised", "authorized", "succeeded", "paid", "completed")
+# Stems, since the endings go by gender and number.
+_SAYS_DECLINED = re.compile(
+    r"(declin|refus|den(y|ie|eg)|reje[cti]|rechaz|recus|negad|rifiut|respint|abgelehnt|geweigerd"
+    r"|afgewezen|odrzuc|nekad|avvis|afvis|отклон)\w*"
+).fullmatch
+_SAYS_APPROVED = re.compile(
+    r"(app?ro[uvb]|ac[ce]e?[pit]|aut(h?)ori[sz]|genehmigt|akzeptiert|goedgekeurd|godk|одобр)\w*"
+).fullmatch
 _YES, _NO = ("1", "true", "yes", "y"), ("0", "false", "no", "n")
 
 _ANSWER = {"response", "resp", "result", "answer", "reply"}
@@ -139,12 +152,22 @@ def infer_declined(table: Table, columns: Collection[str], early: Bools) -> Mark
         if not named and values.head(1_000).n_unique() > 100:
             continue
         seen = set(as_words(values.unique()).drop_nulls())
-        declined, approved = (_YES, _NO) if is_flag else (_DECLINED, _APPROVED)
+        refusals = (*_DECLINED, *sorted(filter(_SAYS_DECLINED, seen - set(_DECLINED))))
+        declined, approved = (_YES, _NO) if is_flag else (refusals, _APPROVED)
         if approvals := _approvals(name, seen):
             marker[name] = Match(all_but=approvals)
         elif (is_flag or is_status) and (seen & set(declined) or (seen and seen <= set(approved))):
             marker[name] = Match(words=declined)
     return marker
+
+
+def refusals_in(name: str, values: pl.Series) -> Match | None:
+    """The refusals of a column that holds approvals too, unless its name says of what else."""
+    if values.dtype != pl.String or len(_subject(name)) > 1 or values.head(1_000).n_unique() > 10:
+        return None
+    seen = sorted(as_words(values.unique()).drop_nulls())
+    refusals = tuple(filter(_SAYS_DECLINED, seen))
+    return Match(words=refusals) if refusals and any(map(_SAYS_APPROVED, seen)) else None
 
 
 def _approvals(name: str, seen: set[str]) -> tuple[str, ...]:
