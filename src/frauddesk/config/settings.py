@@ -15,6 +15,7 @@ from frauddesk.errors import InputError
 
 CONFIG_NAME = "frauddesk.toml"
 CONFIG_VERSION = 1
+BASED_ON = "based_on"  # in a policy's file, the version that it was written from
 
 
 class Settings(
@@ -57,6 +58,7 @@ def _read_config(path: Path) -> dict[str, Any]:
         raise InputError(f"Can't open the config {path}: {error.strerror}.") from None
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    stored.pop(BASED_ON, None)
     version = stored.pop("version", CONFIG_VERSION)
     if version != CONFIG_VERSION:
         raise InputError(

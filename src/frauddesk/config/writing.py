@@ -74,7 +74,7 @@ def render_config(
     }
     blocks = [f"version = {CONFIG_VERSION}"]
     if doubts:
-        lines = "".join(f"    {_inline(doubt)},\n" for doubt in doubts)
+        lines = "".join(f"    {inline(doubt)},\n" for doubt in doubts)
         blocks += [_heading("Settle these first"), _comment(_FLAGS)]
         blocks += [f"{_comment(_DOUBTS)}\ndoubts = [\n{lines}]"]
     for title, names in sections.items():
@@ -103,15 +103,15 @@ def _entries(
 
 
 def _assignment(name: str, value: Any) -> str:
-    return f"{name} = {_inline(to_jsonable_python(value, exclude_none=True))}"
+    return f"{name} = {inline(to_jsonable_python(value, exclude_none=True))}"
 
 
-def _inline(value: Any) -> str:
+def inline(value: Any) -> str:
     """A value on one line: a `[table]` header would swallow every setting below it."""
     if isinstance(value, list):
-        return "[" + ", ".join(map(_inline, value)) + "]"
+        return "[" + ", ".join(map(inline, value)) + "]"
     if isinstance(value, dict):
-        pairs = [f"{_inline(k)} = {_inline(v)}" for k, v in value.items() if v is not None]
+        pairs = [f"{inline(k)} = {inline(v)}" for k, v in value.items() if v is not None]
         return "{ " + ", ".join(pairs) + " }"
     return tomli_w.dumps({"value": value}).removeprefix("value = ").removesuffix("\n")
 

@@ -33,6 +33,7 @@ class Answer:
     # Of a would-be decline, if the bundle lets some through. It was, unless `decision` is decline.
     let_through_chance: float | None = None
     seq: int = field(default=0, repr=False, compare=False)  # its number in a service's log
+    policy: int | None = field(default=None, compare=False)  # its version, in a service
     shadow_hits: list[Reason] = field(default_factory=list)  # stored, and kept from the caller
 
     @property

@@ -47,13 +47,26 @@ class LiveEngine:
     def __init__(self, bundle: Bundle, lateness: int) -> None:
         bundle.policy.rules.check()
         self.bundle, self.model = bundle, bundle.id
-        trained = [time for period in bundle.record.periods for time in (period.start, period.end)]
-        self.reader = EventReader(bundle.reading, bundle.columns, bundle.required, trained)
+        self.reader = _reader_for(bundle)
         self._compiled = bundle.model_copy(update={"scorer": with_compiled_trees(bundle.scorer)})
         self._lateness = lateness
         self.state = self.new_state()
         self.leaps = LeapCheck()
         self._seconds_to_explain = 0.0  # one row, once warm
+
+    def adopt(self, bundle: Bundle) -> bool:
+        """Go on with the same model under another policy, unless the state lacks its features."""
+        held = self.bundle.all_features
+        if any(held.get(name) != feature for name, feature in bundle.all_features.items()):
+            return False
+        # The state still computes those that are no longer read, so a revert needs no new one.
+        rules = bundle.policy.rules.model_copy(update={"features": held})
+        policy = bundle.policy.changed(rules=rules)
+        rules.check()
+        self.bundle = self.bundle.revised(policy=policy)
+        self._compiled = self._compiled.model_copy(update={"policy": policy})
+        self.reader = _reader_for(self.bundle)
+        return True
 
     def new_state(self) -> LiveState:
         features = list(self.bundle.all_features.values())
@@ -135,6 +148,11 @@ class LiveEngine:
             self._seconds_to_explain = time.thread_time() - began
         self._compiled.scorer.score(inputs)
         LiveState.warm_up()
+
+
+def _reader_for(bundle: Bundle) -> EventReader:
+    trained = [time for period in bundle.record.periods for time in (period.start, period.end)]
+    return EventReader(bundle.reading, bundle.columns, bundle.required, trained)
 
 
 def _known(chance: float) -> float | None:

@@ -144,6 +144,11 @@ class Policy(BaseModel, frozen=True):
         return Proposal(rows.time, rows.day, review, explore, fallback, stake, drawn)
 
 
+def reserved_of(capacity: int, share: float) -> int:
+    """The reviews that are kept for unusual rows."""
+    return min(max(round(share * capacity), 1), capacity) if share else 0
+
+
 def wants_review(merit: Floats, threshold: float, ruling: Labels) -> Bools:
     wanted: Bools = (ruling == MUST_REVIEW) | ((ruling == NO_RULE) & (merit > threshold))
     return wanted

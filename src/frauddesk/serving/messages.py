@@ -97,6 +97,7 @@ class Decision(BaseModel):
     score: float = Field(description="Higher is riskier.")
     reasons: list[Reason]
     model: str
+    policy: int | None = Field(None, description="The version of the policy that decided.")
     shadow: bool = Field(description="If true, the decision is only for the record.")
     partial_history: bool = Field(description="It came so late that part of its past had expired.")
     base_value: float | None = Field(None, description="With explain: score less contributions.")
@@ -190,6 +191,7 @@ def decision_fields(answer: Answer) -> dict[str, Any]:
         "score": answer.score,
         "reasons": answer.reasons,
         "model": answer.model,
+        "policy": answer.policy,
         "shadow": answer.shadow,
         "partial_history": answer.partial_history,
     }

@@ -19,7 +19,7 @@ from frauddesk.store.tables import decisions, let_through_days, review_days
 
 _PLAIN = (
     "seq", "model", "decision", "probability", "score", "explored", "partial_history", "shadow",
-    "let_through_chance",
+    "let_through_chance", "policy",
 )  # fmt: skip
 _CLAIM = sa.text(
     "INSERT INTO review_days (day, pool, taken) VALUES (:day, :pool, 1) ON CONFLICT (day, pool) "
@@ -34,6 +34,7 @@ def save_answers(connection: sa.Connection, answers: Iterable[Answer]) -> None:
             answer.seq, answer.model, answer.decision, answer.probability, answer.score,
             _stored_reasons(answer), answer.features.astype("<f4").tobytes(),
             answer.explored, answer.partial_history, answer.shadow, now, answer.let_through_chance,
+            answer.policy,
         )
         for answer in answers
     ]  # fmt: skip

@@ -14,7 +14,7 @@ from frauddesk.store.database import WRITE_LOCK
 from frauddesk.store.sql import select_among, set_fact
 from frauddesk.store.tables import metadata
 
-_MODEL, _SETTINGS, _LEAP = _NAMES = ("serving", "shared settings", "leap")
+_MODEL, _POLICY, _SETTINGS, _LEAP = _NAMES = ("serving", "policy", "shared settings", "leap")
 _FACTS = "SELECT name, value FROM facts WHERE name IN"
 
 SILENCE = timedelta(seconds=10)  # after which a replica counts as dead, and its lease ends
@@ -58,9 +58,10 @@ _END_STUCK_WRITER = sa.text("""
 
 @dataclass(frozen=True)
 class SharedState:
-    """The model, settings and review places that all replicas must agree on."""
+    """The model, policy, settings and review places that all replicas must agree on."""
 
     model: str  # that decides now, which lags a promotion until the replicas are ready
+    policy: int  # the latest version
     settings: dict[str, str]  # see `Serving.shared`
     leap: Leap | None  # the review place that the next transaction may give back
 
@@ -68,7 +69,8 @@ class SharedState:
     def read(cls, connection: sa.Connection) -> Self:
         facts = dict(select_among(connection, _FACTS, _NAMES))
         settings, leap = orjson.loads(facts.get(_SETTINGS, "{}")), facts.get(_LEAP)
-        return cls(facts.get(_MODEL, ""), settings, Leap(*orjson.loads(leap)) if leap else None)
+        model, policy = facts.get(_MODEL, ""), int(facts.get(_POLICY, 1))
+        return cls(model, policy, settings, Leap(*orjson.loads(leap)) if leap else None)
 
     def check(self, settings: dict[str, str]) -> None:
         for name, own in settings.items():
@@ -81,6 +83,10 @@ class SharedState:
 
 def set_model(connection: sa.Connection, model: str) -> None:
     set_fact(connection, _MODEL, model)
+
+
+def set_policy(connection: sa.Connection, version: int) -> None:
+    set_fact(connection, _POLICY, str(version))
 
 
 def set_settings(connection: sa.Connection, settings: dict[str, str]) -> None:

@@ -48,6 +48,7 @@ decisions = Table(
     Column("shadow", Boolean, nullable=False),
     Column("decided_at", BigInteger, nullable=False),  # by the wall clock
     Column("let_through_chance", Double),  # of a would-be decline; null for any other
+    Column("policy", Integer),  # its version; null from a release that had none
 )
 
 # What the challenger would have decided. See `store.challengers`.

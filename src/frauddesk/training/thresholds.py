@@ -15,7 +15,7 @@ from frauddesk.features.source import remembered
 from frauddesk.models.calibration import Calibrator, fit_calibrator
 from frauddesk.models.inputs import Inputs
 from frauddesk.policy.actions import APPROVE, MUST_REVIEW, NO_REVIEW, NO_RULE
-from frauddesk.policy.policy import Policy
+from frauddesk.policy.policy import Policy, reserved_of
 from frauddesk.policy.thresholds import (
     decline_threshold,
     default_capacity,
@@ -88,7 +88,7 @@ def _team(past: TrainingSet, share: float) -> Policy:
     """The costs and capacity, with no threshold yet."""
     settings, given = past.settings, past.settings.review_capacity
     capacity = default_capacity(past.day, past.stands_for) if given is None else given
-    reserved = min(max(round(share * capacity), 1), capacity) if share else 0
+    reserved = reserved_of(capacity, share)
     weekdays = settings.weekday_capacity
     return Policy(costs=settings.costs, capacity=capacity, weekdays=weekdays, reserved=reserved)
 

@@ -1,4 +1,4 @@
-"""The versions of the policy."""
+"""The versions of the policy, and the one that made each decision."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0008"
 
 
 def upgrade() -> None:
+    op.add_column("decisions", sa.Column("policy", sa.Integer))
     op.create_table(
         "policies",
         sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
