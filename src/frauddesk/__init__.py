@@ -34,6 +34,11 @@ if TYPE_CHECKING:
     from frauddesk.api.keys import revoke_key as revoke_key
     from frauddesk.api.monitor import MonitorResult as MonitorResult
     from frauddesk.api.monitor import monitor as monitor
+    from frauddesk.api.policy import PublishResult as PublishResult
+    from frauddesk.api.policy import policy_history as policy_history
+    from frauddesk.api.policy import publish_policy as publish_policy
+    from frauddesk.api.policy import revert_policy as revert_policy
+    from frauddesk.api.policy import show_policy as show_policy
     from frauddesk.api.promote import compare_challenger as compare_challenger
     from frauddesk.api.promote import promote as promote
     from frauddesk.api.promote import promote_if_better as promote_if_better
@@ -59,6 +64,7 @@ _NAMES_IN = {
     "api.init": "init InitResult",
     "api.keys": "add_key list_keys revoke_key",
     "api.monitor": "monitor MonitorResult",
+    "api.policy": "policy_history publish_policy revert_policy show_policy PublishResult",
     "api.promote": "compare_challenger promote promote_if_better "
     "rollback start_challenger stop_challenger",
     "api.score": "score",

@@ -15,7 +15,7 @@ from frauddesk.serving.challenger import (
     champion_and_challenger,
     compare_with_champion,
 )
-from frauddesk.store import models, retention
+from frauddesk.store import models, policies, retention
 from frauddesk.store.compatibility import ColumnChanges
 from frauddesk.store.lock import opened, writing_to
 from frauddesk.store.log import Log
@@ -36,7 +36,9 @@ def promote(
     found = find_bundle(bundle)
     found.policy.rules.check()
     with writing_to(db) as connection:
-        return switch_to(Log(connection), found, ColumnChanges(renamed or {}, added))
+        model = switch_to(book := Log(connection), found, ColumnChanges(renamed or {}, added))
+        policies.follow_model(book)
+        return model
 
 
 def rollback(
@@ -47,7 +49,9 @@ def rollback(
 ) -> str:
     """Return to the model that served before this one, and return its id."""
     with writing_to(db) as connection:
-        return models.roll_back(Log(connection), ColumnChanges(renamed or {}, added))
+        model = models.roll_back(book := Log(connection), ColumnChanges(renamed or {}, added))
+        policies.follow_model(book)
+        return model
 
 
 def start_challenger(
@@ -64,7 +68,9 @@ def start_challenger(
             first = first_new_entry(Log(connection), found)
         with database.writing() as connection:
             retention.check(connection, found)
-            return start(Log(connection), found, first, renamed or {})
+            model = start(book := Log(connection), found, first, renamed or {})
+            policies.applied(models.read_model(connection, model), policies.latest(book))
+            return model
 
 
 def stop_challenger(*, db: str | Path = DEFAULT_DATABASE) -> str | None:
@@ -116,4 +122,5 @@ def promote_if_better(
             if [champion.id, challenger.id] != compared:
                 raise InputError("The models changed while they were compared. Run this again.")
             switch_to(book, challenger, ColumnChanges(renamed or {}, added))
+            policies.follow_model(book)
     return replace(result, promoted=True)

@@ -8,6 +8,7 @@ from frauddesk.cli import (
     desk,  # noqa: F401  (each adds its commands)
     graph,  # noqa: F401  (each adds its commands)
     models,  # noqa: F401  (for commands)
+    policy,  # noqa: F401  (for commands)
     serve,  # noqa: F401  (for commands)
 )
 from frauddesk.cli.app import app

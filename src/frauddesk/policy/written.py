@@ -105,7 +105,7 @@ class WrittenPolicy(BaseModel, frozen=True):
         blocks = [head, "\n".join(f"{name} = {inline(one)}" for name, one in self.settings.items())]
         if self.lists:
             lists = (
-                f"{_key(name)} = [\n{''.join(f'    {inline(value)},\n' for value in values)}]"
+                "\n".join([f"{_key(name)} = [", *(f"    {inline(one)}," for one in values), "]"])
                 for name, values in self.lists.items()
             )
             blocks.append("\n".join(["[lists]", *lists]))
@@ -137,6 +137,16 @@ def lists_read(rule: RuleSetting) -> set[str]:
         fields = (test.args.get("field") for test in parse(rule.when).find_all(exp.In))
         return {field.name for field in fields if field}
     return set()
+
+
+def read_text(path: Path) -> str:
+    """With its line ends as they are, so that `rebased` changes nothing else."""
+    try:
+        return path.read_bytes().decode()
+    except OSError as error:
+        raise InputError(f"Can't open the policy {path}: {error.strerror}.") from None
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8. Save it as that.") from None
 
 
 def rebased(text: str, version: int) -> str:

@@ -27,7 +27,7 @@ from frauddesk.models.scorer import Reason
 from frauddesk.policy.actions import DECISIONS
 from frauddesk.policy.rules import Rule, is_rule
 from frauddesk.serving.live_cache import LiveCache
-from frauddesk.store import lists, models
+from frauddesk.store import lists, models, policies
 from frauddesk.store import models as challengers
 from frauddesk.store.database import Database
 from frauddesk.store.decisions import read_answers
@@ -52,20 +52,30 @@ def catch_up(database: Database) -> None:
 
 def _follow(database: Database, book: Log, challenge: Challenger, head: int) -> None:
     """It stops early if another process is doing the same."""
-    bundle = models.read_model(book.connection, challenge.model)
-    blind = _reading_cards(bundle)
-    own = bundle.policy.rules
-    rules = own.model_copy(update={"rules": tuple(r for r in own.rules if r not in blind)})
-    policy = bundle.policy.changed(rules=rules, let_through=None)
-    borrowed = {rule.reason.feature for rule in blind} | {f"rule:{a} list" for a in lists.ACTIONS}
+    under = _under_each_version(book, challenge, head)
+    features = {name: f for one, _ in under.values() for name, f in one.all_features.items()}
+    bundle = under[None][0]
+    rules = bundle.policy.rules.model_copy(update={"features": features})
     book.head = challenge.seq
-    cache = LiveCache(bundle.revised(policy=policy), parse_duration(DEFAULT_LATENESS), book)
-    places = ledger_of(book.connection)
+    cache = LiveCache(
+        bundle.revised(policy=bundle.policy.changed(rules=rules)),
+        parse_duration(DEFAULT_LATENESS),
+        book,
+    )
+    places, adopted = ledger_of(book.connection), None
     while challenge.seq < head:
         book.head = head
         entries = book.after(challenge.seq, _AT_ONCE)
         served = read_answers(book.connection, [e.seq for e in entries if e.kind == TRANSACTION])
         seqs, answers = sorted(served), {}
+        version = served[seqs[0]].policy if seqs else adopted
+        if later := [seq for seq in seqs if served[seq].policy != version]:
+            entries = [entry for entry in entries if entry.seq < later[0]]
+            seqs = [seq for seq in seqs if seq < later[0]]
+        bundle, borrowed = under[version]
+        if version != adopted:
+            cache.scorer.adopt(bundle)
+            adopted = version
         if observed := _observe(cache, book, entries, served):
             listed = {
                 row: why for row, s in enumerate(seqs) if (why := _ruled(served[s], borrowed))
@@ -78,6 +88,29 @@ def _follow(database: Database, book: Log, challenge: Challenger, head: int) -> 
             if not advance(connection, challenge, reached, answers):
                 return
         challenge = challenge._replace(seq=reached)
+
+
+def _under_each_version(
+    book: Log, challenge: Challenger, head: int
+) -> dict[int | None, tuple[Bundle, set[str]]]:
+    """The challenger under each version of the policy that decided what it has yet to follow, so
+    that only the models differ. With each go the rulings that it must borrow from the champion."""
+    trained = models.read_model(book.connection, challenge.model)
+    under: dict[int | None, Bundle] = {None: trained}
+    for number in policies.in_use(book.connection, challenge.seq, head):
+        try:
+            under[number] = policies.applied(trained, policies.read(book.connection, number))
+        except InputError:  # a rule that has gone since may read what this model lacks
+            under[number] = policies.applied(trained, policies.latest(book))
+    return {number: _without_cards(bundle) for number, bundle in under.items()}
+
+
+def _without_cards(bundle: Bundle) -> tuple[Bundle, set[str]]:
+    blind, own = _reading_cards(bundle), bundle.policy.rules
+    rules = own.model_copy(update={"rules": tuple(r for r in own.rules if r not in blind)})
+    policy = bundle.policy.changed(rules=rules, let_through=None)
+    borrowed = {rule.reason.feature for rule in blind} | {f"rule:{a} list" for a in lists.ACTIONS}
+    return bundle.revised(policy=policy), borrowed
 
 
 def _observe(
@@ -150,7 +183,8 @@ def compare_with_champion(database: Database) -> ChallengeResult:
     log.info("Comparing")
     with database.reading() as connection:
         book = Log(connection)
-        champion, challenger = champion_and_challenger(book)
+        version = policies.latest(book)
+        champion, challenger = (policies.applied(b, version) for b in champion_and_challenger(book))
         since = knows_until(challenger)
         # Of two label delays, the longer takes less silence for granted.
         delays = [one.label_delay for one in (champion, challenger) if one.label_delay is not None]

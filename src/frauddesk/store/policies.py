@@ -24,7 +24,7 @@ from frauddesk.store import audit, models, retention
 from frauddesk.store.database import wall_clock
 from frauddesk.store.log import Log
 from frauddesk.store.replicas import set_policy
-from frauddesk.store.tables import policies
+from frauddesk.store.tables import decisions, policies
 
 Cause = Literal["model", "publish", "revert"]
 
@@ -95,6 +95,13 @@ def history(log: Log, most: int | None = None) -> list[Version]:
         versions.append(replace(version, difference=difference))
         version = before
     return [*versions, version][:most]
+
+
+def in_use(connection: sa.Connection, after: int, until: int) -> list[int]:
+    """The versions that made the decisions between two entries of the log."""
+    made = decisions.c
+    query = sa.select(made.policy).where(made.seq.between(after + 1, until)).distinct()
+    return sorted(filter(None, connection.scalars(query)))
 
 
 def serving(log: Log) -> Bundle:

@@ -1,0 +1,128 @@
+"""`frauddesk policy show`, `publish`, `history` and `revert`, with or without a running service."""
+
+import getpass
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from frauddesk.config.serving import DEFAULT_DATABASE
+from frauddesk.data.output import check_targets, write_text
+from frauddesk.errors import InputError
+from frauddesk.policy.written import read_text, rebased
+from frauddesk.preview.run import preview
+from frauddesk.store import policies
+from frauddesk.store.audit import COMMAND_LINE
+from frauddesk.store.lock import opened
+from frauddesk.store.log import Log
+from frauddesk.store.policies import Draft, Version
+
+log = logging.getLogger(__name__)
+
+# Whether to publish despite a steep rise in declines, or a function that is told of it and answers.
+Consent = bool | Callable[[str], bool]
+
+
+@dataclass(frozen=True, repr=False)
+class PublishResult:
+    """The version that is now in force, and what it changed."""
+
+    version: int
+    difference: tuple[str, ...]  # empty if the policy was this already
+    new_features: tuple[str, ...]  # whose state a service must build before it switches
+
+    def __repr__(self) -> str:
+        if not self.difference:
+            return f"Nothing differs from version {self.version}, which stays in force."
+        said = f"Published version {self.version} of the policy."
+        if not self.new_features:
+            return said
+        names = ", ".join(self.new_features)
+        return f"{said} A running service switches once it has built {names} from its history."
+
+
+def show_policy(
+    *, db: str | Path = DEFAULT_DATABASE, out: str | Path | None = None, version: int | None = None
+) -> str:
+    """The policy in force, or an earlier `version`, as TOML. `out` is a file for it."""
+    with opened(db) as database, database.reading() as connection:
+        if out is not None:
+            check_targets([Path(out)], filter(None, [database.path]))
+        shown = policies.latest(Log(connection))
+        if version not in (None, shown.number):
+            shown = policies.read(connection, version or 0)
+    if out is not None:
+        write_text(out, shown.text)
+    return shown.text
+
+
+def publish_policy(
+    file: str | Path,
+    *,
+    db: str | Path = DEFAULT_DATABASE,
+    note: str = "",
+    author: str | None = None,
+    yes: Consent = False,
+) -> PublishResult:
+    """Put the policy in a TOML file in force, and set the file's `based_on` to the new version.
+
+    One that would raise the decline rate by over 5 percentage points needs `yes`.
+    """
+    path, author = Path(file).expanduser(), author or _user()
+    text = read_text(path)
+
+    def drafted(book: Log) -> Draft:
+        return policies.draft(book, text, author=author, source=str(file), folder=path.parent)
+
+    result = _publish(db, drafted, author, note, yes)
+    try:
+        if (based := rebased(text, result.version)) != text and read_text(path) == text:
+            path.write_text(based, encoding="utf-8", newline="")
+    except (OSError, InputError):
+        log.warning("Can't update %s. Write based_on = %d in it.", file, result.version)
+    return result
+
+
+def policy_history(*, db: str | Path = DEFAULT_DATABASE, last: int | None = None) -> list[Version]:
+    """The policy's versions, or the `last` few, from the one in force backwards."""
+    with opened(db) as database, database.reading() as connection:
+        return policies.history(Log(connection), last)
+
+
+def revert_policy(
+    version: int | None = None,
+    *,
+    db: str | Path = DEFAULT_DATABASE,
+    note: str = "",
+    author: str | None = None,
+    yes: Consent = False,
+) -> PublishResult:
+    """Publish an earlier version again. Without one, undo the latest publish that still holds."""
+    return _publish(
+        db, lambda book: policies.draft_of_version(book, version), author or _user(), note, yes
+    )
+
+
+def _publish(
+    db: str | Path, drafted: Callable[[Log], Draft], author: str, note: str, yes: Consent
+) -> PublishResult:
+    with opened(db) as database:
+        with database.reading() as connection:  # so that scoring does not wait
+            draft, warning = drafted(book := Log(connection)), None
+            if draft.difference and yes is not True:
+                log.info("Trying it on the stored traffic")
+                tried = preview(book, draft.current, draft.proposed)
+                warning = tried.warning if tried.needs_confirming else None
+        if warning and not (callable(yes) and yes(warning)):
+            raise InputError(f"Nothing was published. {warning} To go ahead, give --yes.")
+        with database.writing() as connection:
+            version = policies.publish(Log(connection), draft, author, note)
+    new = sorted(draft.proposed.all_features.keys() - draft.current.all_features.keys())
+    return PublishResult(version.number, version.difference, tuple(new))
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return COMMAND_LINE

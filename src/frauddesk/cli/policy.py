@@ -1,0 +1,113 @@
+"""Commands that show, publish and revert the policy, without touching the model."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from frauddesk.cli.app import app, refusing, remark, say
+from frauddesk.cli.options import Db
+from frauddesk.config.serving import DEFAULT_DATABASE
+
+if TYPE_CHECKING:
+    from frauddesk.api.policy import PublishResult
+
+policy = typer.Typer(
+    no_args_is_help=True, help="Change rules, lists, costs and capacity, and keep the model."
+)
+app.add_typer(policy, name="policy")
+
+Note = Annotated[str, typer.Option("--note", "-m", help="Why, for the history.")]
+Author = Annotated[
+    str | None, typer.Option(help="Who, for the history; by default your login name.")
+]
+Yes = Annotated[
+    bool,
+    typer.Option("--yes", "-y", help="Don't ask if the decline rate would rise by over 5 points."),
+]
+
+
+@policy.command()
+def show(
+    db: Db = DEFAULT_DATABASE,
+    out: Annotated[Path | None, typer.Option(help="TOML file to write it to.")] = None,
+    version: Annotated[int | None, typer.Option(help="An earlier version to show.")] = None,
+) -> None:
+    """Write the policy in force as TOML."""
+    with refusing():
+        from frauddesk.api.policy import show_policy
+
+        text = show_policy(db=db, out=out, version=version)
+    if out is None:
+        typer.echo(text, nl=False)
+    else:
+        say(f"Wrote {out}. Edit it, then run: frauddesk policy publish {out}")
+
+
+@policy.command()
+def publish(
+    file: Annotated[Path, typer.Argument(help="The whole policy, as policy show writes it.")],
+    db: Db = DEFAULT_DATABASE,
+    note: Note = "",
+    author: Author = None,
+    yes: Yes = False,
+) -> None:
+    """Put a policy in force, on every replica."""
+    with refusing():
+        from frauddesk.api.policy import publish_policy
+
+        _tell(publish_policy(file, db=db, note=note, author=author, yes=_consent(yes)))
+
+
+@policy.command()
+def history(
+    db: Db = DEFAULT_DATABASE,
+    last: Annotated[int | None, typer.Option(min=1, help="Only this many versions.")] = None,
+) -> None:
+    """List the versions, latest first, with what each changed."""
+    with refusing():
+        from frauddesk.api.policy import policy_history
+
+        versions = policy_history(db=db, last=last)
+    for version in versions:
+        at = datetime.fromtimestamp(version.at / 1e6, UTC)
+        state = " (in force)" if version is versions[0] else ""
+        say(f"Version {version.number}{state}, {at:%Y-%m-%d %H:%M} UTC, {version.author}", "bold")
+        for line in filter(None, [version.note, *version.difference]):
+            say(f"  {line}")
+
+
+@policy.command()
+def revert(
+    version: Annotated[
+        int | None, typer.Argument(help="The version to go back to; else undo the latest publish.")
+    ] = None,
+    db: Db = DEFAULT_DATABASE,
+    note: Note = "",
+    author: Author = None,
+    yes: Yes = False,
+) -> None:
+    """Go back to an earlier policy, as a new version."""
+    with refusing():
+        from frauddesk.api.policy import revert_policy
+
+        _tell(revert_policy(version, db=db, note=note, author=author, yes=_consent(yes)))
+
+
+def _consent(yes: bool) -> bool | Callable[[str], bool]:
+    def ask(warning: str) -> bool:
+        remark(warning)
+        try:
+            return typer.confirm("Publish it?", err=True)
+        except typer.Abort:  # nobody is there to answer
+            return False
+
+    return yes or ask
+
+
+def _tell(result: "PublishResult") -> None:
+    for line in result.difference:
+        say(line)
+    say(repr(result), "bold")
