@@ -17,8 +17,9 @@ from frauddesk.features import Sum
 from frauddesk.features.live.arrivals import Arrivals
 from frauddesk.models.inputs import Inputs, Layout
 from frauddesk.policy.compile import compile_rules, read_lists
+from frauddesk.policy.lists import KEY_VARIABLE
 from frauddesk.policy.rows import PolicyRows
-from frauddesk.policy.rules import KEY_VARIABLE, RuleSet
+from frauddesk.policy.rules import RuleSet
 from frauddesk.policy.vocabulary import Vocabulary
 
 CARD = "4111111111111111"
@@ -177,6 +178,53 @@ def test_lists_are_spelled_as_their_column_is(tmp_path):
     assert matches(compiled("country IN empty", empty=[])) == []
     with pytest.raises(InputError, match="Can't open the list"):
         compiled("mcc IN b", b={"file": tmp_path / "none.txt"})
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "rows"),
+    [
+        ("ip", ["10.1.2.77/24"], [0]),
+        ("ip", ["10.1.3.0/24", "2001:DB8::/32"], [1]),
+        ("ip", ["::ffff:10.1.0.0/112"], [0]),
+        ("ip", ["10.1.*"], [0]),
+        ("ip", ["10.1.2.1 - 10.1.2.3"], [0]),
+        ("ip", ["10.1.2.4-10.1.9.9"], []),
+        ("ip", ["9.9.9.9, 010.001.002.003"], [0]),
+        ('"e-mail"', ["*@X.ru", "b+1@y.org"], [1, 3]),
+        ('"e-mail"', ["googlemail.com", "@y.org"], [0, 3]),
+        ('"e-mail"', ["*@*.ru", "*@mail.com"], [1]),
+        ('"e-mail"', ['"*@x.ru"', '"y.org"', "a@b.org"], []),
+        ("card", ["411111", "5555 56"], [0]),
+        ("card", ["555555******", CARD], [0, 1]),
+        ("card", [f"{CARD},5555 5555 5555 4444"], [0, 1]),
+        ("card", ["4111,1111,1111,1111"], [0]),
+        ("mcc", ["5411, 1234"], [0, 2]),
+        ("mcc", ["7995*", "iPhone14,2"], [1]),
+    ],
+)
+def test_lists_take_ranges_domains_prefixes_and_batches(column, values, rows, monkeypatch):
+    monkeypatch.setenv(KEY_VARIABLE, "a" * 32)
+    rules = compiled(f"{column} IN a", a=values)
+    assert matches(rules) == rows
+    assert compiled(f"{column} IN a", a=rules.lists[0].written()).lists == rules.lists
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "message"),
+    [
+        ("ip", ["10.0.0.0/33"], "match nothing"),
+        ("ip", ["10.0.0.9-10.0.0.1"], "match nothing"),
+        ('"e-mail"', ["jo*@gmail.com"], "match nothing"),
+        ('"e-mail"', ["jo@x.ru", "gmail.com"], "among whole values"),
+        ('lower("e-mail")', ["*@x.ru"], "the column itself"),
+        ("card", ["411111******1111"], "masked"),
+        ("card", ["XXXX XXXX XXXX 1111"], "masked"),
+        ("card", ["41111111111*"], "match nothing"),
+    ],
+)
+def test_what_a_list_could_not_match_is_refused(column, values, message):
+    with pytest.raises(InputError, match=message):
+        compiled(f"{column} IN a", a=values)
 
 
 def test_listed_cards_are_saved_only_under_a_key_that_stays_outside(monkeypatch):

@@ -14,13 +14,14 @@ from frauddesk.data.files import read_table
 from frauddesk.data.masking import mask_card_numbers, mask_series, quoted
 from frauddesk.data.rows.timing import read_moment
 from frauddesk.data.schema import Schema
-from frauddesk.data.values.text import as_text, has_lost_digits
+from frauddesk.data.values.text import as_text
 from frauddesk.errors import InputError
 from frauddesk.features import Feature
 from frauddesk.policy.actions import PRECEDENCE
 from frauddesk.policy.conditions import Translator, parse
 from frauddesk.policy.evaluator import Evaluator
-from frauddesk.policy.rules import Operand, Rule, RuleSet, ValueList
+from frauddesk.policy.lists import HASHED_CARD, ListError, ValueList
+from frauddesk.policy.rules import Operand, Rule, RuleSet
 from frauddesk.policy.vocabulary import ConditionError, Term, Vocabulary, closest
 
 MOST_VALUES = 1_000_000
@@ -141,16 +142,14 @@ def _list_for(term: Term, name: str, lists: Mapping[str, Sequence[str]]) -> Valu
         fix = f"Did you mean {close}?" if (close := closest(name, lists)) else "Add it to lists."
         raise ConditionError(f"looks in {quoted(name)}, which is not a list. {fix}")
     given = pl.Series(lists[name], dtype=pl.String)
-    has_cards = term.holds_cards or not mask_series(given).equals(given)
+    is_hashed = given.str.contains(HASHED_CARD)
+    hashed, given = given.filter(is_hashed).to_list(), given.filter(~is_hashed)
     try:
-        for value in given.filter(has_lost_digits(given)) if term.type == "text" else ():
-            raise ConditionError(f"has {quoted(value)}, which lost digits in a spreadsheet.")
-        values = sorted(set[Any](term.spelled(lists[name])))
-    except ConditionError as problem:
+        members = term.members(given.to_list())
+    except (ConditionError, ListError) as problem:
         raise ConditionError(f"looks in the list {name}, which {problem}") from None
-    if has_cards:
-        return ValueList.of_cards(name, [str(value) for value in values])
-    return ValueList(name=name, values=tuple(values))
+    are_cards = term.holds_cards or not mask_series(given).equals(given)
+    return ValueList.of(name, members, hashed, are_cards=are_cards)
 
 
 def _read(given: ListFile, settings: Settings) -> list[str]:

@@ -1,10 +1,8 @@
 """Rules and lists as a policy carries them: checked, and ready to run on one row or many."""
 
-import hmac
-import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -13,16 +11,14 @@ from pydantic import BaseModel
 from frauddesk.arrays import Bools, Floats, Ints, Labels
 from frauddesk.config.policy import WEEKDAYS, RuleAction, RuleSetting, WhenFull
 from frauddesk.data.clock import Clock
-from frauddesk.errors import InputError
 from frauddesk.features.catalogue import AnyFeature
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import Reason
 from frauddesk.policy.actions import ruling_of
 from frauddesk.policy.evaluator import Evaluator, Values, places_read
+from frauddesk.policy.lists import ValueList
 from frauddesk.policy.rows import PolicyRows
 
-KEY_VARIABLE = "FRAUDDESK_LIST_KEY"
-_SHORTEST_KEY = 32
 SHADOW = "shadow"  # in a reason, in place of the action
 
 TIME_PARTS: dict[str, Callable[[pl.Series], pl.Series]] = {
@@ -39,47 +35,6 @@ _SAYS = {
     "exclude": "keep out of the queue",
     "review": "review",
 }
-
-
-class ValueList(BaseModel, frozen=True):
-    """A named list of values that rules look in.
-
-    Card numbers are few enough to try them all against a plain hash, so a list of them holds keyed
-    hashes, and the key stays in the environment.
-    """
-
-    name: str
-    values: tuple[str, ...] | tuple[float, ...]
-    key_fingerprint: str | None = None  # set where the values are keyed hashes
-
-    @classmethod
-    def of_cards(cls, name: str, cards: Collection[str]) -> Self:
-        key = os.environ.get(KEY_VARIABLE, "")
-        if len(key) < _SHORTEST_KEY:
-            raise InputError(
-                f"The list {name} holds card numbers, which are saved only as keyed hashes. Set "
-                f"{KEY_VARIABLE} to a secret of {_SHORTEST_KEY} or more random characters (openssl "
-                "rand -hex 32), and to the same one wherever the bundle is used."
-            )
-        hashes = tuple(sorted(_hashed(key, card) for card in cards))
-        return cls(name=name, values=hashes, key_fingerprint=_hashed(key, KEY_VARIABLE))
-
-    def lookup(self) -> Callable[[str | float], bool]:
-        """A function that says whether a value is on the list."""
-        members = frozenset[str | float](self.values)
-        if self.key_fingerprint is None:
-            return members.__contains__
-        key = os.environ.get(KEY_VARIABLE, "")
-        if _hashed(key, KEY_VARIABLE) != self.key_fingerprint:
-            raise InputError(
-                f"The bundle's list {self.name} holds card numbers as keyed hashes. "
-                f"Set {KEY_VARIABLE} to the secret that it was trained with."
-            )
-        return lambda value: _hashed(key, str(value)) in members
-
-
-def _hashed(key: str, text: str) -> str:
-    return hmac.digest(os.fsencode(key), text.encode(), "sha256")[:16].hex()
 
 
 Source = Literal["column", "amount", "feature", "time", "probability"]

@@ -12,13 +12,20 @@ import polars as pl
 from pydantic import ValidationError
 
 from frauddesk.config.policy import WEEKDAYS
-from frauddesk.data.files import Table
 from frauddesk.data.masking import quoted
 from frauddesk.data.names import folded
-from frauddesk.data.rows.columns import read_column
 from frauddesk.data.rows.roles import key_columns
 from frauddesk.data.schema import Column, Schema
 from frauddesk.features import Count, Distinct, Feature, Hour, Sum, Weekday
+from frauddesk.policy.lists import (
+    ListError,
+    Members,
+    is_pattern,
+    read_members,
+    refuse_lost_digits,
+    spelled,
+    unquoted,
+)
 from frauddesk.policy.rules import TIME_PARTS, Operand
 
 Type = Literal["number", "text", "date", "condition"]
@@ -69,6 +76,17 @@ class Term:
     spelling: Spelling | None = None  # of the values that it is compared with
     holds_cards: bool = False
     any_case: bool = False  # of a category, whose letter case means nothing
+    reading: Callable[[Sequence[str]], Members] | None = None  # of a list, if it is a whole column
+
+    def members(self, written: Sequence[str]) -> Members:
+        """A list that it is looked for in."""
+        if self.reading:
+            return self.reading(written)
+        if self.type == "text":
+            refuse_lost_digits(pl.Series(written, dtype=pl.String))
+            for value in filter(is_pattern, written):
+                raise ListError(f"has {quoted(value)}. Look for the column itself in that list.")
+        return Members(self.spelled([unquoted(value) for value in written]), [], [])
 
     def spelled(self, values: Sequence[str]) -> list[str] | list[float]:
         if self.spelling:
@@ -176,17 +194,10 @@ class Vocabulary:
         sql = slot(Operand(source="column", name=name))
         if column.kind in ("number", "date"):
             return Term(sql, "number" if column.kind == "number" else "date")
-        spelling, any_case = partial(self._as_read, name), column.spelling is not None
-        return Term(sql, "text", spelling, column.kind == "card", any_case)
-
-    def _as_read(self, name: str, values: Sequence[str]) -> list[str]:
-        column = self.schema.columns[name]
-        for value in values:
-            if column.kind == "ip" and "/" in value:
-                raise ConditionError(f"has the range {quoted(value)}. Write ip LIKE '10.1.%'.")
-        cells = Table.of("a list", pl.DataFrame({"value": pl.Series(values, dtype=pl.String)}))
         is_key = name in key_columns(self.schema.entities)
-        return read_column(cells.cells("value"), column, is_key=is_key).drop_nulls().to_list()
+        reading = partial(read_members, name=name, column=column, is_key=is_key)
+        spelling, any_case = partial(_as_read, name, column, is_key), column.spelling is not None
+        return Term(sql, "text", spelling, column.kind == "card", any_case, reading)
 
     @property
     def _time_parts(self) -> list[str]:
@@ -226,6 +237,15 @@ def _named_window(name: str) -> Window | None:
     per, summed, of, length = match.groups()
     function = "sum" if summed else "count_distinct" if of else "count"
     return Window(function, tuple(per.split("+")), tuple((summed or of or "").split("+")), length)
+
+
+def _as_read(name: str, column: Column, is_key: bool, values: Sequence[str]) -> list[str]:
+    for value in values if column.kind != "category" else ():
+        if is_pattern(value) or (column.kind == "ip" and "/" in value):
+            raise ConditionError(
+                f"has the range {quoted(value)}. Put it in a list, and write COLUMN IN that_list."
+            )
+    return spelled(values, name, column, is_key=is_key).drop_nulls().to_list()
 
 
 def closest(name: str, names: Iterable[str]) -> str | None:

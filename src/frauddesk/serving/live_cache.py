@@ -21,7 +21,7 @@ from frauddesk.features.live.questions import NEVER
 from frauddesk.serving.no_model import has_model
 from frauddesk.store import models, traffic
 from frauddesk.store.database import Database
-from frauddesk.store.lists import DeskLists
+from frauddesk.store.list_matching import DeskLists
 from frauddesk.store.log import (
     ERASURE,
     LISTS,
@@ -52,7 +52,7 @@ class LiveCache:
         self.bundle = bundle
         self.seq = log.head
         self.called_for = self.scorer.model  # by the last switch that it has followed
-        self.lists = DeskLists(log.connection)
+        self.lists = DeskLists.stored(log.connection)
         self.holds_erased = False  # so that it must be built again
         self.recalled: Recalled | None = None
         self._late_in_a_row = 0
@@ -89,7 +89,7 @@ class LiveCache:
                 elif kind == MODEL:
                     self.called_for = list(run)[-1].id
                 elif kind == LISTS:
-                    self.lists = DeskLists(log.connection)
+                    self.lists.refresh(log.connection)
                 elif kind == ERASURE:
                     self.holds_erased, self.recalled = True, None
                 else:

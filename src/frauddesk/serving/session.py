@@ -202,7 +202,8 @@ class WriteSession:
         scorer, hidden = self.cache.scorer, [turn.hidden for turn in turns]
         observed = scorer.observe([t.event for t in turns], [t.label_spans for t in turns], hidden)
         self.cache.recall(self.log, observed, hidden, [turn.seq for turn in turns], followed)
-        listed = self.cache.lists.matching(EntityKeys(self.cards, scorer.bundle.reading), hidden)
+        naming = EntityKeys(self.cards, scorer.bundle.reading)
+        listed = self.cache.lists.matching(naming, hidden, [turn.event for turn in turns])
         answers = scorer.decide(observed, StoredLedger(self.log.connection), listed, patience)
         decided = []
         for turn, answer in zip(turns, answers, strict=True):

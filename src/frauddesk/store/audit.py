@@ -1,7 +1,7 @@
 """Who did what, and when. Triggers in the database refuse any change to it, unless erasure or
 retention has unlocked it. Even they can't touch the record of an erasure."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -28,8 +28,20 @@ def record(
     *,
     key: int | None = None,
 ) -> None:
-    row = {"at": wall_clock(), "actor": actor, "action": action, "case_id": case, "key": key}
-    connection.execute(audit.insert(), row | {"detail": mask_card_numbers(detail)})
+    record_each(connection, actor, action, [(key, detail)], case)
+
+
+def record_each(
+    connection: sa.Connection,
+    actor: str,
+    action: str,
+    details: Iterable[tuple[int | None, str]],
+    case: int | None = None,
+) -> None:
+    """A line for each key and its detail."""
+    row = {"at": wall_clock(), "actor": actor, "action": action, "case_id": case}
+    lines = [row | {"key": key, "detail": mask_card_numbers(text)} for key, text in details]
+    connection.execute(audit.insert(), lines)
 
 
 def latest(

@@ -14,10 +14,8 @@ import sqlalchemy as sa
 from frauddesk.config.reading import age_column
 from frauddesk.data.events import Event
 from frauddesk.data.events.event import LabelSpan, TransactionRecord, Value
-from frauddesk.data.files import Table
 from frauddesk.data.masking import quoted
 from frauddesk.data.outcomes import UNDATED
-from frauddesk.data.rows.columns import read_column
 from frauddesk.data.schema import Schema
 from frauddesk.data.transactions import Transactions
 from frauddesk.errors import InputError
@@ -26,6 +24,7 @@ from frauddesk.features.live.activity import grouped
 from frauddesk.features.live.arrivals import Arrivals, entity_names
 from frauddesk.features.source import FeatureSource
 from frauddesk.features.words import noun
+from frauddesk.policy.lists import spelled
 from frauddesk.store.cards import CardKey, shown
 from frauddesk.store.desk_tables import alerts, fraud_links, sightings
 from frauddesk.store.log import (
@@ -118,13 +117,17 @@ class EntityKeys:
                 return text
         raise InputError(f"Give the value as {_BETWEEN_PARTS.join(entity)}.")
 
+    def texts_of_values(self, name: str, values: Sequence[Value]) -> list[str | None]:
+        """What `texts` gives for some of one column's values, as the reader spells them."""
+        hidden = [self.cards.hide_value(value, name, self.schema) for value in values]
+        return entity_names([hidden], len(hidden))
+
     def _value(self, name: str, written: str) -> Value:
         if (column := self.schema.columns.get(name)) is None:
             if not (age_column(name) and written.strip().removeprefix("-").isdecimal()):
                 raise InputError(f"Can't read {quoted(written)} as {name}.")
             return float(written)
-        cells = Table.of("The value", pl.DataFrame({name: [written]})).cells(name)
-        value: Value = read_column(cells, column, is_key=True)[0]
+        value: Value = spelled([written], name, column, is_key=True)[0]
         if isinstance(value, str) and "****" in value:
             raise InputError("That card number is masked. Give all of it, or start from its case.")
         return self.cards.hide_value(value, name, self.schema)

@@ -43,7 +43,7 @@ PAGES = (
     Page("POST", "/chargebacks", ADMIN, chargebacks.preview, largest=LARGEST_FILE),
     Page("POST", "/chargebacks/record", ADMIN, chargebacks.record),
     Page("GET", "/lists", ADMIN, lists.show),
-    Page("POST", "/lists", ADMIN, lists.add),
+    Page("POST", "/lists", ADMIN, lists.add, largest=2**20),
     Page("POST", "/lists/remove", ADMIN, lists.remove),
     Page("GET", "/people", ADMIN, accounts.show_people),
     Page("POST", "/people", ADMIN, accounts.add),
