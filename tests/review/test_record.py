@@ -18,6 +18,7 @@ from frauddesk.cli import app
 from frauddesk.config.durations import DAY
 from frauddesk.review import exports
 from frauddesk.store import audit, retention, tables
+from frauddesk.store.database import wall_clock
 
 
 def everything(desk):
@@ -130,7 +131,7 @@ def test_erasure_spares_the_listing_of_a_card_with_the_same_last_digits(desk, db
     assert lines == [(f"card {masked}: [erased]",)]
 
 
-def test_retention_deletes_only_what_features_no_longer_read(world, new_database):
+def test_retention_deletes_only_what_features_no_longer_read(world, new_database, monkeypatch):
     days = math.ceil(retention.needed(world.bundle(), 7 * DAY) / DAY)
     db = new_database()
     with (
@@ -154,8 +155,13 @@ def test_retention_deletes_only_what_features_no_longer_read(world, new_database
             desk.sql(
                 f"INSERT INTO audit (at, actor, action, detail) VALUES (0, 'x', '{action}', '')"
             )
+    # So far the leap may be a run of wrong clocks. Some days on, it is not.
     with open_desk(world, db, day=days + 11, retention=f"{days}d") as desk:
         eventually(lambda: desk.sql("SELECT id FROM audit WHERE action = 'retention'"))
+        assert "decision" in desk.record("old")
+    monkeypatch.setattr(retention, "wall_clock", lambda: wall_clock() + 5 * DAY)
+    with open_desk(world, db, day=days + 11, retention=f"{days}d") as desk:
+        eventually(lambda: len(desk.sql("SELECT id FROM audit WHERE action = 'retention'")) == 2)
         ids = ("old", "waiting", "charged-back", "needed")
         assert ["decision" in desk.record(id_) for id_ in ids] == [False, True, True, True]
         assert "An old note" not in everything(desk)

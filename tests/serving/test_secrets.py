@@ -10,6 +10,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from data_samples import payments
+from desk_kit import Person, add_accounts
 from serving_kit import card_number, decide, serving
 
 import frauddesk
@@ -53,6 +54,14 @@ def everything(db):
     return text + "".join(str(file.read_bytes()) for file in files if file.exists())
 
 
+def case_page(client, db):
+    add_accounts(db)
+    ((case,),) = sql(db, "SELECT id FROM cases")
+    person = Person(client)
+    person.sign_in("ana")
+    return person.get(f"/cases/{case}").text
+
+
 def held(text):
     return [value for value in PRIVATE if value.lower() in text.lower()]
 
@@ -83,6 +92,8 @@ def test_by_default_nothing_private_is_kept_and_addresses_are(sqlite_db):
     assert held(bundle.model_dump_json()) == []
     with serving(bundle, sqlite_db, FILE) as client:
         assert decide(client, payment("new")) == decide(client, payment("new"))
+        assert held(page := case_page(client, sqlite_db)) == []
+        assert EMAIL in page
     assert held(stored := everything(sqlite_db)) == []
     assert EMAIL in stored
     assert not frauddesk.purge(db=sqlite_db)
@@ -108,6 +119,8 @@ def test_an_old_bundle_scores_as_it_did_and_writes_no_secret(old, db):
         answer = decide(client, payment("new"))
         assert answer["score"] == pytest.approx(was["score"][0], abs=1e-5)
         assert json.loads((folder / MANIFEST).read_text())["sha256"].startswith(answer["model"])
+        assert set(held(page := case_page(client, db))) <= {NOTE}
+        assert not re.search(rf"\b{CODE[0]},?{CODE[1:]}\b", page)
     assert set(held(everything(db))) <= {NOTE}  # nothing in the bundle says what `sender` is
     ((features,),) = sql(db, "SELECT features FROM decisions")
     assert int(CODE) not in memoryview(features).cast("f")

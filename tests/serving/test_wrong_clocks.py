@@ -314,3 +314,18 @@ def test_state_that_wrong_clocks_expired_comes_back(world, sqlite_db, monkeypatc
         answers = send(client, [payment(world, f"usual {n}", card=n) for n in range(60)])
         assert not any(answer.partial_history for answer in answers)
         eventually(lambda: not expired())
+
+
+@pytest.mark.parametrize(
+    ("time", "why"), [("2199-01-01 00:00:00", "in the future"), ("1970-01-01 00:00:00", "long ago")]
+)
+def test_a_history_with_a_date_that_cannot_be_true_is_refused(world, sqlite_db, time, why):
+    rows = [world.payment("right", "2025-04-20 12:00:00"), world.payment("wrong", time)]
+    history = pl.DataFrame(rows)
+    with pytest.raises(frauddesk.InputError, match=f"data row 2 .*{why}"):
+        frauddesk.live(world.bundle(), history=history)
+    with (
+        pytest.raises(frauddesk.InputError, match=why),
+        serving(world.bundle(), sqlite_db, history),
+    ):
+        pass

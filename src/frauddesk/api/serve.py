@@ -34,7 +34,12 @@ def live(
     found = find_bundle(bundle)
     check_live(found.all_features.values())
     loaded = read_history(
-        found.reading, history, listed(labels), delay=found.label_delay, needed=found.columns
+        found.reading,
+        history,
+        listed(labels),
+        delay=found.label_delay,
+        needed=found.columns,
+        trained=found.record.moments,
     )
     return Decider(found, loaded, allowed)
 

@@ -62,6 +62,11 @@ class FitRecord(BaseModel, frozen=True):
     dropped_features: tuple[str, ...]
     notes: tuple[str, ...]  # sentences that the reader must see beside the assumptions
 
+    @property
+    def moments(self) -> list[int]:
+        """Where its periods start and end."""
+        return [time for period in self.periods for time in (period.start, period.end)]
+
 
 class Lineage(BaseModel, frozen=True):
     """What a bundle remembers of its fit, so that a refit needs no config."""

@@ -8,7 +8,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from frauddesk.chain import following
-from frauddesk.config.durations import DAY, parse_duration
+from frauddesk.config.durations import parse_duration
 from frauddesk.errors import UnavailableError
 from frauddesk.review.chargebacks import drop_expired_uploads
 from frauddesk.review.people import drop_expired_sessions
@@ -22,7 +22,6 @@ from frauddesk.store.database import wall_clock
 log = logging.getLogger(__name__)
 
 _OFTEN, _SELDOM = 0.5, 3_600.0  # seconds
-_DOUBTFUL_LEAP = 365 * DAY
 _BREATH = 0.02  # seconds between the parts of a long job, which leaves the writer to scoring
 
 
@@ -87,9 +86,8 @@ class BackgroundJobs:
 
     def _delete_transactions(self, session: WriteSession, kept: int) -> int:
         bundle, present = session.cache.bundle, session.cache.scorer.state.present
-        if (settled := present.settled) is None:
+        if (now := retention.safe_now(session.log.connection, present)) is None:
             return 0
-        now = settled if present.median > settled + _DOUBTFUL_LEAP else present.median
         if not bundle.reading.clock.counts:
             now = min(now, wall_clock())  # a run of clocks set in the future must delete nothing
         # A rollback can bring a model that reads further back than the setting allows.

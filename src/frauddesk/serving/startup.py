@@ -149,7 +149,14 @@ def _load(
 ) -> None:
     log.info("Loading the history")
     schema = bundle.reading
-    loaded = read_history(schema, history, labels, delay=bundle.label_delay, needed=bundle.columns)
+    loaded = read_history(
+        schema,
+        history,
+        labels,
+        delay=bundle.label_delay,
+        needed=bundle.columns,
+        trained=bundle.record.moments,
+    )
     if loaded.transactions is not None:
         naming = EntityKeys(cards, schema, stored_customer(book.connection) or ())
         rekeying.move_tombstones(book.connection, naming, loaded.transactions)

@@ -6,9 +6,11 @@ import sqlalchemy as sa
 
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.config.durations import DAY, describe_duration
+from frauddesk.data.events.present import LONGEST_PAUSE, WITNESSES, TrafficClock
 from frauddesk.errors import InputError
 from frauddesk.store import audit, tables
 from frauddesk.store import desk_tables as desk
+from frauddesk.store.database import wall_clock
 from frauddesk.store.erasure import remove_transactions
 from frauddesk.store.log import OUTCOME, TRANSACTION, VERDICT, Log
 from frauddesk.store.sql import fact, set_fact
@@ -42,6 +44,24 @@ def check(connection: sa.Connection, bundle: Bundle) -> None:
 def deleted_before(connection: sa.Connection) -> int | None:
     moment = fact(connection, _DELETED_BEFORE)
     return None if moment is None else int(moment)
+
+
+def safe_now(connection: sa.Connection, present: TrafficClock) -> int | None:
+    """The present as it is safe to delete by: the settled one, and never past most arrivals.
+
+    Thin traffic might take years to settle after a pause. So what came since counts too, once it
+    has been stored for some days and the present has not gone back.
+    """
+    if (settled := present.settled) is None:
+        return None
+    entry = tables.log.c
+    stood = sa.select(entry.time).where(
+        entry.kind == TRANSACTION,
+        entry.time.between(settled, present.median),
+        entry.recorded_at < wall_clock() - LONGEST_PAUSE,
+    )
+    since = connection.scalar(stood.order_by(entry.time.desc()).offset(WITNESSES - 1).limit(1))
+    return min(settled, present.median) if since is None else int(since)
 
 
 def old_transactions(connection: sa.Connection, before: int, reported_before: int) -> Sequence[int]:

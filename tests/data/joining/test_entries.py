@@ -27,6 +27,8 @@ def counted(columns, **settings):
     [
         ({"Type": ["Chargeback", "Refunded", "Settled", "SecondChargeback"]}, [1, 0, 0, 1]),
         ({"Buchung": ["dispute", "partial_refund", "dispute fee"]}, [1, 0, 0]),
+        ({"causale": ["Chargeback", "Rimborso"]}, [1, 0]),
+        ({"soort": ["Terugboeking", "Terugbetaling"]}, [1, 0]),
         ({"kind": ["refund", "refund"]}, [0, 0]),
         ({"kind": ["refund", "refund"], "reason": ["fraudulent", None]}, [1, 0]),
         ({"kind": ["chargeback", "refund"], "reason": ["10.4", "wrong size"]}, [1, 0]),

@@ -9,9 +9,11 @@ import numpy as np
 import polars as pl
 
 from frauddesk.config.reading import Reading
+from frauddesk.data.events.present import why_untrue
 from frauddesk.data.files import Source
 from frauddesk.data.joining.matching import id_column
 from frauddesk.data.joining.sources import joined_reports, read_labels_files
+from frauddesk.data.masking import quoted
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE, UNDATED, OutcomeLog, Outcomes
 from frauddesk.data.schema import Labelling, Schema
 from frauddesk.data.scoring_data import NoTransactionsError, load_for_scoring
@@ -49,7 +51,9 @@ def read_history(
     *,
     delay: int | None,
     needed: Collection[str],
+    trained: Collection[int],
 ) -> LoadedHistory:
+    """Given the moments on which the model was `trained`, it refuses a date that can't be true."""
     transactions = outcomes = None
     if labels and schema.id is None:
         raise InputError("--labels are joined on the transaction id, and this bundle has none.")
@@ -57,6 +61,7 @@ def read_history(
         with suppress(NoTransactionsError):  # an empty history is no history
             batch = load_for_scoring(schema, history, None, labels, delay=delay, needed=needed)
             transactions, outcomes = batch.transactions, batch.outcomes
+            _reject_untrue(transactions, schema, trained)
     known = pl.Series(dtype=pl.String)
     if transactions is not None and transactions.id is not None:
         known = transactions.id
@@ -76,6 +81,16 @@ def read_history(
         frame = frame.filter(pl.Series(reports.label >= LEGITIMATE))
         unmatched.append(frame.filter(~pl.col("id").is_in(known.implode())) if outcomes else frame)
     return LoadedHistory(transactions, outcomes, pl.concat(unmatched))
+
+
+def _reject_untrue(transactions: Transactions, schema: Schema, trained: Collection[int]) -> None:
+    for end in () if schema.clock.counts else (0, -1):
+        if why := why_untrue(moment := int(transactions.time[end]), trained):
+            raise InputError(
+                f"In the history, data row {transactions.row[end] + 1:,} has "
+                f"{schema.clock.show(moment)} in {quoted('+'.join(schema.time))}, which is {why}. "
+                "Correct or remove such rows, and check the unit of the times."
+            )
 
 
 def _no_outcomes() -> OutcomeLog:

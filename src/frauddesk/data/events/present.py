@@ -6,9 +6,10 @@ wrong clocks move nothing, a backfill does not turn time back, and after a real 
 once most arrivals have.
 """
 
+import time as wall
 from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from operator import attrgetter
 from typing import NamedTuple, Self
 
@@ -21,6 +22,24 @@ WITNESSES = 101
 LONGEST_PAUSE = 4 * DAY  # a long weekend
 _TO_BELIEVE_A_LEAP = 10_000  # transactions
 _START, _END = attrgetter("start"), attrgetter("end")
+_EARLIEST = 3_652 * DAY  # 1980; a clock that was never set shows 1970
+_YEAR = 365 * DAY
+
+
+def why_untrue(moment: int, trained: Collection[int], slack: int = DAY) -> str | None:
+    """What is wrong with a date that can't be true, given those on which a model was `trained`.
+
+    The `slack` is for a wrong zone, which is up to 14 hours off.
+    """
+    today = wall.time_ns() // 1_000
+    # Made-up data may be set in any year, and then the wall clock says nothing about it.
+    if (last := max(trained, default=0)) > today + _YEAR // 12:
+        today = last + 10 * _YEAR
+    if moment > today + slack:
+        return "in the future"
+    if moment < _EARLIEST and moment < min(trained, default=today) - _YEAR:
+        return "too long ago to be true"
+    return None
 
 
 class TrafficRun(NamedTuple):

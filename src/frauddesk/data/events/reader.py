@@ -2,7 +2,6 @@
 
 import math
 import re
-import time as wall
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -16,6 +15,7 @@ from frauddesk.config.reading import DateOrder
 from frauddesk.data.events import fields
 from frauddesk.data.events.event import Event, FieldError, Value
 from frauddesk.data.events.fields import Cell, Flattener, UnusualError
+from frauddesk.data.events.present import why_untrue
 from frauddesk.data.files import Table
 from frauddesk.data.files.table import CellError
 from frauddesk.data.rows.columns import read_column
@@ -38,8 +38,6 @@ from frauddesk.errors import InputError
 
 LONGEST_ID = 255
 _LARGEST_CONVERTED = 1e15  # live sums have room for this
-_EARLIEST = 3_652 * DAY  # 1980; a clock that was never set shows 1970
-_YEAR = 365 * DAY
 _SHORT_DATE = re.compile(r"\s*(\d\d?[-/. ]\d\d?[-/. ]\d\d?)(?![\d:])").match
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:[.,][0-9]+)?").fullmatch
 
@@ -84,7 +82,7 @@ class EventReader:
             raise FieldError(column, "marks a row that the model skips. Don't send such rows.")
         id_ = read_id(schema.id, cells.get(schema.id)) if schema.id else None
         time = self._time(cells)
-        self._reject_untrue(schema.time[0], time, DAY)  # a wrong zone is up to 14 hours off
+        self._reject_untrue(schema.time[0], time, DAY)
         values: dict[str, Value] = {}
         for name, kind, is_key in self._columns:
             if (cell := cells.get(name)) is None:
@@ -115,19 +113,12 @@ class EventReader:
         return moment
 
     def _reject_untrue(self, field: str, moment: int, slack: int) -> None:
-        if self._trained is None:
-            return
-        today, show = wall.time_ns() // 1_000, self.schema.clock.show
-        # Made-up data may be set in any year, and then the wall clock says nothing about it.
-        if (last := max(self._trained, default=0)) > today + _YEAR // 12:
-            today = last + 10 * _YEAR
-        if moment > today + slack:
-            problem = f"is {show(moment)}, which is in the future."
-        elif moment < _EARLIEST and moment < min(self._trained, default=today) - _YEAR:
-            problem = f"is {show(moment)}, which is too long ago to be true."
-        else:
-            return
-        raise FieldError(field, f"{problem} Check the sender's clock, and the unit of its times.")
+        if self._trained is not None and (why := why_untrue(moment, self._trained, slack)):
+            raise FieldError(
+                field,
+                f"is {self.schema.clock.show(moment)}, which is {why}. Check the sender's clock, "
+                "and the unit of its times.",
+            )
 
     def _report_time(self, cell: Cell, order: DateOrder | None) -> int:
         schema = self.schema
