@@ -151,9 +151,17 @@ def expected(feature, row, rows, delay):
         return [other for other in among if now - length(window) <= other["time"] < now]
 
     past = within(feature.window, same)
+    if getattr(feature, "past", "all") != "all":
+        past = [other for other in past if not other["refused"]]
+    if getattr(feature, "past", "all") == "good":
+        past = [other for other in past if not (span(other, delay, now) or [False])[0]]
     match feature.kind:
-        case "count":
+        case "count" | "good_count":
             return len(past)
+        case "refusals":
+            return sum(other["refused"] for other in past)
+        case "refusal_share":
+            return statistics.fmean(other["refused"] for other in past) if past else 0
         case "is_new":
             return not past
         case "count_share":

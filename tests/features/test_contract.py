@@ -28,7 +28,12 @@ TYPES |= {"payer": pl.String, "payee": pl.String}
 COLUMN_OF = {"number": "age", "age": "opened", "email_domain": "email"}
 
 
-ENTITIES = [("card", "1d"), ("card+shop", "6h"), ("card+began(age)", "2d")]
+ENTITIES = [
+    {"per": "card", "window": "1d", "past": "all"},
+    {"per": "card", "window": "2d", "past": "good"},
+    {"per": "card+shop", "window": "6h", "past": "good"},
+    {"per": "card+began(age)", "window": "2d", "past": "paid"},
+]
 TRANSFER = {"sender": "payer", "receiver": "payee"}
 VARIANTS = {
     "flows": [
@@ -62,7 +67,7 @@ VARIANTS = {
 def examples(kind):
     """Declarations of a kind, so that a new kind is tested without anyone listing it."""
     name = kind.model_fields["kind"].default
-    for variant in VARIANTS.get(kind.group, [{"per": p, "window": w} for p, w in ENTITIES]):
+    for variant in VARIANTS.get(kind.group, ENTITIES):
         per = variant.get("per")
         values = {
             "short": "6h",
@@ -104,6 +109,7 @@ payments = st.lists(
             "to": st.integers(0, 12),
             "reports": st.lists(st.tuples(st.none() | moments, st.booleans()), max_size=3),
             "unknowable": st.sampled_from([False, False, True]),
+            "refused": st.sampled_from([False, False, False, True]),
         }
     ),
     min_size=12,
@@ -125,6 +131,7 @@ def as_file(rows):
         columns=pl.DataFrame({name: [row.get(name) for row in rows] for name in TYPES}, TYPES),
         clock=Clock(),
         edges=np.array(sorted(network_reference.edges_of(rows)), np.int64).reshape(-1, 2),
+        refused=np.array([row.get("refused", False) for row in rows]),
     )
     reports = [(i, *report) for i, row in enumerate(rows) for report in row.get("reports", [])]
     log = OutcomeLog(
@@ -139,7 +146,8 @@ def as_file(rows):
 
 
 def as_event(row):
-    return Event(None, row["time"], row["amount"], {name: row.get(name) for name in TYPES})
+    values = {name: row.get(name) for name in TYPES}
+    return Event(None, row["time"], row["amount"], values, row.get("refused", False))
 
 
 def believed(row):
@@ -213,11 +221,12 @@ def test_live_state_gives_every_bit_of_the_sweep(rows, loaded, at_once):
 def test_late_transactions_and_outcomes_take_their_place(rows):
     state = LiveState(LIVE, Clock(), lateness=9 * DAY)
     for count, row in enumerate(rows):
-        silent = row | {"reports": [], "unknowable": False}
+        # Some refusals are reported later, and some are taken back.
+        silent = row | {"reports": [], "unknowable": False, "refused": row["mark"] < 3}
         past = by_time([one for one in rows[:count] if one["time"] < row["time"]])
         wanted = swept([*past, silent], LIVE)[-1]
         np.testing.assert_array_equal(observed(state, [silent])[0], wanted)
-        state.revise(as_event(row), believed(silent), believed(row))
+        state.revise(as_event(row), believed(silent), believed(row), was_declined=silent["refused"])
 
 
 def test_expiry_changes_no_bit_and_keeps_memory_flat(monkeypatch):
@@ -229,6 +238,7 @@ def test_expiry_changes_no_bit_and_keeps_memory_flat(monkeypatch):
         | {"payer": str(random.zipf(1.3)), "payee": str(random.zipf(1.3))}
         | {"lat": float(random.integers(50)), "lon": 1.0, "age": 1.0, "email": "p@x.example"}
         | {"reports": [(int(time) + DAY, True)] * int(random.random() < 0.1)}
+        | {"refused": bool(time % 7 == 0)}
         for time in np.sort(random.integers(0, 60 * DAY, 6000))
     ]
     state, wanted, sizes = LiveState(LIVE, Clock(), lateness=HOUR), swept(rows, LIVE), []

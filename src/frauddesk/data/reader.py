@@ -159,12 +159,13 @@ class Reader:
             for name, kind in schema.columns.items()
         }
         log = known = None
+        declined = marked(table, schema.declined)
         if schema.labelling:
-            log, declined = build_log(rows.reports, len(table)), marked(table, schema.declined)
+            log = build_log(rows.reports, len(table))
             log = with_unknowns(log, rows.reports, self.blank_is_unknown, declined, counts)
             if rows.id is None:  # identical rows may differ in a label that is learned from
                 known = Outcomes(log, rows.time, timeline.delay).known_before(timeline.cutoff)
-        records = TypedRows(table.row, rows.id, rows.time, rows.amount, columns)
+        records = TypedRows(table.row, rows.id, rows.time, rows.amount, columns, declined)
         order = records.order(known)
         return records.arranged(order, schema.clock), log and rearranged(log, order)
 

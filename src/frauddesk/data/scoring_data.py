@@ -90,6 +90,10 @@ def load_for_scoring(
         files.append((past.table, position))
         records = _appended(records, past.records, np.flatnonzero(only_past))
 
+    declined = np.zeros(len(records.time), bool)
+    for table, position in files:
+        declined[position[marked(table, schema.declined)]] = True
+    records = replace(records, refused=declined)
     order = records.order()
     transactions = records.arranged(order, schema.clock)
     if edges:
@@ -99,7 +103,7 @@ def load_for_scoring(
     if schema.labelling:
         label_files = read_labels_files(labels, settings)
         larger = larger or LargerFiles([schema.labelling] * len(label_files))
-        log = _log(files, label_files, records, schema, schema.labelling, larger, counts)
+        log = _log(files, label_files, records, declined, schema, schema.labelling, larger, counts)
         outcomes, has_labels = (
             Outcomes(rearranged(log, order), transactions.time, delay),
             bool(log.sources),
@@ -205,16 +209,15 @@ def _log(
     files: Sequence[tuple[Table, Ints]],
     label_files: Sequence[Table],
     records: TypedRows,
+    declined: Bools,
     schema: Schema,
     labelling: Labelling,
     larger: LargerFiles,
     counts: Counter[str],
 ) -> OutcomeLog:
     form = schema.time_format
-    declined = np.zeros(len(records.time), bool)
     sources, blanks = [], []
     for table, position in files:
-        declined[position[marked(table, schema.declined)]] = True
         if own := own_reports(table, pl.Series(position), labelling, form, counts):
             sources.append(own)
             blanks.append(labelling.blank_is_unknown)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from frauddesk.arrays import Floats, Ints
+from frauddesk.arrays import Bools, Floats, Ints
 from frauddesk.data.clock import Clock
 
 
@@ -21,6 +21,7 @@ class Transactions:
     columns: pl.DataFrame
     clock: Clock
     edges: Ints | None = None  # from an edge list: a row of two positions for each, ascending
+    refused: Bools | None = None  # by the issuer, or by anyone else but us; None means none
 
     def __len__(self) -> int:
         return len(self.time)

@@ -100,6 +100,7 @@ class Decider:
         amount = math.nan if past.amount is None else past.amount.item(position)
         values = past.columns.row(position, named=True) if past.columns.width else {}
         event = Event(id_, past.time.item(position), None if math.isnan(amount) else amount, values)
+        event.declined = past.refused is not None and bool(past.refused[position])
         unknowable = bool(outcomes and outcomes.log.unknowable[position])
         reports = after_waiting(self._reports.pop(id_, []), event.time)
         return self._remember(id_, TransactionRecord(event, reports, unknowable))

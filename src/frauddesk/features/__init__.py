@@ -10,6 +10,7 @@ from frauddesk.features.activity import (
     DistinctShare,
     FirstUse,
     Frequency,
+    GoodCount,
     HourDistance,
     IsNew,
     SinceLast,
@@ -57,6 +58,7 @@ from frauddesk.features.network.measures import (
 )
 from frauddesk.features.places import Distance, DistanceFromLast, Speed
 from frauddesk.features.plan import plan_features
+from frauddesk.features.refusals import Refusals, RefusalShare
 from frauddesk.features.rows import (
     Age,
     Amount,
@@ -75,9 +77,9 @@ __all__ = [
     "ComponentSize", "Coreness", "Count", "CountShare", "Cycle", "Degree", "Distance",
     "DistanceFromLast", "Distinct", "DistinctShare", "Dormancy", "EdgeColumn", "EdgeFraudHops",
     "EdgeMeasure", "EmailDomain", "Fan", "Feature", "FirstUse", "Flow", "FlowFrauds", "FraudHops",
-    "FraudRate", "FraudRun", "FraudShare", "Frequency", "Hour", "HourDistance", "IsNew",
-    "KnownFrauds", "LastOutcome", "Maximum", "Mean", "MeanRatio", "Mismatch", "NeighbourMean",
-    "Neighbours", "Number", "PageRank", "PassThrough", "SinceFirstFraud", "SinceFraud", "SinceLast",
-    "SinceTransfer", "SmallRun", "Speed", "Spread", "Sum", "Weekday", "ZScore", "compute",
-    "plan_features",
+    "FraudRate", "FraudRun", "FraudShare", "Frequency", "GoodCount", "Hour", "HourDistance",
+    "IsNew", "KnownFrauds", "LastOutcome", "Maximum", "Mean", "MeanRatio", "Mismatch",
+    "NeighbourMean", "Neighbours", "Number", "PageRank", "PassThrough", "RefusalShare", "Refusals",
+    "SinceFirstFraud", "SinceFraud", "SinceLast", "SinceTransfer", "SmallRun", "Speed", "Spread",
+    "Sum", "Weekday", "ZScore", "compute", "plan_features",
 ]  # fmt: skip

@@ -7,6 +7,7 @@ import numpy as np
 from frauddesk.config.durations import SECOND, describe_duration
 from frauddesk.features import words
 from frauddesk.features.declaration import (
+    Habit,
     HistoryFeature,
     KeyField,
     Values,
@@ -14,7 +15,7 @@ from frauddesk.features.declaration import (
     key_columns,
     window_length,
 )
-from frauddesk.features.lookback import Lookback
+from frauddesk.features.lookback import Lookback, Past
 
 
 class _Activity(HistoryFeature):
@@ -26,6 +27,7 @@ class Count(_Activity):
 
     kind: Literal["count"] = "count"
     statistic = "count"
+    direction = 1
 
     def compute(self, history: Lookback) -> Values:
         return history.count(self.length)
@@ -38,12 +40,36 @@ class Count(_Activity):
         return f"{words.counted(value, 'transaction')} {self._scope}"
 
 
+class GoodCount(_Activity, Habit):
+    """The entity's transactions in the window that were not refused and are not known frauds."""
+
+    kind: Literal["good_count"] = "good_count"
+    past: Past = "good"
+    statistic = "good_count"
+    direction = -1
+
+    def compute(self, history: Lookback) -> Values:
+        return history.among(self.past).count(self.length)
+
+    @property
+    def label(self) -> str:
+        return f"good transactions {self._scope}"
+
+    def _say(self, value: float) -> str:
+        return f"{words.counted(value, 'good transaction')} {self._scope}"
+
+
 class CountShare(_Activity):
     """The share of the window's transactions that fall in the `short` one."""
 
     kind: Literal["count_share"] = "count_share"
     short: Window
     statistic = "count_{short}_to"
+    direction = 1
+
+    @property
+    def if_missing(self) -> float:
+        return 0
 
     def compute(self, history: Lookback) -> Values:
         recent = history.count(min(window_length(self.short), self.length))
@@ -62,6 +88,11 @@ class SinceLast(_Activity):
 
     kind: Literal["since_last"] = "since_last"
     statistic = "seconds_since_last"
+    direction = -1
+
+    @property
+    def if_missing(self) -> float:
+        return self.length / SECOND
 
     def compute(self, history: Lookback) -> Values:
         return history.since_last(self.length) / SECOND
@@ -78,14 +109,14 @@ class SinceLast(_Activity):
         return f"no transactions {self._scope}"
 
 
-class IsNew(_Activity):
+class IsNew(_Activity, Habit):
     """Whether the entity has no transaction in the window."""
 
     kind: Literal["is_new"] = "is_new"
     statistic = "is_new"
 
     def compute(self, history: Lookback) -> Values:
-        return history.count(self.length) < 1
+        return history.among(self.past).count(self.length) < 1
 
     @property
     def label(self) -> str:
@@ -93,18 +124,21 @@ class IsNew(_Activity):
 
     def _say(self, value: float) -> str:
         seen = "was not seen" if value else "was seen before"
+        if value and self.past != "all":
+            seen = "had no good transaction"
         return f"this {self._entity} {seen} {words.within(self.window)}"
 
 
-class HourDistance(_Activity):
+class HourDistance(_Activity, Habit):
     """Hours round the clock between this transaction and the entity's mean time of day."""
 
     kind: Literal["hour_distance"] = "hour_distance"
     statistic = "hours_from_usual"
+    direction = 1
 
     def compute(self, history: Lookback) -> Values:
-        sine = history.total("hour sine", self.length)
-        cosine = history.total("hour cosine", self.length)
+        sine = history.among(self.past).total("hour sine", self.length)
+        cosine = history.among(self.past).total("hour cosine", self.length)
         turn = np.abs(history.hour_angle - np.arctan2(sine, cosine) % (2 * np.pi))
         hours = np.minimum(turn, 2 * np.pi - turn) * (12 / np.pi)
         # Times spread evenly round the clock have no mean.
@@ -151,6 +185,7 @@ class Distinct(_Link):
 
     kind: Literal["distinct"] = "distinct"
     statistic = "distinct_{of}"
+    direction = 1
 
     def compute(self, history: Lookback) -> Values:
         return history.distinct(self.of, self.length)
@@ -169,6 +204,11 @@ class DistinctShare(_Link):
     kind: Literal["distinct_share"] = "distinct_share"
     short: Window
     statistic = "distinct_{of}_{short}_to"
+    direction = 1
+
+    @property
+    def if_missing(self) -> float:
+        return 0
 
     def compute(self, history: Lookback) -> Values:
         recent = history.distinct(self.of, min(window_length(self.short), self.length))
@@ -186,18 +226,19 @@ class DistinctShare(_Link):
         return f"{words.noun(self.of)} values {self._scope} came up {words.within(self.short)}"
 
 
-class FirstUse(_Link):
+class FirstUse(_Link, Habit):
     """Whether the entity has not used this value of `of` in the window."""
 
     kind: Literal["first_use"] = "first_use"
     statistic = "first_use_of_{of}"
+    direction = 1
 
     @property
     def key(self) -> tuple[str, ...]:
         return self.per + self.of
 
     def compute(self, history: Lookback) -> Values:
-        return history.count(self.length) < 1
+        return history.among(self.past).count(self.length) < 1
 
     @property
     def label(self) -> str:
@@ -205,6 +246,8 @@ class FirstUse(_Link):
 
     def _say(self, value: float) -> str:
         used = "has not used" if value else "has used"
+        if value and self.past != "all":
+            used = "has had no good transaction with"
         return f"this {self._entity} {used} this {words.noun(self.of)} {words.within(self.window)}"
 
     def _say_missing(self) -> str:

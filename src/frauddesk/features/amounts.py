@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from frauddesk.features import words
-from frauddesk.features.declaration import HistoryFeature, Values, Window, window_length
+from frauddesk.features.declaration import Habit, HistoryFeature, Values, Window, window_length
 from frauddesk.features.lookback import Lookback
 
 # Of the mean. Without a floor, any change after a few equal payments would be infinitely unusual.
@@ -23,6 +23,7 @@ class Sum(_Spending):
 
     kind: Literal["sum"] = "sum"
     statistic = "amount_sum"
+    direction = 1
 
     def compute(self, history: Lookback) -> Values:
         return history.total("amount", self.length)
@@ -32,28 +33,28 @@ class Sum(_Spending):
         return f"total spent {self._scope}"
 
 
-class Mean(_Spending):
+class Mean(_Spending, Habit):
     """The mean of the entity's amounts in the window."""
 
     kind: Literal["mean"] = "mean"
     statistic = "amount_mean"
 
     def compute(self, history: Lookback) -> Values:
-        return history.mean(self.length)
+        return history.among(self.past).mean(self.length)
 
     @property
     def label(self) -> str:
         return f"average amount {self._scope}"
 
 
-class Spread(_Spending):
+class Spread(_Spending, Habit):
     """The standard deviation of the entity's amounts in the window."""
 
     kind: Literal["spread"] = "spread"
     statistic = "amount_spread"
 
     def compute(self, history: Lookback) -> Values:
-        return history.spread(self.length)
+        return history.among(self.past).spread(self.length)
 
     @property
     def label(self) -> str:
@@ -65,6 +66,11 @@ class Maximum(_Spending):
 
     kind: Literal["maximum"] = "maximum"
     statistic = "amount_max"
+    direction = 1
+
+    @property
+    def if_missing(self) -> float:
+        return 0
 
     def compute(self, history: Lookback) -> Values:
         return history.maximum(self.length)
@@ -80,6 +86,7 @@ class SmallRun(_Spending):
     kind: Literal["small_run"] = "small_run"
     below: float = Field(gt=0)
     statistic = "run_below_{below}"
+    direction = 1
 
     def compute(self, history: Lookback) -> Values:
         return history.small_run(self.below, self.length)
@@ -93,7 +100,7 @@ class SmallRun(_Spending):
         return f"follows {payments} in a row under {self.below:g} for this {self._entity}"
 
 
-class _AgainstNorm(_Spending):
+class _AgainstNorm(_Spending, Habit):
     group = "norms"
 
     @property
@@ -109,9 +116,10 @@ class AmountRatio(_AgainstNorm):
 
     kind: Literal["amount_ratio"] = "amount_ratio"
     statistic = "amount_to_mean"
+    direction = 1
 
     def compute(self, history: Lookback) -> Values:
-        mean = history.mean(self.length)
+        mean = history.among(self.past).mean(self.length)
         return np.where(mean > 0, history.amount / mean, np.nan)
 
     @property
@@ -129,8 +137,10 @@ class ZScore(_AgainstNorm):
     statistic = "amount_z"
 
     def compute(self, history: Lookback) -> Values:
-        mean = history.mean(self.length)
-        spread = np.maximum(history.spread(self.length), LEAST_SPREAD * np.abs(mean))
+        mean = history.among(self.past).mean(self.length)
+        spread = np.maximum(
+            history.among(self.past).spread(self.length), LEAST_SPREAD * np.abs(mean)
+        )
         return np.where(spread > 0, (history.amount - mean) / spread, np.nan)
 
     @property
@@ -148,10 +158,11 @@ class MeanRatio(_AgainstNorm):
     kind: Literal["mean_ratio"] = "mean_ratio"
     short: Window
     statistic = "amount_mean_{short}_to"
+    direction = 1
 
     def compute(self, history: Lookback) -> Values:
-        mean = history.mean(self.length)
-        recent = history.mean(min(window_length(self.short), self.length))
+        mean = history.among(self.past).mean(self.length)
+        recent = history.among(self.past).mean(min(window_length(self.short), self.length))
         return np.where(mean > 0, recent / mean, np.nan)
 
     @property

@@ -6,7 +6,7 @@ from typing import Annotated, Any, get_args
 from pydantic import Field, TypeAdapter, ValidationError
 
 from frauddesk.errors import InputError
-from frauddesk.features import activity, amounts, frauds, places, rows
+from frauddesk.features import activity, amounts, frauds, places, refusals, rows
 from frauddesk.features.declaration import Feature
 from frauddesk.features.network import edges, flows, measures
 
@@ -21,6 +21,7 @@ AnyFeature = Annotated[
     | rows.EmailDomain
     | rows.Mismatch
     | activity.Count
+    | activity.GoodCount
     | activity.CountShare
     | activity.SinceLast
     | activity.IsNew
@@ -29,6 +30,8 @@ AnyFeature = Annotated[
     | activity.Distinct
     | activity.DistinctShare
     | activity.FirstUse
+    | refusals.Refusals
+    | refusals.RefusalShare
     | amounts.Sum
     | amounts.Mean
     | amounts.Spread

@@ -12,7 +12,7 @@ from frauddesk.arrays import Bools, Floats, Ints
 from frauddesk.config.durations import Duration, parse_duration
 from frauddesk.config.reading import age_column
 from frauddesk.features import words
-from frauddesk.features.lookback import Lookback
+from frauddesk.features.lookback import Lookback, Past
 from frauddesk.features.source import Fields
 
 Values = Floats | Ints | Bools
@@ -43,6 +43,8 @@ class Feature(BaseModel):
     group: ClassVar[str]
     reads_amount: ClassVar[bool] = False
     reads_outcomes: ClassVar[bool] = False
+    # 1 if more of it never lowers a new model's risk, -1 if less never does, and 0 for no promise.
+    direction: ClassVar[int] = 0
 
     @property
     @abstractmethod
@@ -74,6 +76,17 @@ class Feature(BaseModel):
     def levels(self) -> int:
         """How many known categories its values stand for; 0 for a number."""
         return 0
+
+    @property
+    def uses_outcomes(self) -> bool:
+        """Whether outcomes change it, even if it can do without them."""
+        return self.reads_outcomes
+
+    @property
+    def if_missing(self) -> float | None:
+        """What a new model takes a missing value for, where that means that the bad sign is
+        absent. Otherwise its first occurrence could lower the risk."""
+        return None
 
     def shows(self, columns: Collection[str]) -> bool:
         """Whether its value gives away that of one of these columns."""
@@ -150,6 +163,16 @@ class HistoryFeature(Feature):
 
     def _say_missing(self) -> str:
         return f"too little history {self._scope}"
+
+
+class Habit(HistoryFeature):
+    """A feature of what is usual for an entity, which failed attempts must not teach."""
+
+    past: Past = "all"  # as in older bundles; a fit sets it
+
+    @property
+    def uses_outcomes(self) -> bool:
+        return self.past == "good"
 
 
 def key_columns(key: tuple[str, ...]) -> tuple[str, ...]:

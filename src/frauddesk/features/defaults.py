@@ -11,7 +11,7 @@ import polars as pl
 from frauddesk.config.durations import DAY, parse_duration
 from frauddesk.data.dataset import Dataset
 from frauddesk.data.masking import mask_card_numbers
-from frauddesk.features import activity, amounts, frauds, places, rows
+from frauddesk.features import activity, amounts, frauds, places, refusals, rows
 from frauddesk.features.declaration import Feature, HistoryFeature
 from frauddesk.features.lookback import Place
 from frauddesk.features.rows import Category
@@ -51,12 +51,14 @@ class ColumnSurvey:
         self.moments = 1 + int(np.count_nonzero(np.diff(transactions.time[:end])))
         self.entities = dataset.schema.entities
         self.has_amount = transactions.amount is not None
+        self.has_refusals = transactions.refused is not None and transactions.refused[:end].any()
         self.source = FeatureSource(
             replace(
                 transactions,
                 time=transactions.time[rows],
                 amount=None if transactions.amount is None else transactions.amount[rows],
                 columns=transactions.columns[rows],
+                refused=None,
             )
         )
         self.kinds = {
@@ -148,7 +150,7 @@ def default_features(survey: ColumnSurvey, emails: list[str]) -> list[Feature]:
     if survey.entities:
         features += _of_the_customer(survey, categories)
     for column in sorted(categories, key=lambda name: -survey.distinct(name))[:_MOST_CATEGORIES]:
-        features += _of_a_category((column,))
+        features += _of_a_category(survey, (column,))
     return features
 
 
@@ -175,7 +177,8 @@ def is_basic(feature: Feature, entities: Collection[Key]) -> bool:
     """Whether it belongs to the few that nearly every fraud model has."""
     if not isinstance(feature, HistoryFeature) or feature.reads_outcomes:
         return True
-    usual = isinstance(feature, activity.Count | amounts.Mean | amounts.AmountRatio)
+    kinds = activity.Count | activity.GoodCount | amounts.Mean | amounts.AmountRatio
+    usual = isinstance(feature, kinds | refusals.Refusals)
     return usual and feature.per in entities and feature.window in WINDOWS
 
 
@@ -205,12 +208,18 @@ def _of_the_row(
 
 
 def _of_an_entity(survey: ColumnSurvey, per: Key) -> Iterator[Feature]:
+    # Over a window much longer than the data, counts and sums only tell the date.
+    counted = [w for w in WINDOWS if parse_duration(w) <= survey.span / 2 or w == WINDOWS[0]]
     for window in WINDOWS:
-        # Over a window much longer than the data, counts and sums only tell the date.
-        if parse_duration(window) <= survey.span / 2 or window == WINDOWS[0]:
+        if window in counted:
             yield activity.Count(per=per, window=window)
             yield amounts.Sum(per=per, window=window)
         yield amounts.Mean(per=per, window=window)
+    # More attempts never lower the risk, so it takes this to say that an entity is established.
+    yield activity.GoodCount(per=per, window=counted[-1])
+    if survey.has_refusals:
+        yield from (refusals.Refusals(per=per, window=window) for window in counted)
+        yield from (refusals.RefusalShare(per=per, window=window) for window in ("1d", "30d"))
     for window in ("1d", "7d", "30d"):
         yield amounts.Maximum(per=per, window=window)
     for window in ("7d", "30d", LOOK_BACK):
@@ -252,6 +261,7 @@ def _of_the_customer(survey: ColumnSurvey, categories: list[str]) -> Iterator[Fe
             yield activity.DistinctShare(per=per, of=of, short="1d", window=LOOK_BACK)
             yield activity.Count(per=per + of, window="1d")
             yield activity.Count(per=per + of, window=LOOK_BACK)
+            yield activity.GoodCount(per=per + of, window=LOOK_BACK)
             yield activity.CountShare(per=per + of, short="1d", window=LOOK_BACK)
             yield activity.SinceLast(per=per + of, window=LOOK_BACK)
     for of in choices[:_MOST_HABITS]:
@@ -261,7 +271,9 @@ def _of_the_customer(survey: ColumnSurvey, categories: list[str]) -> Iterator[Fe
         yield amounts.Maximum(per=per + of, window=LOOK_BACK)
 
 
-def _of_a_category(per: Key) -> Iterator[Feature]:
+def _of_a_category(survey: ColumnSurvey, per: Key) -> Iterator[Feature]:
     yield activity.Frequency(per=per, window="30d")
     yield amounts.ZScore(per=per, window="30d")
     yield frauds.FraudRate(per=per, window=LOOK_BACK, weight=50)
+    if survey.has_refusals:
+        yield refusals.RefusalShare(per=per, window="1d")

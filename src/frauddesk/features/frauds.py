@@ -24,6 +24,7 @@ class KnownFrauds(_Outcomes):
 
     kind: Literal["known_frauds"] = "known_frauds"
     statistic = "known_frauds"
+    direction = 1
 
     def compute(self, history: Lookback) -> Values:
         return history.outcomes.count(True, self.length)
@@ -43,6 +44,7 @@ class FraudRate(_Outcomes):
     prior: float = Field(0.01, ge=0, le=1)
     weight: float = Field(1, gt=0)
     statistic = "fraud_rate"
+    direction = 1
 
     def compute(self, history: Lookback) -> Values:
         frauds = history.outcomes.count(True, self.length)
@@ -64,6 +66,11 @@ class SinceFraud(_Outcomes):
 
     kind: Literal["since_fraud"] = "since_fraud"
     statistic = "seconds_since_fraud"
+    direction = -1
+
+    @property
+    def if_missing(self) -> float:
+        return self.length / SECOND
 
     def compute(self, history: Lookback) -> Values:
         return history.outcomes.since_latest(True, self.length) / SECOND
@@ -86,6 +93,11 @@ class SinceFirstFraud(_Outcomes):
 
     kind: Literal["since_first_fraud"] = "since_first_fraud"
     statistic = "seconds_since_first_fraud"
+    direction = -1
+
+    @property
+    def if_missing(self) -> float:
+        return self.length / SECOND
 
     def compute(self, history: Lookback) -> Values:
         return history.outcomes.since_earliest(True, self.length) / SECOND
@@ -105,6 +117,11 @@ class LastOutcome(_Outcomes):
 
     kind: Literal["last_outcome"] = "last_outcome"
     statistic = "last_outcome_is_fraud"
+    direction = 1
+
+    @property
+    def if_missing(self) -> float:
+        return 0
 
     def compute(self, history: Lookback) -> Values:
         fraud = history.outcomes.since_latest(True, self.length)
@@ -131,6 +148,11 @@ class FraudRun(_Outcomes):
 
     kind: Literal["fraud_run"] = "fraud_run"
     statistic = "seconds_of_only_fraud"
+    direction = 1
+
+    @property
+    def if_missing(self) -> float:
+        return 0
 
     def compute(self, history: Lookback) -> Values:
         fraud = history.outcomes.since_latest(True, self.length)

@@ -1,6 +1,8 @@
 """The past of each row's entity, for all the rows of a file at once."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from weakref import proxy
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from frauddesk.features.lookback import (
     LIMB,
     Counts,
     Lookback,
+    Past,
     Place,
     Quantity,
     angle,
@@ -45,16 +48,26 @@ class SweepLookback(Lookback):
     def traffic(self, window: int) -> Ints:
         return loops.gather(self.source.traffic(window), self.rows)
 
+    def among(self, past: Past) -> Lookback:
+        has_frauds = past == "good" and len(self.source.paid_frauds.position) > 0
+        if past == "all" or not (has_frauds or self.source.refused.any()):
+            return self
+        return self._paid_only(has_frauds)
+
     @remembered
     def count(self, window: int) -> Ints:
         return self._high - self._low(window)
 
     @remembered
     def total(self, quantity: Quantity, window: int) -> Floats:
-        low, total = self._low(window), np.zeros(len(self.rows))
-        for power, (running, at_high) in enumerate(self._running_totals(quantity)):
-            total += (at_high - running.take(low)) * LIMB**power
+        total = np.zeros(len(self.rows))
+        for power, piece in enumerate(self._piece_totals(quantity, window)):
+            total += piece * LIMB**power
         return total / units_in_one(quantity)
+
+    def _piece_totals(self, quantity: Quantity, window: int) -> Iterator[Ints]:
+        for running, at_high in self._running_totals(quantity):
+            yield at_high - running.take(self._low(window))
 
     def maximum(self, window: int) -> Floats:
         return loops.window_maximum(self.amount, self._low(window), self._high)
@@ -97,13 +110,22 @@ class SweepLookback(Lookback):
 
     @remembered
     def _running_totals(self, quantity: Quantity) -> list[tuple[Ints, Ints]]:
-        values = self.hour_angle if quantity.startswith("hour") else self.amount
-        pieces = []
-        for _, piece in in_pieces(whole_units(quantity, values)):
-            running = np.zeros(len(piece) + 1, np.int64)
-            np.cumsum(piece, out=running[1:])
-            pieces.append((running, running.take(self._high)))
-        return pieces
+        return [self._running(piece) for _, piece in in_pieces(self._units(quantity))]
+
+    def _running(self, values: Ints | Bools) -> tuple[Ints, Ints]:
+        """The total before each row, and at the end of each row's window."""
+        running = np.zeros(len(values) + 1, np.int64)
+        np.cumsum(values, out=running[1:])
+        return running, running.take(self._high)
+
+    def _units(self, quantity: Quantity) -> Floats:
+        return whole_units(
+            quantity, self.hour_angle if quantity.startswith("hour") else self.amount
+        )
+
+    @remembered
+    def _paid_only(self, without_frauds: bool) -> "_PaidLookback":
+        return _PaidLookback(self, without_frauds)
 
     @remembered
     def _codes(self, of: Key) -> Ints:
@@ -117,6 +139,62 @@ class SweepLookback(Lookback):
     @cached_property
     def outcomes(self) -> "KnownOutcomes":
         return KnownOutcomes(self.source, self.rows, self.begins, self.time)
+
+
+class _PaidLookback(SweepLookback):
+    """Counts and totals without refused rows, and perhaps without frauds while they are known."""
+
+    def __init__(self, whole: SweepLookback, without_frauds: bool) -> None:
+        # It shares the windows of the whole past. A plain reference would be a cycle, which would
+        # keep the block in memory.
+        self._whole: SweepLookback = proxy(whole)
+        self.source, self.rows, self.begins = whole.source, whole.rows, whole.begins
+        self.time, self._high = whole.time, whole._high
+        self._paid = ~self.source.refused.take(self.rows)
+        frauds = self.source.paid_frauds
+        ever = np.zeros(len(self.rows), bool)
+        if without_frauds:
+            ever = self.source.is_paid_fraud.take(self.rows)
+        own = np.flatnonzero(ever)
+        first = frauds.position.searchsorted(self.rows[own])
+        counts = frauds.position.searchsorted(self.rows[own], side="right") - first
+        spans = np.arange(counts.sum()) + np.repeat(first - counts.cumsum() + counts, counts)
+        self._frauds, self._until = np.repeat(own, counts), frauds.end[spans]
+        starts = np.append(np.flatnonzero(self.begins), len(self.rows))
+        self._entity_end = starts[starts.searchsorted(self._frauds, side="right")]
+        self._known = loops.first_after(
+            self.time, self._frauds, self._entity_end, frauds.start[spans]
+        )
+
+    @remembered
+    def count(self, window: int) -> Ints:
+        return self._less_frauds(*self._running_count, window)
+
+    @cached_property
+    def _running_count(self) -> tuple[Ints, Ints]:
+        return self._running(self._paid)
+
+    def _piece_totals(self, quantity: Quantity, window: int) -> Iterator[Ints]:
+        return (self._less_frauds(*piece, window) for piece in self._running_totals(quantity))
+
+    def _less_frauds(self, running: Ints, at_high: Ints, window: int) -> Ints:
+        totals: Ints = at_high - running.take(self._low(window))
+        if len(self._frauds):
+            values = running[self._frauds + 1] - running[self._frauds]
+            loops.subtract_over(totals, self._known, self._forgotten(window), values)
+        return totals
+
+    @remembered
+    def _forgotten(self, window: int) -> Ints:
+        """For each fraud, the first row for which it is overturned or out of the window."""
+        last_seen = np.minimum(self._until, self.time[self._frauds] + window)
+        return loops.first_after(self.time, self._known, self._entity_end, last_seen)
+
+    def _units(self, quantity: Quantity) -> Floats:
+        return self._whole._units(quantity) * self._paid
+
+    def _low(self, window: int) -> Ints:
+        return self._whole._low(window)
 
 
 class KnownOutcomes:

@@ -17,7 +17,10 @@ from frauddesk.features.source import Key, remembered
 _UNITS = 1e6
 LIMB = 2.0**36  # they are kept in pieces of this size, so that none overflows
 
-Quantity = Literal["amount", "amount squared", "has amount", "hour sine", "hour cosine"]
+Quantity = Literal["one", "amount", "amount squared", "has amount", "hour sine", "hour cosine"]
+# Which earlier transactions count: "paid" ones were not refused, and "good" ones are also not
+# known to be fraud.
+Past = Literal["all", "paid", "good"]
 Place = tuple[str, str]  # the columns of latitude and longitude
 Counts = Ints | Floats
 
@@ -50,6 +53,10 @@ class Lookback(ABC):
     @property
     @abstractmethod
     def outcomes(self) -> OutcomeLookback: ...
+
+    @abstractmethod
+    def among(self, past: Past, /) -> "Lookback":
+        """The same past, in which counts, totals, means and spreads take only some transactions."""
 
     @abstractmethod
     def count(self, window: int, /) -> Counts: ...
@@ -109,6 +116,8 @@ def whole_units(quantity: Quantity, values: Floats) -> Floats:
     match quantity:
         case "amount squared":
             return whole_units("amount", values) ** 2
+        case "one":
+            values = np.ones(len(values))
         case "amount":
             values = np.where(np.isnan(values), 0, values)
         case "has amount":

@@ -138,6 +138,19 @@ def last_covering(low: Ints, high: Ints, rows: int) -> Ints:
 
 
 @compiled
+def subtract_over(totals: Ints, low: Ints, high: Ints, values: Ints) -> None:
+    """Take each value from the totals of its range of rows."""
+    steps = np.zeros(len(totals) + 1, np.int64)
+    for item in range(len(values)):
+        steps[low[item]] += values[item]
+        steps[high[item]] -= values[item]
+    held = 0
+    for row in range(len(totals)):
+        held += steps[row]
+        totals[row] -= held
+
+
+@compiled
 def scatter(block: Matrix, rows: Ints, columns: Ints, matrix: Matrix) -> None:
     """Write a block, which has a line per feature, back to the rows that it came from."""
     for place in range(len(rows)):

@@ -29,6 +29,7 @@ class Distance(RowFeature):
     place: Place
     other: Place
     group = "places"
+    direction = 1
 
     def compute(self, source: Fields) -> Values:
         return _kilometres(*(source.numbers(column) for column in self.columns))
@@ -49,6 +50,7 @@ class Distance(RowFeature):
 class _Travel(HistoryFeature):
     place: Place
     group = "places"
+    direction = 1
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -8,8 +8,9 @@ from frauddesk.data.dataset import Dataset
 from frauddesk.errors import InputError
 from frauddesk.features import defaults, places, rows
 from frauddesk.features.catalogue import GROUPS, parse_feature
-from frauddesk.features.declaration import Feature, HistoryFeature
+from frauddesk.features.declaration import Feature, Habit, HistoryFeature
 from frauddesk.features.defaults import ColumnSurvey
+from frauddesk.features.lookback import Past
 from frauddesk.features.network.edges import EdgeColumn, EdgeFeature
 from frauddesk.features.network.flows import FlowFeature
 from frauddesk.features.network.measures import GraphFeature, NeighbourMean
@@ -35,16 +36,19 @@ def plan_features(dataset: Dataset, audit: Audit, settings: Settings) -> Feature
         if column.kind == "email" and (name not in audit.excluded or name in audit.keys_only)
     ]
 
+    past = habitual_past(dataset, settings)
+
     def usable(features: list[Feature]) -> list[Feature]:
         return [
             feature
-            for feature in features
+            for feature in (with_past(feature, past) for feature in features)
             if feature.group not in settings.without
             and not _lacks(feature, dataset)
             and not (isinstance(feature, rows.Category) and not feature.known)
         ]
 
-    requested = [_requested(parse_feature(t), dataset, audit, survey) for t in settings.features]
+    declared = [with_past(parse_feature(table), past) for table in settings.features]
+    requested = [_requested(feature, dataset, audit, survey) for feature in declared]
     ids = [feature for feature in usable(defaults.raw_ids(survey)) if feature not in requested]
     standard = usable(defaults.default_features(survey, emails))
     if dataset.transactions.edges is not None and dataset.schema.clock.counts == "step":
@@ -60,12 +64,27 @@ def plan_features(dataset: Dataset, audit: Audit, settings: Settings) -> Feature
     return FeaturePlan(features, frozenset(requested), frozenset(ids))
 
 
+def habitual_past(dataset: Dataset, settings: Settings) -> Past:
+    """The transactions that habits are learnt from. Without the time at which a fraud became
+    known, leaving it out would give its label away."""
+    is_timed = dataset.outcomes is not None and dataset.outcomes.timed
+    is_wanted = "outcomes" not in settings.without and settings.model != "anomaly"
+    return "good" if is_timed and is_wanted else "paid"
+
+
+def with_past(feature: Feature, past: Past) -> Feature:
+    """A habit is learnt from this past, unless it names its own."""
+    if isinstance(feature, Habit) and "past" not in feature.model_fields_set:
+        return feature.model_copy(update={"past": past})
+    return feature
+
+
 def _lacks(feature: Feature, dataset: Dataset) -> str | None:
     if feature.reads_amount and dataset.transactions.amount is None:
         return "an amount; give --amount"
     if feature.reads_amount and dataset.schema.amount in dataset.excluded:
         return "the amount, which --ignore keeps for the costs alone"
-    if feature.reads_outcomes and not (dataset.outcomes and dataset.outcomes.timed):
+    if feature.uses_outcomes and not (dataset.outcomes and dataset.outcomes.timed):
         return "to know when outcomes arrived; give --label-time or --label-delay"
     if isinstance(feature, EdgeFeature) and dataset.transactions.edges is None:
         return "an edge list; give --edges"

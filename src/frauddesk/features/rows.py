@@ -206,6 +206,7 @@ class Mismatch(RowFeature):
     """Whether two columns differ, apart from letter case."""
 
     kind: Literal["mismatch"] = "mismatch"
+    direction = 1
     column: str
     other: str
     group = "columns"

@@ -10,7 +10,7 @@ import polars as pl
 from frauddesk.arrays import Bools, Floats, Ints
 from frauddesk.config.durations import DAY
 from frauddesk.config.reading import age_column
-from frauddesk.data.outcomes import Outcomes
+from frauddesk.data.outcomes import LabelSpans, Outcomes
 from frauddesk.data.transactions import Transactions
 from frauddesk.features import loops
 
@@ -63,6 +63,9 @@ class Fields(Protocol):
     @property
     def day(self) -> Ints: ...
 
+    @property
+    def refused(self) -> Bools: ...
+
     def numbers(self, name: str) -> Floats: ...
 
     def places(self, name: str, known: tuple[str, ...], *, domain: bool = False) -> Floats:
@@ -94,6 +97,25 @@ class FeatureSource:
     @property
     def day(self) -> Ints:
         return self.clock.day(self.time)
+
+    @cached_property
+    def refused(self) -> Bools:
+        refused = self._transactions.refused
+        return np.zeros(len(self.time), bool) if refused is None else refused
+
+    @cached_property
+    def paid_frauds(self) -> LabelSpans:
+        """The spans in which a transaction that was not refused was a known fraud."""
+        if self.outcomes is None:
+            nothing = np.arange(0)
+            return LabelSpans(nothing, nothing > 0, nothing, nothing)
+        held = self.outcomes.label_spans
+        kept = held.fraud & ~self.refused[held.position]
+        return LabelSpans(held.position[kept], held.fraud[kept], held.start[kept], held.end[kept])
+
+    @cached_property
+    def is_paid_fraud(self) -> Bools:
+        return np.bincount(self.paid_frauds.position, minlength=len(self.time)) > 0
 
     def column(self, name: str) -> pl.Series:
         columns = self._transactions.columns

@@ -55,6 +55,7 @@ class Partition:
             time=own.time[rows],
             amount=None if own.amount is None else own.amount[rows],
             columns=own.columns[rows] if own.columns.width else frame_of({}, len(rows)),
+            refused=None if own.refused is None else own.refused[rows],
         )
         if log:
             by_row, offsets = self._reports
@@ -96,6 +97,7 @@ def stacked(parts: Sequence[Partition]) -> Partition:
     own, position = [p.transactions for p in parts], np.concatenate([p.position for p in parts])
     ids = [one.id for one in own if one.id is not None]
     amounts = [one.amount for one in own if one.amount is not None]
+    refusals = [one.refused for one in own if one.refused is not None]
     columns = frame_of({}, len(position))
     if own[0].columns.width:
         columns = pl.concat([one.columns for one in own], rechunk=True)
@@ -106,6 +108,7 @@ def stacked(parts: Sequence[Partition]) -> Partition:
         time=np.concatenate([one.time for one in own]),
         amount=np.concatenate(amounts) if amounts else None,
         columns=columns,
+        refused=np.concatenate(refusals) if refusals else None,
     )
     log = None
     if logs := [part.log for part in parts if part.log]:

@@ -56,7 +56,7 @@ class Route:
         features = self.features.values()
         partition = partition.narrowed(
             {column for feature in features for column in feature.columns},
-            outcomes=any(feature.reads_outcomes for feature in features),
+            outcomes=any(feature.uses_outcomes for feature in features),
         )
         yield from ((to, partition.take(rows)) for to, rows in by_task(task))
         if self.tallied or not (hot >= 0).any():

@@ -90,7 +90,7 @@ class Sweep:
     @cached_property
     def questions(self) -> set[Question]:
         asked: set[Question] = {
-            (TotalStream(EVERYONE, "payments", feature.length), None)
+            (TotalStream(EVERYONE, "all", feature.length), None)
             for feature in self.features
             if isinstance(feature, Frequency)
         }

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from frauddesk.arrays import Floats, Ints, compiled
 from frauddesk.features.declaration import HistoryFeature
-from frauddesk.features.lookback import LIMB, Lookback, Quantity, units_in_one, whole_units
+from frauddesk.features.lookback import LIMB, Lookback, Past, Quantity, units_in_one, whole_units
+from frauddesk.features.source import FeatureSource
 from frauddesk.spark.partitions import Partition, by_task
 
 EVERYONE = -1  # in place of a route: all the transactions, as one entity
@@ -25,7 +26,7 @@ class TotalStream(NamedTuple):
     """The events of one route that are added up over one window."""
 
     route: int
-    events: Literal["payments", "frauds", "legitimate"]
+    events: Past | Literal["frauds", "legitimate"]
     window: int
 
 
@@ -51,8 +52,10 @@ class _NotAdditiveError(Exception):
 class RunningTotals(Lookback):
     """Answers a feature's questions about some rows, as long as they are sums."""
 
-    def __init__(self, route: int, amount: Floats, ask: Callable[[Question], Ints]) -> None:
-        self._route, self._amount, self._ask = route, amount, ask
+    def __init__(
+        self, route: int, amount: Floats, ask: Callable[[Question], Ints], past: Past = "all"
+    ) -> None:
+        self._route, self._amount, self._ask, self._past = route, amount, ask, past
 
     @property
     def amount(self) -> Floats:
@@ -62,18 +65,21 @@ class RunningTotals(Lookback):
     def outcomes(self) -> "_Outcomes":
         return _Outcomes(self._route, self._ask)
 
+    def among(self, past: Past) -> "RunningTotals":
+        return RunningTotals(self._route, self._amount, self._ask, past)
+
     def count(self, window: int) -> Ints:
-        return _count(self._ask, TotalStream(self._route, "payments", window))
+        return _count(self._ask, TotalStream(self._route, self._past, window))
 
     def traffic(self, window: int) -> Ints:
-        return _count(self._ask, TotalStream(EVERYONE, "payments", window))
+        return _count(self._ask, TotalStream(EVERYONE, "all", window))
 
     def total(self, quantity: Quantity, window: int) -> Floats:
         if quantity not in _LIMBS:
             raise _NotAdditiveError
         total = np.zeros(len(self._amount))
         for power, limb in enumerate(
-            self._ask((TotalStream(self._route, "payments", window), quantity))
+            self._ask((TotalStream(self._route, self._past, window), quantity))
         ):
             total += limb * LIMB**power
         return total / units_in_one(quantity)
@@ -130,22 +136,32 @@ def steps_of(
     partition: Partition, stream: TotalStream, entity: Ints, cuts: Ints, *, with_amount: bool
 ) -> Iterator[tuple[int, TotalChanges]]:
     """A partition's steps, for those in whose time they fall. Rows of no `entity` have -1."""
-    rows = np.flatnonzero(entity >= 0)
-    enters, leaves = partition.time[rows], partition.time[rows] + stream.window
-    if stream.events != "payments":
+    amount = partition.transactions.amount
+    for adds, rows, enters, leaves in _stays(partition, stream):
+        codes, counts = entity[rows].astype(np.int32), (entity[rows] >= 0) & (enters < leaves)
+        for sign, at in ((adds, enters), (-adds, leaves)):
+            for task, own in by_task(np.where(counts, cuts.searchsorted(at, side="right"), -1)):
+                amounts = amount[rows[own]] if with_amount and amount is not None else None
+                yield task, TotalChanges(stream, sign, at[own], codes[own], amounts)
+
+
+def _stays(partition: Partition, stream: TotalStream) -> Iterator[tuple[int, Ints, Ints, Ints]]:
+    """Whether some rows add to the total or take from it, those rows, and from when to when."""
+    time, window = partition.time, stream.window
+    if stream.events in ("frauds", "legitimate"):
         if partition.outcomes is None:
             raise ValueError("features of outcomes need outcomes")
-        label_spans = partition.outcomes.label_spans
-        kept = (label_spans.fraud == (stream.events == "frauds")) & (
-            entity[label_spans.position] >= 0
-        )
-        rows, enters = label_spans.position[kept], label_spans.start[kept]
-        leaves = np.minimum(label_spans.end[kept], enters + stream.window)
-    codes, amount = entity[rows].astype(np.int32), partition.transactions.amount
-    for sign, at in ((1, enters), (-1, leaves)):
-        for task, own in by_task(cuts.searchsorted(at, side="right")):
-            amounts = amount[rows[own]] if with_amount and amount is not None else None
-            yield task, TotalChanges(stream, sign, at[own], codes[own], amounts)
+        held = partition.outcomes.label_spans
+        kept = held.fraud == (stream.events == "frauds")
+        start = held.start[kept]
+        yield 1, held.position[kept], start, np.minimum(held.end[kept], start + window)
+        return
+    source = FeatureSource(partition.transactions, partition.outcomes)
+    rows = np.flatnonzero(~source.refused | (stream.events == "all"))
+    yield 1, rows, time[rows], time[rows] + window
+    if stream.events == "good":
+        held = source.paid_frauds
+        yield -1, held.position, held.start, np.minimum(held.end, time[held.position] + window)
 
 
 def no_totals(questions: set[Question], entities: Callable[[int], int]) -> Totals:

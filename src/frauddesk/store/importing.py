@@ -18,6 +18,7 @@ from frauddesk.store.sql import read_frame, write_frame
 from frauddesk.store.traffic import decode_values
 
 _UNKNOWABLE = '{"status":null,"declined":false,"unknowable":true}'
+_REFUSED = '{"status":null,"declined":true,"unknowable":false}'
 _SAME_REPORT = ["id", "fraud", "known_at"]
 _ENTRY = tables.log.c
 
@@ -36,8 +37,11 @@ def import_history(
         new = rows.filter("new")
         _append(log, TRANSACTION, new.drop("new"))
         ids, added = pl.concat([ids, new["id"]]), len(new)
+        refused = loaded.transactions.refused
+        is_refused = pl.lit(value=False) if refused is None else pl.Series(refused)
+        _append(log, STATUS, rows.filter("new", is_refused).select("id", body=pl.lit(_REFUSED)))
         if loaded.outcomes is not None:
-            silent = rows.filter(pl.col("new") & pl.Series(loaded.outcomes.log.unknowable))
+            silent = rows.filter("new", ~is_refused, pl.Series(loaded.outcomes.log.unknowable))
             _append(log, STATUS, silent.select("id", body=pl.lit(_UNKNOWABLE)))
         own = loaded.reports()
         own = own.drop("position").insert_column(0, rows["id"].gather(own["position"]))

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
+from frauddesk.arrays import Bools
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.config.durations import SECOND
 from frauddesk.data.events.present import LONGEST_PAUSE, WITNESSES, TrafficClock, TrafficRun
@@ -86,7 +87,7 @@ def read_past(
     log.flush()
     column, start = entries.c, since - (delay or 0)
     wanted = [column.seq, column.time, column.amount, column.body]
-    query = sa.select(*wanted, *[column.id] * (delay is not None)).where(column.seq <= log.head)
+    query = sa.select(*wanted, column.id).where(column.seq <= log.head)
     recent = _IS_TRANSACTION & (column.time >= start) & (column.time < until)
     frame = read_frame(log.connection, query.where(recent))
     if delay is not None:
@@ -100,6 +101,7 @@ def read_past(
         others &= column.id.in_(reported.where(said.c.time >= since, in_time))
         frame = pl.concat([frame, read_frame(log.connection, query.where(others))])
     frame = frame.sort("time", "seq")
+    heard = _said_of(log, frame, [STATUS] if delay is None else [OUTCOME, STATUS, VERDICT])
     transactions = Transactions(
         row=frame["seq"].to_numpy(),
         id=None if delay is None else frame["id"],
@@ -107,10 +109,11 @@ def read_past(
         amount=None if schema.amount is None else frame["amount"].to_numpy(),
         columns=decode_values(frame["body"], schema, columns),
         clock=schema.clock,
+        refused=_by_status(heard, "declined", len(frame)),
     )
     if delay is None or not len(frame):
         return transactions, None
-    return transactions, Outcomes(_outcome_log(log, frame), transactions.time, delay)
+    return transactions, Outcomes(_outcome_log(heard, len(frame)), transactions.time, delay)
 
 
 def decode_values(bodies: pl.Series, schema: Schema, columns: Collection[str]) -> pl.DataFrame:
@@ -133,19 +136,29 @@ def decode_values(bodies: pl.Series, schema: Schema, columns: Collection[str]) -
     )
 
 
-def _outcome_log(log: Log, transactions: pl.DataFrame) -> OutcomeLog:
+def _said_of(log: Log, transactions: pl.DataFrame, kinds: list[str]) -> pl.DataFrame:
+    """The entries of some kinds about these transactions, each with its `position` among them."""
     column = entries.c
     query = sa.select(column.seq, column.kind, column.id, column.time, column.body).where(
-        column.kind.in_([OUTCOME, STATUS, VERDICT]),
-        (column.seq + 0).between(transactions["seq"].min(), log.head),
+        column.kind.in_(kinds),
+        (column.seq + 0).between(transactions["seq"].min() or log.head, log.head),
     )
     positions = transactions.select("id", position=pl.int_range(pl.len()))
     said = read_frame(log.connection, query).join(positions, on="id").sort("seq")
-    said = said.with_columns(pl.col("body").str.json_decode(pl.Struct(_SAID))).unnest("body")
+    return said.with_columns(pl.col("body").str.json_decode(pl.Struct(_SAID))).unnest("body")
+
+
+def _by_status(said: pl.DataFrame, flag: str, transactions: int) -> Bools:
+    """Which transactions have this flag in their latest status."""
     statuses = said.filter(kind=STATUS).unique("position", keep="last")
-    declined, unknowable = np.zeros((2, len(transactions)), bool)
-    declined[statuses.filter("declined")["position"].to_numpy()] = True
-    unknowable[statuses.filter("unknowable")["position"].to_numpy()] = True
+    flagged = np.zeros(transactions, bool)
+    flagged[statuses.filter(flag)["position"].to_numpy()] = True
+    return flagged
+
+
+def _outcome_log(said: pl.DataFrame, transactions: int) -> OutcomeLog:
+    declined = _by_status(said, "declined", transactions)
+    unknowable = _by_status(said, "unknowable", transactions)
     reports = pl.concat([said.filter(kind=OUTCOME), _verdicts_that_count(said)])
     sources = tuple(reports["source"].unique().sort())
     outcomes = OutcomeLog(

@@ -98,6 +98,7 @@ class TypedRows:
     time: Ints
     amount: Floats | None
     columns: dict[str, pl.Series]
+    refused: Bools | None = None
 
     def content(self, names: Collection[str]) -> list[pl.Series]:
         """The amount and the named columns, in an order that does not depend on the file's."""
@@ -121,6 +122,7 @@ class TypedRows:
             amount=None if self.amount is None else self.amount[order],
             columns=pl.DataFrame(self.columns)[order] if self.columns else no_columns,
             clock=clock,
+            refused=None if self.refused is None else self.refused[order],
         )
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,11 +13,18 @@ from frauddesk.data.events.event import LabelSpan
 from frauddesk.data.events.present import WITNESSES, TrafficClock
 from frauddesk.data.outcomes import FOREVER, Outcomes
 from frauddesk.data.transactions import Transactions
-from frauddesk.features.amounts import Sum
+from frauddesk.features.amounts import Mean
 from frauddesk.features.catalogue import check_live
 from frauddesk.features.declaration import LARGEST, Feature, HistoryFeature, RowFeature
 from frauddesk.features.frauds import KnownFrauds
-from frauddesk.features.live.activity import KINDS, Activity, RecentOutcomes, grouped, pair_key
+from frauddesk.features.live.activity import (
+    KINDS,
+    Activity,
+    RecentOutcomes,
+    Standing,
+    grouped,
+    pair_key,
+)
 from frauddesk.features.live.arrivals import Arrivals
 from frauddesk.features.live.flows import LiveFlows
 from frauddesk.features.live.history import LiveLookback, Question, QuestionRecorder
@@ -70,6 +78,7 @@ class LiveState:
         self._snapshots = [*map(LiveSnapshots, graphs.values())]
         self._network: list[LiveFlows | LiveSnapshots] = [*flows, *self._snapshots]
         self._shelves = [activity.entities for activity in self._activity.values()]
+        self._shelves += [activity.dated for activity in self._activity.values()]
         self._shelves += [entities for own in flows for entities in own.shelves]
         self._shelves += [entities for held in self._verdicts.values() for entities in held.shelves]
 
@@ -118,9 +127,22 @@ class LiveState:
         """Like `observe`, for transactions whose own features nobody needs."""
         self._visit(arrivals, label_spans)
 
-    def revise(self, event: Event, before: Sequence[LabelSpan], after: Sequence[LabelSpan]) -> None:
-        """Replace what is believed about an earlier transaction."""
-        arrival = Arrivals([event], self.clock)
+    def revise(
+        self,
+        event: Event,
+        before: Sequence[LabelSpan],
+        after: Sequence[LabelSpan],
+        *,
+        was_declined: bool | None = None,
+    ) -> None:
+        """Replace what is believed about an earlier transaction. `event` is as it stands now, and
+        `was_declined` is needed if that has changed."""
+        arrival = Arrivals([replace(event, declined=False)], self.clock)
+        was = Standing.of(event.declined if was_declined is None else was_declined, before)
+        if (now := Standing.of(event.declined, after)) != was and event.time >= self.horizon:
+            for key, activity in self._activity.items():
+                if activity.reads_refusals and (entity := arrival.entities(key)[0]) is not None:
+                    activity.revise(entity, arrival, was, now, self.horizon)
         gone, new = set(before) - set(after), set(after) - set(before)
         for key, verdicts in self._verdicts.items():
             if (entity := arrival.entities(key)[0]) is not None:
@@ -131,7 +153,10 @@ class LiveState:
     @classmethod
     def warm_up(cls) -> None:
         """Run every compiled loop once."""
-        features = [KnownFrauds(per=("key",), window="1d"), Sum(per=("key",), window="1d")]
+        features = [
+            KnownFrauds(per=("key",), window="1d"),
+            Mean(per=("key",), window="1d", past="good"),
+        ]
         state, span = cls(features, Clock(), 0), LabelSpan(0, FOREVER, True)
         event = Event(None, 0, 1.0, {"key": "a"})
         state.observe(Arrivals([event] * 4, state.clock), [[span]] * 4)
@@ -154,8 +179,15 @@ class LiveState:
         entities = {key: keyed.entities(key) for key in self._activity}
         answers: dict[Key, dict[Question, Floats]] = {}
         units: dict[str, Floats] = {}
+        frauds = {
+            index: Standing.of(keyed.events[index].declined, held).frauds
+            for index, held in enumerate(label_spans)
+            if held and any(span.fraud for span in held)
+        }
         for key, activity in self._activity.items():
-            lines = activity.visit(keyed, entities[key], kept, neighbours, self.horizon, units)
+            lines = activity.visit(
+                keyed, entities[key], kept, frauds, neighbours, self.horizon, units
+            )
             answers[key] = dict(zip(activity.questions, lines, strict=True))
         new = [held or () for held in label_spans]
         for key, verdicts in self._verdicts.items():

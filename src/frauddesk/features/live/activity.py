@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -90,10 +91,38 @@ def grouped(source: FeatureSource, key: Key) -> tuple[Ints, Bools, list[str | No
     return rows, begins, entity_names(parts, len(firsts))
 
 
+def _owners(rows: Ints, begins: Bools, size: int) -> Ints:
+    """The number of each row's entity, or -1."""
+    owner = np.full(size, -1)
+    owner[rows] = begins.cumsum() - 1
+    return owner
+
+
+def _load_by_owner(
+    entities: EntityLedgers, entries: Ints, order: Ints, owner: Ints, names: list[str | None]
+) -> None:
+    starts = np.diff(owner[order], prepend=-1) != 0
+    entities.load(entries, order, starts, [names[one] for one in owner[order[starts]].tolist()])
+
+
+class Standing(NamedTuple):
+    """What keeps a transaction out of its entity's habits."""
+
+    refused: bool
+    frauds: list[LabelSpan]
+
+    @classmethod
+    def of(cls, refused: bool, label_spans: Sequence[LabelSpan]) -> "Standing":
+        return cls(refused, [span for span in label_spans if span.fraud and not refused])
+
+
 class Activity:
     """The recent transactions of every entity of one key.
 
     `slots` numbers the keys, by which they tell each other of a transaction's neighbours.
+
+    Sums of good transactions lack every standing fraud, whenever it is known. `dated` says when
+    each such change became known, so that it can be taken back for an earlier transaction.
     """
 
     def __init__(self, key: Key, questions: Sequence[Question], slots: Mapping[Key, int]) -> None:
@@ -103,8 +132,8 @@ class Activity:
         self._width = 1
         for question in questions:
             match question:
-                case ("total", _, quantity):
-                    self._column(("total", quantity), _LIMBS.get(quantity, 1))
+                case ("total", _, quantity, past):
+                    self._column(("total", quantity, past), _LIMBS.get(quantity, 1))
                 case ("distinct", window, of):
                     self._column(("spells", window, of), 2)
                 case ("small run", _, below):
@@ -119,6 +148,14 @@ class Activity:
         links = [(slots[pair_key(key, of)], window, first) for (_, window, of), first in spells]
         self._links = np.array(links, np.int64).reshape(-1, 3)
         self.entities = EntityLedgers(self._width, sums, self._columns.get(("amount",), 0))
+        self.dated = EntityLedgers(sums + 1)  # when it was known, the change, and the row's time
+        # The columns that leave out refusals, and those that also leave out frauds.
+        self._paid, self._good = np.zeros((2, sums), bool)
+        for (word, *rest), first in self._columns.items():
+            if word == "total":
+                own = slice(first, first + _LIMBS.get(rest[0], 1))
+                self._paid[own], self._good[own] = rest[1] != "all", rest[1] == "good"
+        self.reads_refusals, self._reads_frauds = self._paid.any(), self._good.any()
 
     def load(
         self, source: FeatureSource, rows: Ints, begins: Bools, names: list[str | None]
@@ -129,19 +166,37 @@ class Activity:
                 uses, changes = source.grouped(pair_key(self.key, name[2]))
                 changes[1:] |= np.diff(source.time[uses]) >= name[1]
                 entries[uses, first], entries[uses, first + 1] = changes, np.roll(changes, -1)
+        if self._reads_frauds and source.outcomes:
+            self._load_frauds(source.outcomes, entries, _owners(rows, begins, len(entries)), names)
         self.entities.load(entries, rows, begins, names)
+
+    def _load_frauds(
+        self, outcomes: Outcomes, entries: Ints, owner: Ints, names: list[str | None]
+    ) -> None:
+        held, stamped = outcomes.for_arrivals
+        fraud, sums = held.fraud & (owner[held.position] >= 0), self.entities.sums
+        known, overturned = fraud & ~stamped, fraud & (held.end != FOREVER)
+        about = np.append(held.position[known], held.position[overturned])
+        dated = np.column_stack([entries[about, :sums] * self._good, entries[about, 0]])
+        dated[: known.sum(), :sums] *= -1
+        dated[:, 0] = np.append(held.start[known], held.end[overturned])
+        order = np.lexsort((dated[:, 0], owner[about]))
+        _load_by_owner(self.dated, dated, order, owner[about], names)
+        entries[np.ix_(held.position[fraud & ~overturned], np.flatnonzero(self._good))] = 0
 
     def visit(
         self,
         fields: Fields,
         entities: Sequence[str | None],
         kept: Sequence[bool],
+        frauds: Mapping[int, Sequence[LabelSpan]],
         neighbours: Ints,
         horizon: int,
         units: dict[str, Floats],
     ) -> Floats:
-        """A line of answers for each question. Each transaction that is kept joins the past."""
-        entries, store = self._entries(fields, units), self.entities
+        """A line of answers for each question. Each transaction that is kept joins the past,
+        with its spans as a fraud if it has any."""
+        entries, store, dated = self._entries(fields, units), self.entities, self.dated
         answers = np.full((len(self._plan), len(entities)), np.nan)
         fixed = (
             self._plan,
@@ -155,10 +210,36 @@ class Activity:
         for index, (entity, keep) in enumerate(zip(entities, kept, strict=True)):
             if entity is not None:
                 ledger = store.open(entity) if keep else store.ledgers.get(entity, store.empty)
-                if asked.visit(ledger, entries, index, *fixed, keep):
+                own = dated.ledgers.get(entity, dated.empty)
+                if asked.visit(ledger, own, entries, index, *fixed, keep):
                     store.refit(entity, horizon)
+                if keep and index in frauds:
+                    self._take_out(entity, entries[index], frauds[index], 1, horizon)
         answers /= self._units
         return answers
+
+    def revise(self, entity: str, paid: Fields, was: Standing, now: Standing, horizon: int) -> None:
+        """Change a past transaction's standing. `paid` has it alone, as if it was not refused."""
+        (entry,) = self._entries(paid, {})
+        ledger = self.entities.ledgers.get(entity, self.entities.empty)
+        if was.refused != now.refused:
+            change = entry[: self.entities.sums] * self._paid * (was.refused - now.refused)
+            asked.amend(ledger, entry[0], change)
+        self._take_out(entity, entry, [s for s in was.frauds if s not in now.frauds], -1, horizon)
+        self._take_out(entity, entry, [s for s in now.frauds if s not in was.frauds], 1, horizon)
+
+    def _take_out(
+        self, entity: str, entry: Ints, frauds: Sequence[LabelSpan], sign: int, horizon: int
+    ) -> None:
+        """Take a row out of the good sums during its spans as a fraud. A `sign` of -1 undoes it."""
+        ledger = self.entities.ledgers.get(entity, self.entities.empty)
+        change = entry[: self.entities.sums] * self._good * -sign
+        for span in frauds if self._reads_frauds else ():
+            steps = [(span.start, change, not span.stamped), (span.end, -change, True)]
+            for moment, step, is_dated in steps:
+                if moment != FOREVER and asked.amend(ledger, entry[0], step) and is_dated:
+                    row = np.concatenate([[moment], step[1:], entry[:1]])
+                    self.dated.add(entity, row[np.newaxis], 0, horizon)
 
     def _column(self, ingredient: Question, width: int) -> int:
         if ingredient not in self._columns:
@@ -171,8 +252,9 @@ class Activity:
         match question:
             case ("count", window):
                 return asked.COUNT, window, 0, 0
-            case ("total", window, quantity):
-                return asked.TOTAL, window, columns["total", quantity], _LIMBS.get(quantity, 1)
+            case ("total", window, quantity, past):
+                first = columns["total", quantity, past]
+                return asked.TOTAL, window, first, _LIMBS.get(quantity, 1)
             case ("maximum", window):
                 return asked.MAXIMUM, window, self._column(("amount",), 2), 0
             case ("distinct", window, of):
@@ -194,7 +276,7 @@ class Activity:
         entries[:, 0] = fields.time
         for ingredient, first in self._columns.items():
             match ingredient:
-                case ("total", quantity):
+                case ("total", quantity, _):
                     if quantity not in units:
                         values = angle(fields.hour) if "hour" in quantity else fields.amount
                         units[quantity] = whole_units(quantity, values)
@@ -207,6 +289,8 @@ class Activity:
                     entries[:, first] = ~np.isnan(fields.numbers(lat) + fields.numbers(lon))
                 case ("number", column):
                     entries[:, first] = fields.numbers(column).view(np.int64)
+        if self.reads_refusals and fields.refused.any():
+            entries[np.ix_(fields.refused, np.flatnonzero(self._paid))] = 0
         return entries
 
 
@@ -221,18 +305,14 @@ class RecentOutcomes:
 
     def load(self, outcomes: Outcomes, rows: Ints, begins: Bools, names: list[str | None]) -> None:
         label_spans, stamped = outcomes.for_arrivals
-        owner = np.full(len(outcomes.time), -1)
-        owner[rows] = begins.cumsum() - 1
-        owner = owner[label_spans.position]
+        owner = _owners(rows, begins, len(outcomes.time))[label_spans.position]
         entries = np.column_stack([label_spans.start, label_spans.end, label_spans.fraud])
         place = np.where(label_spans.end == FOREVER, label_spans.fraud, 2)
         held = [(entries, place == number) for number in range(3)]
         held.append((np.column_stack([label_spans.start, label_spans.fraud]), stamped))
         order = np.lexsort((label_spans.start, owner))
         for entities, (columns, wanted) in zip(self.shelves, held, strict=True):
-            own = order[(wanted & (owner >= 0))[order]]
-            starts = np.diff(owner[own], prepend=-1) != 0
-            entities.load(columns, own, starts, [names[one] for one in owner[own[starts]].tolist()])
+            _load_by_owner(entities, columns, order[(wanted & (owner >= 0))[order]], owner, names)
 
     def visit(
         self,

@@ -28,6 +28,7 @@ class Arrivals:
         self.day = np.array(self.days, np.int64)
         self.hour = np.array([local_time(clock, time) % DAY / HOUR for time in self.times])
         self.amount = np.array([event.amount for event in events], float)
+        self.refused = np.array([event.declined for event in events], bool)
         self._values: dict[str, list[Value]] = {}
 
     def values(self, name: str) -> list[Value]:

@@ -121,7 +121,7 @@ class _Answered:
         return self._answers[end, 0, way, ("count", window)]
 
     def total(self, end: End, way: Way, window: int) -> Floats:
-        return self._answers[end, 0, way, ("total", window, "amount")]
+        return self._answers[end, 0, way, ("total", window, "amount", "all")]
 
     def counterparties(self, end: End, way: Way, window: int) -> Floats:
         return self._answers[end, 0, way, ("distinct", window, (_OTHER[way],))]
@@ -245,10 +245,10 @@ class LiveFlows:
         if self._pairs:
             names = keyed.entities((self._columns["receiver"], self._columns["sender"]))  # as _PAIR
             pairs = self._last(names, None)
-            self._pairs.visit(rows, pairs, keep, neighbours, horizon, units)
+            self._pairs.visit(rows, pairs, keep, {}, neighbours, horizon, units)
         for way, activity in self._activity.items():
             found = activity.visit(
-                rows, self._rows(accounts, way), keep, neighbours, horizon, units
+                rows, self._rows(accounts, way), keep, {}, neighbours, horizon, units
             )
             lines |= {(way, q): line for q, line in zip(activity.questions, found, strict=True)}
         return lines

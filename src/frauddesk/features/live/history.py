@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from frauddesk.arrays import Floats
-from frauddesk.features.lookback import Lookback, Place, Quantity, angle
-from frauddesk.features.source import Fields, Key
+from frauddesk.features.lookback import Lookback, Past, Place, Quantity, angle
+from frauddesk.features.source import Fields, Key, remembered
 
 Question = tuple[Any, ...]  # a word, a window, and whatever else it takes
 Answers = Mapping[Question, Floats]
@@ -27,10 +27,13 @@ class LiveLookback(Lookback):
     `answers` are about the entity, and `overall` about all traffic.
     """
 
-    def __init__(self, fields: Fields, answers: Answers, overall: Answers) -> None:
+    def __init__(
+        self, fields: Fields, answers: Answers, overall: Answers, past: Past = "all"
+    ) -> None:
         self._fields = fields
         self._answers = answers
         self._overall = overall
+        self._past = past
 
     @property
     def amount(self) -> Floats:
@@ -47,14 +50,20 @@ class LiveLookback(Lookback):
     def outcomes(self) -> "LiveOutcomes":
         return LiveOutcomes(self._answers)
 
+    @remembered
+    def among(self, past: Past) -> "LiveLookback":
+        return LiveLookback(self._fields, self._answers, self._overall, past)
+
     def count(self, window: int) -> Floats:
+        if self._past != "all":
+            return self.total("one", window)
         return self._answers["count", window]
 
     def traffic(self, window: int) -> Floats:
         return self._overall["count", window]
 
     def total(self, quantity: Quantity, window: int) -> Floats:
-        return self._answers["total", window, quantity]
+        return self._answers["total", window, quantity, self._past]
 
     def maximum(self, window: int) -> Floats:
         return self._answers["maximum", window]

@@ -15,6 +15,7 @@ NEVER = 2**62  # further from any time than any window is long
 @kernel
 def visit(
     ledger: Ints,
+    dated: Ints,
     entries: Ints,
     index: int,
     plan: Ints,
@@ -28,15 +29,32 @@ def visit(
 ) -> bool:
     """Answer the plan for one entry and, with `keep`, add it. Returns whether the ledger is full.
 
+    `dated` has the entity's changes to sums that only later transactions may see.
     `neighbours[slot, index]` is set to the times of the rows on either side of the entry.
     """
     time = entries[index, 0]
     high = before(ledger, time)
+    unknown = before(dated, time) + 1
     for line in range(len(plan)):
-        low = before(ledger, time - plan[line, 1])
-        answers[line, index] = _answer(
-            ledger, time, low, high, plan[line, 0], plan[line, 2], plan[line, 3]
+        kind, since, column, more = (
+            plan[line, 0],
+            time - plan[line, 1],
+            plan[line, 2],
+            plan[line, 3],
         )
+        low = before(ledger, since)
+        if kind != TOTAL:
+            answers[line, index] = _answer(ledger, time, low, high, kind, column, more)
+            continue
+        total, size = 0.0, 1.0
+        for limb in range(column, column + more):
+            piece = prefix(ledger, high, limb) - prefix(ledger, low, limb)
+            for row in range(unknown, dated[0, 0] + 1):  # live, there are hardly any
+                if since <= dated[row, sums] < time:
+                    piece -= dated[row, limb]
+            total += piece * size
+            size *= LIMB
+        answers[line, index] = total
     if not keep:
         return False
     place = before(ledger, time + 1)
@@ -59,17 +77,23 @@ def visit(
 
 
 @kernel
+def amend(ledger: Ints, time: int, change: Ints) -> bool:
+    """Change what a row at this time adds to each sum. Returns whether there is such a row."""
+    row = before(ledger, time + 1)
+    if row == 0 or ledger[row, 0] != time:
+        return False
+    for column in range(1, len(change)):
+        if change[column]:
+            bump(ledger, time, column, change[column])
+    return True
+
+
+@kernel
 def _answer(
     ledger: Ints, time: int, low: int, high: int, kind: int, column: int, more: int
 ) -> float:
     if kind == COUNT:
         return float(high - low)
-    if kind == TOTAL:
-        total, size = 0.0, 1.0
-        for limb in range(column, column + more):
-            total += (prefix(ledger, high, limb) - prefix(ledger, low, limb)) * size
-            size *= LIMB
-        return total
     if kind == DISTINCT:  # the spells that have opened, less those that closed before the window
         return float(prefix(ledger, high, column) - prefix(ledger, low, column + 1))
     if kind == MAXIMUM:

@@ -215,6 +215,7 @@ class EdgeFraudHops(EdgeFeature):
     """Links to the nearest earlier transaction that is known to be fraud, up to 6."""
 
     kind: Literal["edge_fraud_hops"] = "edge_fraud_hops"
+    direction = -1
     reads_outcomes = True
 
     def compute(self, steps: EdgeSteps) -> Values:

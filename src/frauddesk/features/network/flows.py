@@ -148,6 +148,7 @@ class FlowFrauds(_OneWay):
     """Frauds among the account's transfers that became known in the window."""
 
     kind: Literal["flow_frauds"] = "flow_frauds"
+    direction = 1
     statistic = "known_frauds_{way}"
     reads_outcomes = True
 

@@ -172,6 +172,7 @@ class FraudShare(GraphFeature):
     """The share of its component that took part in a known fraud."""
 
     kind: Literal["fraud_share"] = "fraud_share"
+    direction = 1
     statistic, wording = "fraud_share", "share with known fraud of {}'s connected group"
     reads_outcomes = True
 
@@ -186,6 +187,7 @@ class FraudHops(GraphFeature):
     """Links to the nearest entity of a known fraud, up to 6."""
 
     kind: Literal["fraud_hops"] = "fraud_hops"
+    direction = -1
     statistic, wording = "hops_to_fraud", "links from {} to known fraud"
     reads_outcomes = True
 

@@ -213,6 +213,7 @@ def cold_alerts(bundle: Bundle, transactions: Transactions, end: int) -> float |
         amount=None if transactions.amount is None else transactions.amount[own],
         columns=transactions.columns[own],
         clock=transactions.clock,
+        refused=None if transactions.refused is None else transactions.refused[own],
     )
     rows = np.arange(0, len(week), -(-len(week) // _SCORED))
     silence = Outcomes(build_log([], len(week)), week.time, bundle.label_delay)
