@@ -22,7 +22,7 @@ def compiled(loop: Loop) -> Loop:
     return cast(Loop, numba.njit(cache=True, nogil=True, error_model="numpy")(loop))
 
 
-def take(table: Table, rows: Ints | Bools) -> Table:
+def take(table: Table, rows: Ints | Bools | slice) -> Table:
     """Some rows of a dataclass whose fields are arrays, None, or such dataclasses."""
     if table is None:
         return table

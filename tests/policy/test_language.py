@@ -144,7 +144,7 @@ def test_a_policy_swapped_under_a_model_decides_live_as_in_a_backtest(world, pla
         ("hour > 1 AND count(crad, '1h') > 1", "count(crad, '1h'", "Did you mean card"),
         ("hour > 1 AND count(card, 'soon') > 1", "count(card, 'soon'", "not a duration"),
         ("hour > 1 AND count(card) > 1", "count(card", r"Write it as count\(card, '1h'\)"),
-        ("hour > 1 AND sum(country, card, '1h') > 1", "sum(country, card, '1h'", "only the --amount"),
+        ("hour > 1 AND sum(country, card, '1h') > 1", "sum(country, card, '1h'", "--amount"),
     ],
 )  # fmt: skip
 def test_an_error_says_where_it_is(plain, when, place, message):

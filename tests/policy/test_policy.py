@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from frauddesk.config import Costs
 from frauddesk.config.durations import DAY
+from frauddesk.config.policy import RuleSetting
 from frauddesk.engine.decide import replay
 from frauddesk.models.calibration import Scores
 from frauddesk.policy.actions import (
@@ -101,7 +102,10 @@ def test_default_capacity_is_a_hundredth_of_a_median_day_and_at_least_one():
     ],
 )
 def test_approve_beats_decline_beats_exclude_beats_review(actions, decisions):
-    ruling = ruling_of(actions, np.ones((3, len(actions)), bool))
+    ruling = ruling_of(
+        [RuleSetting(name="r", when="x", action=a) for a in actions],
+        np.ones((3, len(actions)), bool),
+    )
     policy = Policy(costs=Costs(), capacity=3)
     made = decide(policy, np.array([0.001, 0.1, 0.99]), np.full(3, 200.0), np.zeros(3, int), ruling)
     assert made.tolist() == decisions

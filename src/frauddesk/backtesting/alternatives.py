@@ -14,7 +14,7 @@ from frauddesk.metrics.decisions import gain
 from frauddesk.metrics.evaluation import CurrentPolicy, Evaluation, Staffing
 from frauddesk.metrics.figures import Figures
 from frauddesk.models.calibration import Scores
-from frauddesk.policy.actions import DECLINE, MUST_DECLINE, MUST_REVIEW, REVIEW, is_alert
+from frauddesk.policy.actions import DECLINE, REVIEW, asks_review, is_alert, must_decline
 from frauddesk.policy.capacity import allocate
 from frauddesk.policy.policy import Policy, Proposal
 from frauddesk.policy.rows import PolicyRows
@@ -49,7 +49,7 @@ def decide_today(
         proposal = policy.changed(review_threshold=threshold).propose(tested, rows, ruling[test])
     elif rules:
         source = f"your {counted(len(rules), 'current rule')}"
-        proposal = Proposal.fixed(rows, ruling[test] == MUST_REVIEW, ruling[test] == MUST_DECLINE)
+        proposal = Proposal.fixed(rows, asks_review(ruling[test]), must_decline(ruling[test]))
     else:
         return None
     decision = allocate(policy, proposal).decision
@@ -92,6 +92,13 @@ def _calibrated(score: Floats, earlier: Floats, fraud: Floats) -> Floats:
     probability = np.full(len(score), (fraud[~given].sum() + fraud.mean()) / ((~given).sum() + 1))
     probability[scored] = curve.fit(earlier[given], fraud[given]).predict(score[scored])
     return probability
+
+
+def without_decline_limit(fitted: FitResult) -> Policy:
+    """The policy that would have been learnt without --max-decline-rate."""
+    past = copy.copy(fitted.past)
+    past.settings = past.settings.model_copy(update={"max_decline_rate": None})
+    return fitted.tune(past)
 
 
 def replay_staffing(fitted: FitResult, decide: Callable[[Policy], Labels]) -> tuple[Staffing, ...]:

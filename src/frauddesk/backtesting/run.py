@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from frauddesk.arrays import Bools, Floats, Ints, Labels
+from frauddesk.arrays import Bools, Floats, Ints, Labels, take
 from frauddesk.audit import audit
 from frauddesk.audit.dates import require_timely_rows
-from frauddesk.backtesting.alternatives import decide_today, replay_staffing
+from frauddesk.backtesting.alternatives import decide_today, replay_staffing, without_decline_limit
 from frauddesk.backtesting.coefficients import baseline_coefficients
 from frauddesk.backtesting.look_ahead import look_ahead_scores
 from frauddesk.backtesting.refits import refit_times, replay_refits
@@ -61,7 +61,7 @@ def period_decisions(
 
     def ruling(rules: list[AppliedRule]) -> Labels:
         hits = np.array([scored.hits[rule.setting.name] for rule in rules], bool)
-        return ruling_of([r.setting.action for r in rules], hits.reshape(len(rules), len(rows)).T)
+        return ruling_of([r.setting for r in rules], hits.reshape(len(rules), len(rows)).T)
 
     def under(rules: list[AppliedRule], policy: Policy | None = None) -> Labels:
         """The same scores under other rules, by default with the policy learnt again."""
@@ -70,6 +70,7 @@ def period_decisions(
 
     without_exploring = under(in_force, fitted.plain_policy) if bundle.policy.reserved else None
     labels = {name: feature.label for name, feature in prepared.features.items()}
+    limited = bundle.policy.max_decline_rate is not None and assessed.probability is not None
     undrawn = bundle.policy.changed(let_through=None)
     return PeriodDecisions(
         settings=settings,
@@ -108,6 +109,7 @@ def period_decisions(
         unavailable=_unavailable(bundle, scored),
         crowded_out=assessed.proposal.review & (assessed.decision != REVIEW),
         staffing=replay_staffing(fitted, lambda policy: under(in_force, policy)),
+        decision_without_limit=under(in_force, without_decline_limit(fitted)) if limited else None,
         coefficients=baseline_coefficients(fitted),
         let_through_chance=assessed.let_through_chance,
         decision_without_draw=under(in_force, undrawn) if bundle.policy.let_through else None,
@@ -169,7 +171,7 @@ def run_backtest(dataset: Dataset, settings: Settings) -> Backtest:
 
     def reasons(rows: Ints) -> list[list[Reason]]:
         return explain.reasons(
-            bundle, inputs.rows(rows), assessed.explored[rows], assessed.hits[rows]
+            bundle, inputs.rows(rows), assessed.explored[rows], take(assessed, rows)
         )
 
     scored = ScoredPeriod(

@@ -90,6 +90,7 @@ def summarise(decided: PeriodDecisions) -> Figures:
                 for name, rival in zip(decided.rivals, rivals, strict=True)
             ],
             "anomaly_share": decisions.anomaly_share(evaluation),
+            "decline_limit": decisions.decline_limit(evaluation),
             "rules": masked(rule_figures(evaluation)),
             "today": masked(against_today(evaluation, decided.decision, decided.today)),
             "audit": masked(_audit(decided)),

@@ -33,7 +33,7 @@ class Costs(Section):
 
 
 class Capacity(Section):
-    """How many reviews the analysts can do."""
+    """How many reviews the analysts can do, and how many declines the business can bear."""
 
     review_capacity: int | None = Field(
         None, ge=0, le=10**9, description="Reviews a day; by default 1% of a median day's rows."
@@ -43,6 +43,9 @@ class Capacity(Section):
     )
     anomaly_share: float = Field(
         0, ge=0, le=1, description="Share of the reviews kept for unusual rows that look safe."
+    )
+    max_decline_rate: float | None = Field(
+        None, ge=0, le=1, description="Most that the model's declines may be of all transactions."
     )
 
 

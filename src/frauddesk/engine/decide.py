@@ -7,10 +7,13 @@ step runs, and which ledger holds the day's capacity.
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from frauddesk.arrays import Bools, Floats, Labels
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.models.calibration import Scores
 from frauddesk.models.inputs import Inputs
+from frauddesk.policy.actions import APPROVE, REVIEW, asks_review
 from frauddesk.policy.capacity import Allocation, CapacityLedger, LeapCheck, allocate
 from frauddesk.policy.policy import Policy, Proposal
 from frauddesk.policy.rows import PolicyRows
@@ -41,6 +44,19 @@ class Decisions(Allocation, Assessment):
     @classmethod
     def of(cls, assessment: Assessment, allocation: Allocation) -> "Decisions":
         return cls(**vars(assessment), **vars(allocation))
+
+    @property
+    def queue_full(self) -> Bools:
+        """The rows for which a rule asked for a review, and found no place."""
+        return asks_review(self.ruling) & self.proposal.review & (self.decision != REVIEW)
+
+    @property
+    def over_limit(self) -> Bools:
+        """The rows that the model would have declined, had its declines not reached their limit."""
+        if self.proposal.limited is None:
+            return np.zeros(len(self.decision), bool)
+        over: Bools = self.proposal.limited & (self.decision == APPROVE)
+        return over if self.let_through_chance is None else over & ~(self.let_through_chance > 0)
 
 
 def propose(

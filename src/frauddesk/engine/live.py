@@ -125,11 +125,11 @@ class LiveEngine:
             )
             for row, event in enumerate(arrivals.events)
         ]
-        if made.hits.any():
-            rules = bundle.policy.rules
-            matched = rules.matched(made.hits), rules.matched(made.hits, shadow=True)
-            for answer, deciding, in_shadow in zip(answers, *matched, strict=True):
-                answer.reasons += [rule.reason for rule in deciding]
+        if made.hits.any() or made.over_limit.any():
+            said = explain.policy_reasons(bundle, made)
+            unsaid = bundle.policy.rules.matched(made.hits, shadow=True)
+            for answer, own, in_shadow in zip(answers, said, unsaid, strict=True):
+                answer.reasons += own
                 answer.shadow_hits = [rule.reason for rule in in_shadow]
         alerts = is_alert(made.decision).nonzero()[0]
         if len(alerts) and len(alerts) * self._seconds_to_explain < patience:

@@ -5,21 +5,26 @@ import numpy as np
 from frauddesk.arrays import Bools, Floats, Ints
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.data.masking import HIDDEN, mask_card_numbers
+from frauddesk.engine.decide import Decisions
 from frauddesk.features import words
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import Reason
+from frauddesk.policy.actions import DECISIONS, MUST_REVIEW
 
 MOST_REASONS = 3
 _IMPORTANCE_ROWS, _QUICK_ROWS = 500, 50
 UNUSUAL = "unusual: "
 ANOMALY_LABEL = "how unusual the transaction is overall"
+_OVER_LIMIT = Reason(
+    "rule:decline limit", "approve", 0.0, "the model would decline, but has reached its limit"
+)
 
 
 def reasons(
-    bundle: Bundle, inputs: Inputs, explored: Bools, hits: Bools | None = None
+    bundle: Bundle, inputs: Inputs, explored: Bools, made: Decisions | None = None
 ) -> list[list[Reason]]:
-    """The rules that each row `hits`, and then what raised its score most or, where it is
-    `explored`, what is unusual about it."""
+    """The policy's part in what was `made`, and then what raised each row's score most or, where
+    it is `explored`, what is unusual about it."""
     unusual = explored | (bundle.calibrator is None)
     found: dict[int, list[Reason]] = {}
     if len(rows := np.flatnonzero(~unusual)):
@@ -29,9 +34,22 @@ def reasons(
         seen = inputs.rows(rows)
         shares = bundle.scorer.what_is_unusual(seen)
         found.update(zip(rows.tolist(), _strongest(bundle, seen, shares, UNUSUAL), strict=True))
-    for row, rules in enumerate([] if hits is None else bundle.policy.rules.matched(hits)):
-        found[row][:0] = [rule.reason for rule in rules]
+    for row, own in enumerate([] if made is None else policy_reasons(bundle, made)):
+        found[row][:0] = own
     return [found[row] for row in range(len(inputs))]
+
+
+def policy_reasons(bundle: Bundle, made: Decisions) -> list[list[Reason]]:
+    """The rules that each row hits, and the limits that it met."""
+    found = [[rule.reason for rule in own] for own in bundle.policy.rules.matched(made.hits)]
+    for row in np.flatnonzero(made.queue_full):
+        word = DECISIONS[made.decision[row]]
+        who = "the model" if made.ruling[row] == MUST_REVIEW else "the rule"
+        text = f"the review queue was full, so {who} says {word}"
+        found[row].append(Reason("rule:queue full", word, 0.0, text))
+    for row in np.flatnonzero(made.over_limit):
+        found[row].append(_OVER_LIMIT)
+    return found
 
 
 def telling_rows(alert: Bools) -> list[Ints]:

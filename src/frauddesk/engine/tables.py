@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from frauddesk.arrays import Floats, Ints, Labels
+from frauddesk.arrays import Floats, Ints, Labels, take
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.data.masking import mask_series
 from frauddesk.data.outcomes import LEGITIMATE, UNKNOWN
@@ -104,13 +104,14 @@ def decided_table(
     if explained is None:
         return table
     found = reasons.reasons(
-        bundle, inputs.rows(explained), assessed.explored[explained], assessed.hits[explained]
+        bundle, inputs.rows(explained), assessed.explored[explained], take(assessed, explained)
     )
     return with_reasons(table, explained, found)
 
 
 def alerts(assessed: Decisions) -> Ints:
-    return np.flatnonzero(is_alert(assessed.decision))
+    """The rows that come with reasons, among them those that a limit kept from being alerts."""
+    return np.flatnonzero(is_alert(assessed.decision) | assessed.queue_full | assessed.over_limit)
 
 
 def riskiest(score: Floats, top: int) -> Ints:

@@ -101,9 +101,11 @@ def rule_figures(evaluation: Evaluation) -> Figures | None:
 
 def _rule(evaluation: Evaluation, rule: RuleEffect) -> Figures:
     hit, setting = rule.hits[evaluation.counted], rule.setting
+    crowded = evaluation.decided.crowded_out
+    unseen = rule.in_force and crowded is not None and crowded
     measured = bool(len(hit)) and not rule.unmeasurable
     figures: Figures = {
-        **setting.model_dump(include={"name", "when", "action", "policy"}),
+        **setting.model_dump(include={"name", "when", "action", "policy", "shadow", "expires"}),
         "in_force": rule.in_force,
         "unmeasurable": rule.unmeasurable,
         "hits": int(rule.hits.sum()),
@@ -112,6 +114,7 @@ def _rule(evaluation: Evaluation, rule: RuleEffect) -> Figures:
         if evaluation.amount is None
         else np.fmax(evaluation.amount[rule.hits], 0).sum(),
         "changed": int((rule.decision_with != rule.decision_without).sum()),
+        "queue_full": int((rule.hits & unseen).sum()) if setting.action == "review" else 0,
         "known_hits": int(hit.sum()),
     }
     caught, bootstrap = hit & evaluation.fraud, evaluation.bootstrap

@@ -144,6 +144,23 @@ def anomaly_share(evaluation: Evaluation) -> Figures | None:
     }
 
 
+def decline_limit(evaluation: Evaluation) -> Figures | None:
+    """What the limit on the model's declines cost, against the policy learnt without it."""
+    decided = evaluation.decided
+    if (without := decided.decision_without_limit) is None:
+        return None
+    made, freely = decided.decision[evaluation.counted], without[evaluation.counted]
+    spared = (freely == DECLINE) & (made != DECLINE)
+    return {
+        "rate": decided.settings.max_decline_rate,
+        "declined_share": _mean(decided.decision == DECLINE),
+        "declined_share_without": _mean(without == DECLINE),
+        "good_spared": int((spared & ~evaluation.fraud).sum()),
+        "frauds_approved": int((spared & evaluation.fraud & ~is_alert(made)).sum()),
+        "cost": gain(evaluation, without, decided.decision),
+    }
+
+
 def _policy(evaluation: Evaluation, decision: Labels, baseline: Labels) -> Figures:
     costs = evaluation.prices.costs
     cost, fraud, made = evaluation.cost(decision), evaluation.fraud, decision[evaluation.counted]

@@ -139,6 +139,7 @@ class PeriodDecisions:
     census: TrainingCounts | None = None  # where the data set lacks the rows before the test period
     let_through_chance: Floats | None = None  # where the bundle lets declines through
     decision_without_draw: Labels | None = None
+    decision_without_limit: Labels | None = None  # on the model's declines, if there is one
     refits: RefitReplay | None = None
 
 

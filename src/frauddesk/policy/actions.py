@@ -3,25 +3,55 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from frauddesk.arrays import Bools, Floats, Labels
 from frauddesk.config import Costs
-from frauddesk.config.policy import RuleAction
+from frauddesk.config.policy import RuleAction, WhenFull
 
 PRECEDENCE: tuple[RuleAction, ...] = ("approve", "decline", "exclude", "review")
-# A ruling is the winning rule action's place in that order.
-MUST_APPROVE, MUST_DECLINE, NO_REVIEW, MUST_REVIEW, NO_RULE = range(5)
+# What the rules make of a row. The lowest wins, so of two reviews the stricter `when_full` does.
+MUST_APPROVE, MUST_DECLINE, NO_REVIEW, REVIEW_OR_DECLINE, MUST_REVIEW, REVIEW_OR_APPROVE = range(6)
+NO_RULE = 6
+_RULINGS = {"approve": MUST_APPROVE, "decline": MUST_DECLINE, "exclude": NO_REVIEW}
+_REVIEWS = {"decline": REVIEW_OR_DECLINE, "model": MUST_REVIEW, "approve": REVIEW_OR_APPROVE}
 
 
-def ruling_of(actions: Sequence[RuleAction], hits: Bools) -> Labels:
+class Asking(Protocol):
+    """A rule, as written or as compiled."""
+
+    @property
+    def action(self) -> RuleAction: ...
+
+    @property
+    def when_full(self) -> WhenFull: ...
+
+
+def ruling_of(rules: Sequence[Asking], hits: Bools) -> Labels:
     """Each row's ruling. `hits` has a row per transaction and a column per rule."""
     ruling = np.full(len(hits), NO_RULE, np.int8)
-    for action, hit in zip(actions, hits.T, strict=True):
-        ruling[hit] = np.minimum(ruling[hit], PRECEDENCE.index(action))
+    for rule, hit in zip(rules, hits.T, strict=True):
+        asked = _REVIEWS[rule.when_full] if rule.action == "review" else _RULINGS[rule.action]
+        ruling[hit] = np.minimum(ruling[hit], asked)
     return ruling
+
+
+def asks_review(ruling: Labels) -> Bools:
+    return (ruling >= REVIEW_OR_DECLINE) & (ruling <= REVIEW_OR_APPROVE)
+
+
+def must_decline(ruling: Labels) -> Bools:
+    """The rows that a rule declines, at least if they are not reviewed."""
+    declined: Bools = (ruling == MUST_DECLINE) | (ruling == REVIEW_OR_DECLINE)
+    return declined
+
+
+def left_to_model(ruling: Labels) -> Bools:
+    """The rows that the model approves or declines, if they are not reviewed."""
+    left: Bools = (ruling == NO_RULE) | (ruling == NO_REVIEW) | (ruling == MUST_REVIEW)
+    return left
 
 
 class Effect(NamedTuple):
@@ -106,8 +136,15 @@ class Prices:
         """The cost of each decision, given a probability or a 0/1 label."""
         return np.choose(decision, self.options(fraud))
 
-    def without_review(self, probability: Floats) -> tuple[Labels, Floats]:
-        """The cheaper of approving and declining, and what a review is expected to save on it."""
+    def decline_saving(self, probability: Floats) -> Floats:
+        """What declining is expected to save against approving."""
+        costs = self.options(probability)
+        return costs[APPROVE] - costs[DECLINE]
+
+    def without_review(self, probability: Floats, floor: float = 0) -> tuple[Labels, Floats]:
+        """The cheaper of approving and declining, and what a review is expected to save on it.
+        A decline must save more than `floor`."""
         approve, review, decline = self.options(probability)
-        decision = np.where(decline < approve, DECLINE, APPROVE).astype(np.int8)
-        return decision, np.minimum(approve, decline) - review
+        declined = approve - decline > floor
+        decision = np.where(declined, DECLINE, APPROVE).astype(np.int8)
+        return decision, np.where(declined, decline, approve) - review

@@ -1,6 +1,6 @@
 """The second step of a decision: what a day has only so much of is allocated in order of arrival.
 
-That is the analysts' reviews, and the money for declines that are let through.
+That is the analysts' reviews, the model's declines, and the money for those that are let through.
 """
 
 import math
@@ -12,12 +12,14 @@ import numpy as np
 
 from frauddesk.arrays import Bools, Floats, Labels
 from frauddesk.config.durations import DAY
-from frauddesk.policy.actions import REVIEW, Action
+from frauddesk.policy.actions import APPROVE, DECLINE, REVIEW, Action
 from frauddesk.policy.policy import HUNDREDTHS, LetThrough, Policy, Proposal
 from frauddesk.policy.week import weekday_of
 
 Pool = Literal["main", "reserved"]
+Tally = Literal["transactions", "declines"]
 _LEAP = 7 * DAY
+LIMIT_DAYS = 30  # over which the share of declines is taken
 
 
 class CapacityLedger(Protocol):
@@ -33,6 +35,11 @@ class CapacityLedger(Protocol):
 
     def stake(self, day: int, hundredths: int) -> None: ...
 
+    def tally(self, day: int, what: Tally, more: int) -> None:
+        """Count transactions, or the model's declines, towards the limit on their share."""
+
+    def tallied(self, days: range, what: Tally) -> int: ...
+
 
 class MemoryLedger:
     """A capacity ledger that lasts as long as its process."""
@@ -40,6 +47,7 @@ class MemoryLedger:
     def __init__(self) -> None:
         self.taken: Counter[tuple[int, Pool]] = Counter()
         self._staked: Counter[int] = Counter()
+        self._tallies: Counter[tuple[int, Tally]] = Counter()
 
     def claim(self, day: int, pool: Pool, limit: int) -> bool:
         free = self.taken[day, pool] < limit
@@ -54,6 +62,42 @@ class MemoryLedger:
 
     def stake(self, day: int, hundredths: int) -> None:
         self._staked[day] += hundredths
+
+    def tally(self, day: int, what: Tally, more: int) -> None:
+        self._tallies[day, what] += more
+
+    def tallied(self, days: range, what: Tally) -> int:
+        return sum(self._tallies[day, what] for day in days)
+
+
+class _DeclineLimit:
+    """Holds the model's declines to their share of the transactions that have arrived so far."""
+
+    def __init__(self, rate: float | None, proposal: Proposal, ledger: CapacityLedger) -> None:
+        self._rate, self._proposal, self._ledger = rate or 0, proposal, ledger
+        self._counted = 0  # rows
+
+    def covers(self, row: int) -> bool:
+        return self._proposal.limited is not None and self._proposal.limited.item(row)
+
+    def may_review(self, row: int) -> bool:
+        return self._proposal.reviewable is not None and self._proposal.reviewable.item(row)
+
+    def has_room(self, row: int) -> bool:
+        self.count(row + 1)
+        day = self._proposal.day.item(row)
+        days = range(day - LIMIT_DAYS + 1, day + 1)
+        allowed = round(self._rate * self._ledger.tallied(days, "transactions"), 6)
+        return self._ledger.tallied(days, "declines") + 1 <= allowed
+
+    def count(self, end: int) -> None:
+        """Enter the rows before `end` in the ledger."""
+        arrivals, rows = self._proposal.arrivals, slice(self._counted, end)
+        if arrivals is not None:
+            days, of_day = np.unique(self._proposal.day[rows], return_inverse=True)
+            for day, more in zip(days.tolist(), np.bincount(of_day, arrivals[rows]), strict=True):
+                self._ledger.tally(day, "transactions", int(more))
+        self._counted = end
 
 
 class Leap(NamedTuple):
@@ -107,23 +151,33 @@ def allocate(
     chance = None if terms is None else np.full(size, np.nan)
     rows = range(size) if leaps else np.flatnonzero(proposal.claims).tolist()
     main, reserved = (week.tolist() for week in policy.pools())
+    limit = _DeclineLimit(policy.max_decline_rate, proposal, ledger)
     for row in rows:
         time, day = proposal.time.item(row), proposal.day.item(row)
         if leaps:
             leaps.arrived(time, ledger)
         pool: Pool
-        if proposal.review[row] and ledger.claim(day, "main", main[weekday_of(day)]):
+        places = main[weekday_of(day)] - (0 if proposal.held is None else proposal.held.item(row))
+        if proposal.review[row] and ledger.claim(day, "main", places):
             pool = "main"
         elif proposal.explore[row] and ledger.claim(day, "reserved", reserved[weekday_of(day)]):
             pool = "reserved"
+        elif limit.covers(row) and not limit.has_room(row):
+            decision[row] = APPROVE
+            if not limit.may_review(row) or not ledger.claim(day, "main", places):
+                continue
+            pool = "main"
         else:
             if terms and chance is not None:
-                chance[row], let = _let_through(terms, proposal, row, ledger, main[weekday_of(day)])
+                chance[row], let = _let_through(terms, proposal, row, ledger, places)
                 decision[row] = Action.named(terms.to) if let else decision[row]
+            if limit.covers(row) and decision[row] == DECLINE:
+                ledger.tally(day, "declines", 1)
             continue
         decision[row], explored[row] = REVIEW, pool == "reserved"
         if leaps:
             leaps.reviewed(time, day, pool)
+    limit.count(size)
     return Allocation(decision, explored, chance)
 
 

@@ -35,7 +35,8 @@ class RuleError(InputError):
     def __init__(self, message: str, rule: str = "", place: range | None = None) -> None:
         super().__init__(message)
         self.rule = rule
-        self.offset, self.length = (place.start, len(place)) if place else (None, 0)
+        self.offset: int | None = place.start if place else None
+        self.length = len(place) if place else 0
 
 
 def check_syntax(rules: Iterable[RuleSetting]) -> None:
@@ -93,7 +94,7 @@ def compile_rules(
             # One run shows whether SQLite takes it.
             Evaluator([sql], len(operands), [bool] * len(used)).hits([[None]] * len(operands))
             end = _end_of(rule, vocabulary.schema)
-        written = rule.model_dump(include=set(Rule.model_fields))
+        written = rule.model_dump(include=set(Rule.model_fields)) | {"comes_first": True}
         compiled.append(
             Rule(**written, sql=sql, unmeasurable=rule.name in unmeasurable, expires_at=end)
         )

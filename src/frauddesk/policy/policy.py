@@ -4,34 +4,36 @@ import hashlib
 import hmac
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from frauddesk.arrays import Bools, Floats, Ints, Labels
+from frauddesk.arrays import Bools, Floats, Ints, Labels, take
 from frauddesk.config import Costs
+from frauddesk.config.durations import DAY, HOUR
 from frauddesk.config.policy import Weekday
 from frauddesk.models.calibration import Scores
 from frauddesk.policy.actions import (
     APPROVE,
     DECLINE,
-    MUST_APPROVE,
-    MUST_DECLINE,
-    MUST_REVIEW,
     NO_RULE,
     Prices,
+    asks_review,
     is_alert,
+    left_to_model,
+    must_decline,
 )
 from frauddesk.policy.rows import PolicyRows
 from frauddesk.policy.rules import RuleSet
 from frauddesk.policy.week import week_of, weekday_of
 
 HUNDREDTHS = 100  # money is added up as whole numbers, so that the order of adding can't matter
+_FLOOR_FILLS = 0.9  # of the limit on declines, so that a burst finds room
 _LEARNT: Mapping[str, Any] = {
     "review_threshold": True, "unusual_threshold": True, "decline_threshold": True,
-    "let_through": {"key"},
+    "let_through": {"key"}, "held_places": True, "held_for": True, "decline_floors": True,
 }  # fmt: skip
 
 
@@ -39,9 +41,9 @@ _LEARNT: Mapping[str, Any] = {
 class Proposal:
     """What the policy wants for each of some transactions, whatever is left of the day's capacity.
 
-    Review it if `review` and the main pool has a place; else if `explore` and the reserved pool
-    has one; else let it through if it is `drawn` and the day can afford its `stake`; else decide
-    `fallback`.
+    Review it if `review` and the main pool has a place beyond those `held`; else if `explore` and
+    the reserved pool has one; else do without a decline that is `limited` if the limit is reached;
+    else let it through if it is `drawn` and the day can afford its `stake`; else decide `fallback`.
     """
 
     time: Ints
@@ -52,6 +54,11 @@ class Proposal:
     # Only where the policy lets declines through:
     stake: Floats | None = None  # hundredths at risk; NaN outside the draw, infinite over its limit
     drawn: Bools | None = None
+    held: Ints | None = None  # places that it must leave for the reviews that rules will ask for
+    # Only where the model's declines have a limit:
+    limited: Bools | None = None  # its fallback is such a decline
+    reviewable: Bools | None = None  # no rule keeps it out of the queue
+    arrivals: Ints | None = None  # itself, and the plain approvals before it that were left out
 
     @classmethod
     def fixed(cls, rows: PolicyRows, review: Bools, decline: Bools) -> Self:
@@ -61,8 +68,19 @@ class Proposal:
 
     @property
     def claims(self) -> Bools:
-        """The rows that are not simply approved."""
-        return self.review | self.explore | is_alert(self.fallback)
+        """The rows that are not simply approved and, if all are counted, each day's last."""
+        claims = self.review | self.explore | is_alert(self.fallback)
+        if self.arrivals is not None and len(claims):
+            claims |= np.append(np.diff(self.day) != 0, True)
+        return claims
+
+    def claiming(self) -> Self:
+        """Only those rows, which are allocated just as they are among the rest."""
+        claims = self.claims
+        own = take(self, claims)
+        if self.arrivals is None:
+            return own
+        return replace(own, arrivals=np.diff(self.arrivals.cumsum()[claims], prepend=0))
 
 
 class LetThrough(BaseModel, frozen=True):
@@ -99,11 +117,17 @@ class Policy(BaseModel, frozen=True):
     reserved: int = 0  # the part of the capacity kept for unusual rows that look safe
     rules: RuleSet = RuleSet()
     let_through: LetThrough | None = None
+    max_decline_rate: float | None = None  # of the model's declines among all transactions
 
     # A row is reviewed above this expected saving or, with no probability, this anomaly score.
     review_threshold: float = 0
     unusual_threshold: float = 0  # the anomaly score above which a row may take a reserved place
     decline_threshold: float | None = None  # the best single cut-off, for comparison only
+    # The reviews that rules may still ask for from each hour on, and those rules' checksums.
+    held_places: tuple[int, ...] = ()
+    held_for: tuple[str, ...] = ()
+    # Rising shares of all transactions, each with the expected saving that so many declines reach.
+    decline_floors: tuple[tuple[float, float], ...] = ()
 
     @property
     def version(self) -> str:
@@ -123,16 +147,47 @@ class Policy(BaseModel, frozen=True):
         reserved = week * self.reserved // max(self.capacity, 1)
         return week - reserved, reserved
 
+    @property
+    def decline_floor(self) -> float:
+        """What a decline by the model must be expected to save, so that the best fit the limit."""
+        if self.max_decline_rate is None or not self.decline_floors:
+            return 0
+        shares, floors = zip(*self.decline_floors, strict=True)
+        return float(np.interp(_FLOOR_FILLS * self.max_decline_rate, shares, floors, right=0))
+
+    def places_held(self, rows: PolicyRows) -> Ints | None:
+        """How many of the day's places the model must leave to the rules, when each row arrives.
+
+        A decision can't be taken back, so this is how a rule's review comes first. For a rule that
+        came after the fit, it is the share of the day that is left, up to a half.
+        """
+        first = [r for r in self.rules.reviewing if r.comes_first or r.checksum in self.held_for]
+        if not first and (self.held_for or not self.held_places):
+            return None
+        hour = self.rules.clock.local(rows.time) % DAY // HOUR
+        learnt = np.array(self.held_places or (0,) * 24)[hour]
+        paced = self.pools()[0][weekday_of(rows.day)] * np.minimum(23 - hour, 12) // 24
+        held = np.zeros(len(rows), np.int64) if self.held_for else learnt
+        for rule in first:
+            lasts = rule.expires_at is None or rows.time < rule.expires_at
+            held = np.maximum(held, lasts * (learnt if rule.checksum in self.held_for else paced))
+        return held
+
     def propose(self, scores: Scores, rows: PolicyRows, ruling: Labels) -> Proposal:
         prices = Prices.of(rows.amount, len(rows), self.costs)
         if scores.probability is None:
             # The model declines nothing: unusual is not the same as fraud.
             fallback, merit = np.full(len(rows), APPROVE, np.int8), scores.score
         else:
-            fallback, merit = prices.without_review(scores.probability)
+            fallback, merit = prices.without_review(scores.probability, self.decline_floor)
         unruled = ruling == NO_RULE
-        fallback[ruling == MUST_APPROVE] = APPROVE
-        fallback[ruling == MUST_DECLINE] = DECLINE
+        fallback[~left_to_model(ruling)] = APPROVE
+        limited, arrivals = None, None
+        if self.max_decline_rate is not None:
+            limited, arrivals = fallback == DECLINE, np.ones(len(rows), np.int64)
+        fallback[must_decline(ruling)] = DECLINE
+        if (held := self.places_held(rows)) is not None:
+            held[asks_review(ruling)] = 0
         explore = np.zeros(len(rows), bool)
         if self.reserved and scores.unusualness is not None:
             explore = (
@@ -141,7 +196,19 @@ class Policy(BaseModel, frozen=True):
         review, stake, drawn = wants_review(merit, self.review_threshold, ruling), None, None
         if self.let_through:
             stake, drawn = self.let_through.draw(unruled & (fallback == DECLINE), rows, prices.loss)
-        return Proposal(rows.time, rows.day, review, explore, fallback, stake, drawn)
+        return Proposal(
+            rows.time,
+            rows.day,
+            review,
+            explore,
+            fallback,
+            stake,
+            drawn,
+            held=held,
+            limited=limited,
+            reviewable=None if limited is None else unruled,
+            arrivals=arrivals,
+        )
 
 
 def reserved_of(capacity: int, share: float) -> int:
@@ -150,5 +217,5 @@ def reserved_of(capacity: int, share: float) -> int:
 
 
 def wants_review(merit: Floats, threshold: float, ruling: Labels) -> Bools:
-    wanted: Bools = (ruling == MUST_REVIEW) | ((ruling == NO_RULE) & (merit > threshold))
+    wanted: Bools = asks_review(ruling) | ((ruling == NO_RULE) & (merit > threshold))
     return wanted

@@ -1,5 +1,6 @@
 """Rules and lists as a policy carries them: checked, and ready to run on one row or many."""
 
+import hashlib
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Literal
@@ -59,6 +60,11 @@ class Rule(BaseModel, frozen=True):
     expires: str | None = None  # as the user wrote it
     expires_at: int | None = None  # the first event time that it no longer hits
     when_full: WhenFull = "model"
+    comes_first: bool = False  # its reviews, before the model's; not so in older bundles
+
+    @property
+    def checksum(self) -> str:
+        return hashlib.sha256(self.when.encode()).hexdigest()[:12]
 
     @property
     def setting(self) -> RuleSetting:
@@ -98,6 +104,11 @@ class RuleSet(BaseModel, frozen=True):
         """The user's columns that the rules read, themselves or through a feature."""
         return self.reads("column").union(*(one.columns for one in self.features.values()))
 
+    @property
+    def reviewing(self) -> list[Rule]:
+        """The rules that ask for reviews."""
+        return [rule for rule in self.rules if rule.action == "review" and not rule.shadow]
+
     def check(self) -> None:
         """Raise InputError now, and not at the first transaction, if a list's key is missing."""
         if self.rules:
@@ -133,7 +144,7 @@ class RuleSet(BaseModel, frozen=True):
 
     def ruling(self, hits: Bools) -> Labels:
         deciding = [place for place, rule in enumerate(self.rules) if not rule.shadow]
-        return ruling_of([self.rules[place].action for place in deciding], hits[:, deciding])
+        return ruling_of([self.rules[place] for place in deciding], hits[:, deciding])
 
     def matched(self, hits: Bools, *, shadow: bool = False) -> list[tuple[Rule, ...]]:
         """The deciding rules that each row hits, the winning one first; or those in `shadow`."""

@@ -6,13 +6,15 @@ In a sample, `stands_for` says how many transactions each row stands for.
 import numpy as np
 
 from frauddesk.arrays import Bools, Floats, Ints, Labels
-from frauddesk.policy.actions import MUST_REVIEW, NO_RULE, Prices
+from frauddesk.policy.actions import NO_RULE, Prices, asks_review, left_to_model
 from frauddesk.policy.policy import wants_review
 from frauddesk.policy.week import weekday_of
 
 CAPACITY_SHARE = 0.01
 _THRESHOLDS_TRIED = 60
 _FEWEST_DAYS = 7
+_FLOORS_KEPT = 24
+_DAYS_COVERED = 0.95  # the share of days on which the places held for rules are enough
 _FILLED = 0.9  # of all the days' places; the last few would cost a much lower threshold
 
 
@@ -33,12 +35,13 @@ def saving_threshold(
     capacity: int | Ints,
     ruling: Labels | None = None,
     stands_for: Floats | None = None,
+    decline_floor: float = 0,
 ) -> float:
     """The threshold that saves most when replayed: too low, and small cases use up the day.
 
     Savings are expected ones, which vary far less than those of the few real frauds.
     """
-    saving = prices.without_review(probability)[1]
+    saving = prices.without_review(probability, decline_floor)[1]
     ruling = np.full(len(day), NO_RULE, np.int8) if ruling is None else ruling
     wanted = np.flatnonzero(wants_review(saving, 0, ruling))
     wanted = in_full(wanted, stands_for)
@@ -54,6 +57,36 @@ def saving_threshold(
         for threshold in thresholds
     ]
     return float(thresholds[np.argmax(saved)])
+
+
+def places_for_rules(
+    asked: Bools, day: Ints, hour: Ints, stands_for: Floats | None = None
+) -> tuple[int, ...]:
+    """How many reviews rules may still ask for from each hour on: what suffices on nearly all
+    days, and at least one if there ever was one so late."""
+    if not asked.any():
+        return ()
+    rows = in_full(np.flatnonzero(asked), stands_for)
+    days = np.unique(day)
+    counts = np.bincount(days.searchsorted(day[rows]) * 24 + hour[rows], minlength=24 * len(days))
+    to_come = counts.reshape(-1, 24)[:, ::-1].cumsum(axis=1)[:, ::-1]
+    enough = np.quantile(to_come, _DAYS_COVERED, axis=0, method="higher")
+    return tuple(np.maximum(enough, to_come.any(axis=0)).tolist())
+
+
+def decline_floors(
+    prices: Prices, probability: Floats, reviewed: Bools, ruling: Labels, stands_for: Floats
+) -> tuple[tuple[float, float], ...]:
+    """Shares of all the rows, each with the least expected saving among that many of the model's
+    best declines. With these, a limit can be set or changed without the rows."""
+    saving = prices.decline_saving(probability)
+    rows = np.flatnonzero((saving > 0) & ~reviewed & left_to_model(ruling))
+    if not len(rows):
+        return ()
+    rows = rows[np.argsort(-saving[rows], kind="stable")]
+    shares = stands_for[rows].cumsum() / stands_for.sum()
+    kept = np.unique(np.geomspace(1, len(rows), _FLOORS_KEPT).round().astype(int)) - 1
+    return tuple(zip(shares[kept].tolist(), saving[rows[kept]].tolist(), strict=True))
 
 
 def first_each_day(wanted: Bools, day: Ints, capacity: int | Ints) -> Bools:
@@ -84,7 +117,7 @@ def unusualness_threshold(
     threshold goes lower, until most places are taken.
     """
     if ruling is not None:
-        ruled = np.where(ruling == MUST_REVIEW, unusualness.max(), unusualness.min())
+        ruled = np.where(asks_review(ruling), unusualness.max(), unusualness.min())
         unusualness = np.where(ruling == NO_RULE, unusualness, ruled)
     # Day by day where there are enough, or one wild day would idle the analysts on all others.
     rows = in_full(np.arange(len(day)), stands_for)

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import sqlalchemy as sa
 
 from frauddesk.config.durations import HOUR
+from frauddesk.policy.capacity import Pool
 from frauddesk.store.cases import BY_RISK, IS_OPEN, Verdict, is_free
 from frauddesk.store.database import wall_clock
 from frauddesk.store.desk_tables import alerts, cases, chain_alerts, notes
@@ -71,7 +72,8 @@ def backlog(connection: sa.Connection) -> Any:
 
 
 def reviews_on(connection: sa.Connection, day: int) -> int:
-    taken = sa.select(sa.func.sum(review_days.c.taken)).where(review_days.c.day == day)
+    own = (review_days.c.day == day) & review_days.c.pool.in_(get_args(Pool))
+    taken = sa.select(sa.func.sum(review_days.c.taken)).where(own)
     return connection.scalar(taken) or 0
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from frauddesk.arrays import Bools, Floats, Ints, Matrix, concatenated
+from frauddesk.arrays import Bools, Floats, Ints, Matrix, concatenated, take
 from frauddesk.audit import Audit
 from frauddesk.audit.findings import immaturity, unmatured_share
 from frauddesk.backtesting.periods import counted_moments
@@ -187,11 +187,11 @@ def _score(
     alert = is_alert(assessed.decision)
     telling, alerts = np.sort(np.concatenate(telling_rows(alert))), np.flatnonzero(alert)
     judged, alerted = position[telling], position[alerts]
-    explored, hits = assessed.explored[alerts], assessed.hits[alerts]
+    made = take(assessed, alerts)
 
     def explained(part: PartitionFeatures) -> tuple[Matrix, list[list[Reason]]]:
         own, inputs = examiner.inputs(part, alerted)
-        reasons = explain.reasons(bundle, inputs, explored[own], hits[own])
+        reasons = explain.reasons(bundle, inputs, made.explored[own], take(made, own))
         return examiner.inputs(part, judged)[1].x, reasons
 
     log.info("Finding the reasons for the alerts")

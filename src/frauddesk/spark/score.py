@@ -54,7 +54,7 @@ class Claims:
 
     @classmethod
     def of(cls, proposal: Proposal, position: Ints) -> Self:
-        return take(cls(position, proposal), proposal.claims)
+        return cls(position[proposal.claims], proposal.claiming())
 
 
 @dataclass(frozen=True)

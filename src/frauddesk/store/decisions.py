@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from frauddesk.data.masking import mask_card_numbers
 from frauddesk.engine.answer import Answer
 from frauddesk.models.scorer import Reason
-from frauddesk.policy.capacity import Pool
+from frauddesk.policy.capacity import Pool, Tally
 from frauddesk.policy.rules import is_shadow
 from frauddesk.store import cases
 from frauddesk.store.database import wall_clock
@@ -92,6 +92,18 @@ class StoredLedger:
             review_days.update().where(own).values(taken=review_days.c.taken - 1)
         )
         self._full.discard((day, pool))
+
+    def tally(self, day: int, what: Tally, more: int) -> None:
+        insert = upsert(self._connection, review_days).values(day=day, pool=what, taken=more)
+        added = {"taken": review_days.c.taken + insert.excluded.taken}
+        self._connection.execute(
+            insert.on_conflict_do_update(index_elements=["day", "pool"], set_=added)
+        )
+
+    def tallied(self, days: range, what: Tally) -> int:
+        own = review_days.c.day.between(days[0], days[-1]) & (review_days.c.pool == what)
+        query = sa.select(sa.func.sum(review_days.c.taken)).where(own)
+        return int(self._connection.scalar(query) or 0)
 
     def staked(self, day: int) -> int:
         """Writers take turns, so this holds until the commit, whichever process asks."""

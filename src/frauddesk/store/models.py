@@ -197,11 +197,16 @@ def advance(
 
 
 def ledger_of(connection: sa.Connection) -> MemoryLedger:
-    """The reviews that the challenger has used so far. They are not the analysts' real ones."""
+    """The reviews and declines that the challenger has used so far. They are not the real ones."""
     places, own = MemoryLedger(), shadowed.c
-    query = sa.select(own.day, own.explored, sa.func.count()).where(own.decision == "review")
-    for day, explored, count in connection.execute(query.group_by(own.day, own.explored)):
-        places.taken[day, "reserved" if explored else "main"] = count
+    kinds = own.day, own.decision, own.explored
+    query = sa.select(*kinds, sa.func.count()).group_by(*kinds)
+    for day, decision, explored, count in connection.execute(query):
+        places.tally(day, "transactions", count)
+        if decision == "review":
+            places.taken[day, "reserved" if explored else "main"] = count
+        elif decision == "decline":  # its rules' too, which are not told apart here
+            places.tally(day, "declines", count)
     return places
 
 

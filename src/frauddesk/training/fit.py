@@ -139,7 +139,11 @@ def fit_bundle(
         scorer = Scorer(model=fit.model, anomalies=detectors.latest if needs_detectors else None)
         record, mixture = supervised_record(past, fit), fit.choice.mixture
 
-    given = {"rules": prepared.rules, "let_through": let_through_of(settings, scorer)}
+    given = {
+        "rules": prepared.rules,
+        "let_through": let_through_of(settings, scorer),
+        "held_for": tuple(rule.checksum for rule in prepared.rules.reviewing),
+    }
     policy, plain_policy = policy.changed(**given), plain_policy.changed(**given)
 
     def tune(other: TrainingSet) -> Policy:

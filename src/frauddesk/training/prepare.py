@@ -162,7 +162,7 @@ class PreparedData:
         """Under some of the rules; by default those in force."""
         rules = [rule for rule in self.applied if rule.in_force] if rules is None else rules
         hits = np.array([rule.hits for rule in rules], bool).reshape(len(rules), len(self.inputs))
-        return ruling_of([rule.setting.action for rule in rules], hits.T)
+        return ruling_of([rule.setting for rule in rules], hits.T)
 
 
 def prepare(

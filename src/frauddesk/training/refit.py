@@ -33,6 +33,7 @@ def inherited(champion: Bundle) -> dict[str, Any]:
     settings: dict[str, Any] = policy.costs.model_dump() | {
         "review_capacity": policy.capacity,
         "weekday_capacity": policy.weekdays,
+        "max_decline_rate": policy.max_decline_rate,
         "train_window": REFIT_WINDOW,
     }
     if terms := champion.policy.let_through:

@@ -9,17 +9,20 @@ import numpy as np
 
 from frauddesk.arrays import Floats, Ints, Labels
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.config.durations import DAY
+from frauddesk.config.durations import DAY, HOUR
 from frauddesk.data.outcomes import UNKNOWN
 from frauddesk.features.source import remembered
 from frauddesk.models.calibration import Calibrator, fit_calibrator
 from frauddesk.models.inputs import Inputs
-from frauddesk.policy.actions import APPROVE, MUST_REVIEW, NO_REVIEW, NO_RULE
-from frauddesk.policy.policy import Policy, reserved_of
+from frauddesk.policy.actions import APPROVE, NO_REVIEW, NO_RULE, asks_review
+from frauddesk.policy.policy import Policy, reserved_of, wants_review
 from frauddesk.policy.thresholds import (
+    decline_floors,
     decline_threshold,
     default_capacity,
+    first_each_day,
     median_day,
+    places_for_rules,
     saving_threshold,
     unusualness_threshold,
 )
@@ -54,16 +57,18 @@ def cost_policy(
     rows, probability = fit.scored_rows, calibrator.probability(fit.scores)
     known = past.labels[rows] != UNKNOWN
     # Reviews that rules ask for come out of the main pool, not the reserved one.
-    unruled = np.where(past.ruling == MUST_REVIEW, NO_REVIEW, past.ruling).astype(np.int8)
+    unruled = np.where(asks_review(past.ruling), NO_REVIEW, past.ruling).astype(np.int8)
+    prices, day, ruling = past.prices(rows), past.day[rows], past.ruling[rows]
+    stands_for = past.stands_for[rows]
+    threshold = saving_threshold(prices, probability, day, main, ruling, stands_for)
+    wanted = wants_review(prices.without_review(probability)[1], threshold, ruling)
+    reviewed = first_each_day(wanted, day, main)
+    floors = decline_floors(prices, probability, reviewed, ruling, stands_for)
+    team = team.changed(decline_floors=floors)
+    if floor := team.decline_floor:  # what may not be declined is worth more to review
+        threshold = saving_threshold(prices, probability, day, main, ruling, stands_for, floor)
     learnt = {
-        "review_threshold": saving_threshold(
-            past.prices(rows),
-            probability,
-            past.day[rows],
-            main,
-            past.ruling[rows],
-            past.stands_for[rows],
-        ),
+        "review_threshold": threshold,
         "decline_threshold": decline_threshold(
             past.prices(rows[known]),
             probability[known],
@@ -85,12 +90,19 @@ def capacity_policy(past: TrainingSet, detectors: RollingDetectors) -> Policy:
 
 
 def _team(past: TrainingSet, share: float) -> Policy:
-    """The costs and capacity, with no threshold yet."""
+    """The costs, capacity and limits, with no threshold yet."""
     settings, given = past.settings, past.settings.review_capacity
     capacity = default_capacity(past.day, past.stands_for) if given is None else given
     reserved = reserved_of(capacity, share)
-    weekdays = settings.weekday_capacity
-    return Policy(costs=settings.costs, capacity=capacity, weekdays=weekdays, reserved=reserved)
+    weekdays, hour = settings.weekday_capacity, past.clock.local(past.time) % DAY // HOUR
+    return Policy(
+        costs=settings.costs,
+        capacity=capacity,
+        weekdays=weekdays,
+        reserved=reserved,
+        max_decline_rate=settings.max_decline_rate,
+        held_places=places_for_rules(asks_review(past.ruling), past.day, hour, past.stands_for),
+    )
 
 
 def _unusual_threshold(
@@ -124,8 +136,8 @@ def with_fresh_thresholds(bundle: Bundle, past: TrainingSet, inputs: Inputs) -> 
     review = policy.review_threshold
     if bundle.calibrator is not None:
         prices, probability = past.prices(rows), bundle.calibrator.probability(merit)
-        fallback, merit = prices.without_review(probability)
-        review = saving_threshold(prices, probability, past.day[rows], main, ruling)
+        fallback, merit = prices.without_review(probability, floor := policy.decline_floor)
+        review = saving_threshold(prices, probability, past.day[rows], main, ruling, None, floor)
     review = _Demand.of(merit, ruling, age, past.day[rows], main).threshold(review)
     if policy.reserved and bundle.calibrator is not None:
         free = (ruling == NO_RULE) & (fallback == APPROVE) & (merit <= review)
@@ -150,7 +162,7 @@ class _Demand:
         return cls(
             [merit[(age == one) & worked & (ruling == NO_RULE)] for one in range(2 * _WEEK)],
             np.bincount(age, places, 2 * _WEEK) / rows.clip(min=1),
-            np.bincount(age[worked & (ruling == MUST_REVIEW)], minlength=2 * _WEEK),
+            np.bincount(age[worked & asks_review(ruling)], minlength=2 * _WEEK),
         )
 
     def threshold(self, least: float) -> float:

@@ -133,7 +133,8 @@ class TrainingSet:
         self.outcomes = dataset.outcomes and dataset.outcomes.starting_at(first)
         self.inputs = inputs.rows(rows)
         self.time = transactions.time[rows]
-        self.day = transactions.clock.day(self.time)
+        self.clock = transactions.clock
+        self.day = self.clock.day(self.time)
         self.amount = None if transactions.amount is None else transactions.amount[rows]
         sampled = dataset.stands_for
         self.stands_for = np.ones(len(self.time)) if sampled is None else sampled[rows]
