@@ -208,3 +208,13 @@ def test_a_skip_of_the_users_settles_only_its_own_column():
     assert list(settled(request).settings.skip) == both
     own = ["reporting_category=payout"]
     assert tomllib.loads(frauddesk.init(frame, skip=own).text)["skip"] == own
+
+
+@pytest.mark.parametrize(
+    ("column", "payment", "refund"),
+    [("tipo", "Pago", "Reembolso"), ("entry_type", "Sale", "Return"), ("type", "sale", "refund")],
+)
+def test_an_unsigned_refund_is_no_payment_whatever_it_is_called(column, payment, refund):
+    rows = loaded(payments(**{column: [payment, payment, payment, refund]})).transactions
+    assert ((rows.amount < 0) == (rows.columns[column] == refund).to_numpy()).all()
+    assert (rows.amount < 0).sum() == 50

@@ -7,6 +7,7 @@ from frauddesk.data.files import Table
 from frauddesk.data.masking import mask_card_numbers, quoted
 from frauddesk.data.rows.markers import (
     infer_declined,
+    infer_refund,
     is_named_for_kinds,
     kinds_in,
     marked,
@@ -50,6 +51,9 @@ def propose_refund(draft: Draft) -> None:
             return
     amount = draft.table.find(draft.settings.amount or "")
     if not amount or as_text(draft.table.cells(amount).values).str.contains(r"[-−(]").any():
+        return
+    if refunds := _refund_kinds(draft):
+        draft.choose("refund", refunds, "These rows are refunds, and their amounts have no sign.")
         return
     for name in _open_columns(draft):
         if sides := _credit_and_debit(draft.table, name):
@@ -144,6 +148,20 @@ def _skip_by_kind(draft: Draft, name: str) -> list[str]:
             f"the kinds that are, as in {flags}. If all are, give --keep {quoted(name)}."
         )
     return []
+
+
+def _refund_kinds(draft: Draft) -> list[str]:
+    """The conditions for the kinds that are refunds, unless the reader finds them all untold."""
+    table, columns = draft.table, list(filter(is_named_for_kinds, _open_columns(draft)))
+    found = [
+        mask_card_numbers(f"{name}={value}")
+        for name in columns
+        for value, kind in kinds_in(table.cells(name).values).items()
+        if kind == "refund"
+    ]
+    rows = marked(table, marker_of(table, found, "--refund"))
+    untold = marked(table, infer_refund(columns))
+    return found if (rows & ~untold).any() and rows.mean() < 0.5 else []
 
 
 def _only(table: Table, name: str, values: list[str]) -> list[str]:

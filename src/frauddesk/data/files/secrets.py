@@ -15,6 +15,7 @@ from frauddesk.data.names import name_words
 from frauddesk.data.values.text import as_text, sample, without_placeholders
 
 _CODES, _PINS, _PASSWORDS, _TOKENS = "card security codes", "PINs", "passwords", "access tokens"
+_STRIPES = "cards' magnetic stripes"
 # Each matches a run of whole words, joined. Short ones must be words of their own.
 _NAMES = {
     _CODES: r"(card|cc)?(cv[cvndv2]|csc|ccv|cav|cv)|(card|amex|cc)(cid|code)"
@@ -113,6 +114,8 @@ def secret_in(name: str, values: pl.Series, *, by_card: bool = False) -> Secret 
     if text.is_empty():
         return None
     if _share(text, CREDENTIAL) >= 0.5 and not _is_payment_token(name):
+        if _share(text, r"[0-9*]{12}[=D^]") >= 0.5:
+            return Secret(_STRIPES)
         return Secret(_PASSWORDS if _share(text, r"\$") >= 0.5 else _TOKENS)
     if _look_like_passwords(text):
         return Secret(_PASSWORDS, certain=False)
