@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from frauddesk.api.policy import publish_policy as publish_policy
     from frauddesk.api.policy import revert_policy as revert_policy
     from frauddesk.api.policy import show_policy as show_policy
+    from frauddesk.api.policy_check import check_policy as check_policy
     from frauddesk.api.promote import compare_challenger as compare_challenger
     from frauddesk.api.promote import promote as promote
     from frauddesk.api.promote import promote_if_better as promote_if_better
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
     from frauddesk.api.train import train as train
     from frauddesk.bundle.storage import load_bundle as load_bundle
     from frauddesk.engine.tables import ScoreResult as ScoreResult
+    from frauddesk.preview.run import Preview as Preview
     from frauddesk.serving.challenger import ChallengeResult as ChallengeResult
 
 _NAMES_IN = {
@@ -65,6 +67,7 @@ _NAMES_IN = {
     "api.keys": "add_key list_keys revoke_key",
     "api.monitor": "monitor MonitorResult",
     "api.policy": "policy_history publish_policy revert_policy show_policy PublishResult",
+    "api.policy_check": "check_policy",
     "api.promote": "compare_challenger promote promote_if_better "
     "rollback start_challenger stop_challenger",
     "api.score": "score",
@@ -72,6 +75,7 @@ _NAMES_IN = {
     "api.train": "train TrainResult",
     "bundle.storage": "load_bundle",
     "engine.tables": "ScoreResult",
+    "preview.run": "Preview",
     "serving.challenger": "ChallengeResult",
 }
 _HOMES = {name: module for module, names in _NAMES_IN.items() for name in names.split()}

@@ -1,4 +1,4 @@
-"""Commands that show, publish and revert the policy, without touching the model."""
+"""Commands that show, check, publish and revert the policy, without touching the model."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -43,7 +43,26 @@ def show(
     if out is None:
         typer.echo(text, nl=False)
     else:
-        say(f"Wrote {out}. Edit it, then run: frauddesk policy publish {out}")
+        say(f"Wrote {out}. Edit it, then run: frauddesk policy check {out}")
+
+
+@policy.command()
+def check(
+    file: Annotated[Path, typer.Argument(help="The whole policy, as policy show writes it.")],
+    db: Db = DEFAULT_DATABASE,
+    days: Annotated[int, typer.Option(help="How far back from the latest transactions.")] = 30,
+    out: Annotated[Path | None, typer.Option(help="JSON file for every figure.")] = None,
+    card_key_file: Annotated[
+        Path | None, typer.Option(help="The service's card key, to try new card numbers.")
+    ] = None,
+) -> None:
+    """Preview a policy on the stored traffic, and publish nothing."""
+    with refusing():
+        from frauddesk.api.policy_check import check_policy
+
+        result = check_policy(file, db=db, days=days, out=out, card_key_file=card_key_file)
+    for line in repr(result).splitlines():
+        say(line)
 
 
 @policy.command()

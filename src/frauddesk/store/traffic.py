@@ -225,9 +225,25 @@ def read_traffic(
     transactions, reported = read_past(log, schema, schema.columns, start, as_of + 1, delay or 0)
     if reported is None:
         raise InputError(f"The database has no transactions up to {schema.clock.show(as_of)}.")
-    said = _stamped_by(reported.log, as_of) if up_to_now else reported.log
-    for_features = replace(reported, log=said, delay=delay)
-    decisions = _decisions(log, transactions)
+    decisions = read_decisions(log, transactions)
+    return with_labels(
+        log, transactions, replace(reported, delay=delay), decisions, as_of, up_to_now=up_to_now
+    )
+
+
+def with_labels(
+    log: Log,
+    transactions: Transactions,
+    reported: Outcomes,
+    decisions: pl.DataFrame,
+    as_of: int,
+    *,
+    up_to_now: bool,
+) -> StoredTraffic:
+    """Set what was reported against what was decided, since a decline hides the outcome."""
+    for_features = (
+        replace(reported, log=_stamped_by(reported.log, as_of)) if up_to_now else reported
+    )
     outcomes = _labels(for_features, decisions.with_columns(_statuses(log, transactions)))
     return StoredTraffic(transactions, outcomes, for_features, decisions, as_of)
 
@@ -242,7 +258,9 @@ def _stamped_by(said: OutcomeLog, now: int) -> OutcomeLog:
     return replace(said, known_at=np.where(ahead, now, said.known_at)).keeping(stands)
 
 
-def _decisions(log: Log, transactions: Transactions) -> pl.DataFrame:
+def read_decisions(
+    log: Log, transactions: Transactions, *only: sa.ColumnElement[bool]
+) -> pl.DataFrame:
     made = tables.decisions.c
     query = sa.select(
         *made["seq", "model", "decision", "probability", "score", "explored", "shadow"],
@@ -250,7 +268,7 @@ def _decisions(log: Log, transactions: Transactions) -> pl.DataFrame:
         *alerts.c["action", "stopped", "verdict"],
     ).outerjoin_from(tables.decisions, alerts, alerts.c.seq == made.seq)
     wanted = made.seq.between(int(transactions.row.min()), log.head)
-    stored = read_frame(log.connection, query.where(wanted))
+    stored = read_frame(log.connection, query.where(wanted, *only))
     rows = pl.DataFrame({"seq": transactions.row})
     return rows.join(stored, on="seq", how="left", maintain_order="left")
 

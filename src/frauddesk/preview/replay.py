@@ -1,0 +1,83 @@
+"""Decides on stored traffic again, under a policy and under each of its rules turned on or off."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from frauddesk.arrays import Bools, Labels
+from frauddesk.data.schema import Schema
+from frauddesk.engine.decide import replay
+from frauddesk.policy.actions import MUST_APPROVE, MUST_DECLINE, NO_RULE
+from frauddesk.policy.policy import Policy
+from frauddesk.policy.rows import PolicyRows
+from frauddesk.policy.rules import Rule, RuleSet
+from frauddesk.preview.traffic import RecentTraffic
+
+_DESK_LISTS = {"rule:allow list": MUST_APPROVE, "rule:block list": MUST_DECLINE}  # the last wins
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A policy's decisions on the recent traffic, in order of arrival."""
+
+    policy: Policy
+    traffic: RecentTraffic
+    rows: PolicyRows
+    listed: Labels  # the ruling of the desk's lists, as they stood for each row
+    hits: Bools
+    ruling: Labels
+    decision: Labels
+
+    @classmethod
+    def of(
+        cls,
+        policy: Policy,
+        traffic: RecentTraffic,
+        as_served: Mapping[str, Bools],
+        cards: Mapping[str, str],
+    ) -> Self:
+        """The rules that are named in `as_served` also hit those rows. `cards` are the card numbers
+        that are at hand, by their stand-ins."""
+        listed = np.full(len(traffic.rows), NO_RULE, np.int8)
+        for feature, given in _DESK_LISTS.items():
+            listed[traffic.hit_by(feature)] = given
+        rows, scores = PolicyRows.of(traffic.transactions, traffic.rows), traffic.scores
+        if cards:
+            rows = replace(rows, column=lambda name: _with_cards(traffic, name, cards))
+        hits = policy.rules.hits(rows, traffic.inputs, scores.probability)
+        for column, rule in enumerate(policy.rules.rules):
+            if rule.name in as_served:
+                hits[:, column] |= as_served[rule.name]
+        ruling = np.where(listed == NO_RULE, policy.rules.ruling(hits), listed)
+        return cls(
+            policy, traffic, rows, listed, hits, ruling, replay(policy, scores, rows, ruling)
+        )
+
+    def toggled(self, column: int) -> Labels:
+        """The decisions with one rule in shadow or, if it is in shadow, with that rule deciding."""
+        rules = list(self.policy.rules.rules)
+        rules[column] = rules[column].model_copy(update={"shadow": not rules[column].shadow})
+        other = self.policy.rules.model_copy(update={"rules": tuple(rules)})
+        ruling, hit = self.ruling.copy(), self.hits[:, column] & (self.listed == NO_RULE)
+        ruling[hit] = other.ruling(self.hits[hit])
+        if np.array_equal(ruling, self.ruling):
+            return self.decision
+        return replay(self.policy.changed(rules=other), self.traffic.scores, self.rows, ruling)
+
+
+def reading_cards(rules: RuleSet, schema: Schema) -> list[Rule]:
+    """The rules that read card numbers, of which the log has only stand-ins."""
+    cards = {name for name, column in schema.columns.items() if column.kind == "card"}
+    return [
+        rule
+        for rule in rules.rules
+        if any(one.source == "column" and one.name in cards for one in rules.operands_of(rule))
+    ]
+
+
+def _with_cards(traffic: RecentTraffic, name: str, cards: Mapping[str, str]) -> pl.Series:
+    values = traffic.transactions.columns[name][traffic.rows]
+    return values.alias("text").replace(dict(cards)) if values.dtype == pl.String else values
