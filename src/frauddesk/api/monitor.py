@@ -20,7 +20,7 @@ from frauddesk.monitoring.run import MonitorRun
 from frauddesk.monitoring.sources import from_files, from_service
 from frauddesk.monitoring.summary import summarise_health
 from frauddesk.report.health import render_health
-from frauddesk.store import health, models
+from frauddesk.store import health, models, policies
 from frauddesk.store.lock import opened, writing_to
 from frauddesk.store.log import Log
 
@@ -96,6 +96,8 @@ def monitor(
     log.info("Reading the transactions")
     if file is None:
         with _reading(place) as entries:
+            if found.id in models.succession(entries)[-1:] and not is_serving:
+                found = policies.applied(found, policies.latest(entries))
             read = from_service(found, entries)
     else:
         read = from_files(found, file, history, outcomes, links)
@@ -112,7 +114,7 @@ def monitor(
 
 def _serving(db: str | Path) -> Bundle:
     with _reading(db) as entries:
-        return models.serving(entries)
+        return policies.serving(entries)
 
 
 @contextmanager

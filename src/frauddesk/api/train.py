@@ -119,6 +119,7 @@ def _from_database(
     _check(stored.settings, request.inputs, out)
     dataset, record = record_run("train --db URL", request, stored.dataset, stored.settings)
     fitted = refit(stored.champion, dataset, stored.for_features, stored.settings)
+    fitted = replace(fitted, bundle=stored.without_published(fitted.bundle))
     return fitted, replace(record, from_frames=False)
 
 

@@ -9,11 +9,12 @@ import sqlalchemy as sa
 
 from frauddesk.data.events import Event
 from frauddesk.errors import InputError
-from frauddesk.store import audit, cases, entities, tables
+from frauddesk.store import audit, cases, entities, policies, tables
 from frauddesk.store import desk_tables as desk
 from frauddesk.store.database import Database
 from frauddesk.store.entities import BLOCK, PERSONAL, EntityKeys, label, of_customer
 from frauddesk.store.log import ERASURE, LISTS, MODEL, Log, find_transaction, transaction_record
+from frauddesk.store.policy_erasure import PolicyEraser
 from frauddesk.store.sql import in_parts, upsert
 
 ERASED = "[erased]"
@@ -34,7 +35,7 @@ class Erasure:
     transactions: int
     cases: int
     list_entries: int
-    mentions: int  # in notes, on lists and in the audit log
+    mentions: int  # in notes, on lists, in the audit log and in versions of the policy
 
     def __str__(self) -> str:
         return ", ".join(f"{name.replace('_', ' ')}: {n:,}" for name, n in vars(self).items())
@@ -55,11 +56,16 @@ def erase(database: Database, naming: EntityKeys, written: str, *, is_id: bool, 
         events = log.transactions(of_customer(connection, customer, log.head))
         values = {name, *_personal(connection, naming, events.values())}
         mentions = _mentions(connection, values, keys | _keys(naming, list(events.values())))
+        eraser = PolicyEraser(naming, values, _any_of(values), written, ERASED)
+        versions, searched = eraser.versions(connection), policies.count(connection)
     with database.writing() as connection:
         log = Log(connection)
         seqs = of_customer(connection, customer, log.head)
         entry = desk.list_entries.delete().where(desk.list_entries.c.key.in_(keys))
-        if not (listed := connection.execute(entry).rowcount) and not seqs:
+        versions += eraser.versions(connection, after=searched)
+        for version in versions:
+            policies.rewrite(connection, version)
+        if not (listed := connection.execute(entry).rowcount) and not seqs and not versions:
             raise InputError(f"Nothing is stored about this {naming.noun}. Check the value.")
         # These come first, so that the log's numbers never go back.
         log.append(LISTS, "", {})
@@ -74,7 +80,7 @@ def erase(database: Database, naming: EntityKeys, written: str, *, is_id: bool, 
             connection.execute(desk.audit.update().where(about), {"detail": ERASED})
             removed = remove_transactions(log, seqs)
         connection.execute(desk.uploads.delete())
-        erasure = Erasure(len(seqs), removed, listed, len(mentions))
+        erasure = Erasure(len(seqs), removed, listed, len(mentions) + len(versions))
         audit.record(connection, by, audit.ERASE, f"one {naming.noun} ({erasure})")
     database.empty_journal()
     return erasure

@@ -74,8 +74,12 @@ class Draft:
 
 def latest(log: Log) -> Version:
     """A database that an earlier release served from has none stored yet."""
-    number = log.connection.scalar(sa.select(sa.func.max(policies.c.number)))
+    number = count(log.connection)
     return read(log.connection, number) if number else _first(models.serving(log))
+
+
+def count(connection: sa.Connection) -> int:
+    return connection.scalar(sa.select(sa.func.max(policies.c.number))) or 0
 
 
 def read(connection: sa.Connection, number: int) -> Version:
@@ -191,7 +195,7 @@ def publish(log: Log, draft: Draft, author: str, note: str = "") -> Version:
         raise StaleError("The model changed just now. Try again.")
     if not (difference := draft.difference):
         return now
-    if not _is_stored(log):
+    if not count(log.connection):
         _save(log.connection, now)
     cause: Cause = "revert" if draft.restores else "publish"
     note = _plain(note) or (f"Back to version {draft.restores}" if draft.restores else "")
@@ -209,7 +213,7 @@ def follow_model(log: Log) -> None:
     """After a change of model, within the same write: refuse one that can't run what was
     published, and make a version if it came with other rules or settings."""
     trained, now = models.serving(log), latest(log)
-    if not _is_stored(log):
+    if not count(log.connection):
         _save(log.connection, now)
         return
     retention.check(log.connection, applied(trained, now))
@@ -220,6 +224,12 @@ def follow_model(log: Log) -> None:
             log.connection,
             replace(_first(trained), number=now.number + 1, note=note, written=written),
         )
+
+
+def rewrite(connection: sa.Connection, version: Version) -> None:
+    """Only an erasure changes a version."""
+    own = policies.update().where(policies.c.number == version.number)
+    connection.execute(own, {"note": version.note, "content": version.written.model_dump_json()})
 
 
 def _first(bundle: Bundle) -> Version:
@@ -274,10 +284,6 @@ def _without_undoing(
 
 def _plain(text: str) -> str:
     return mask_card_numbers(" ".join(text.replace("\0", " ").split()))
-
-
-def _is_stored(log: Log) -> bool:
-    return log.connection.scalar(sa.select(policies.c.number).limit(1)) is not None
 
 
 def _save(connection: sa.Connection, version: Version) -> None:

@@ -10,6 +10,7 @@ import polars as pl
 
 from frauddesk.arrays import Bools
 from frauddesk.bundle.bundle import Bundle
+from frauddesk.bundle.published import as_it_came
 from frauddesk.config import Settings, load_settings
 from frauddesk.config.durations import describe_duration, parse_duration
 from frauddesk.data.dataset import Dataset
@@ -25,7 +26,8 @@ from frauddesk.errors import InputError
 from frauddesk.features.catalogue import parse_feature
 from frauddesk.features.defaults import LOOK_BACK
 from frauddesk.policy.compile import check_syntax
-from frauddesk.store import models
+from frauddesk.policy.written import WrittenPolicy
+from frauddesk.store import models, policies
 from frauddesk.store.cards import with_made_up_cards
 from frauddesk.store.lock import opened
 from frauddesk.store.log import Log
@@ -44,18 +46,31 @@ _LOADED_REPORTS = 0.1  # of a history's frauds; fewer may be live reports that w
 class RefitData:
     """What a refit learns from: the serving bundle and the stored traffic."""
 
-    champion: Bundle
+    champion: Bundle  # under the policy in force
     dataset: Dataset  # in which our own declines are unknown
     for_features: Outcomes | None
     settings: Settings
+    trained: Bundle  # the champion as it came
+    policy: WrittenPolicy
+
+    def without_published(self, fitted: Bundle) -> Bundle:
+        """The successor learns under the published rules, and those stay the database's."""
+        if not self.policy.published or "rules" in self.settings.model_fields_set:
+            return fitted
+        rules = as_it_came(fitted.policy.rules, self.trained, self.policy.published)
+        ruled = fitted.policy.rules.reads("column") - rules.reads("column")
+        required = tuple(n for n in fitted.required if n not in ruled or n in self.trained.required)
+        policy = fitted.policy.changed(rules=rules)
+        return fitted.model_copy(update={"policy": policy, "required": required})
 
 
 def load_stored(db: str | Path, config: Settings, flags: dict[str, Any]) -> RefitData:
     log.info("Reading the database")
     with opened(db) as database, database.reading() as connection:
         book = Log(connection)
-        champion = models.serving(book)
-        settings = _settings(champion, config, flags)
+        trained, version = models.serving(book), policies.latest(book)
+        champion = policies.applied(trained, version)
+        settings = _settings(champion, version.written, config, flags)
         schema, delay = champion.reading, champion.label_delay
         as_of = _moment("--as-of", settings.as_of, schema, day_end=True)
         if settings.label_delay:
@@ -108,13 +123,15 @@ def load_stored(db: str | Path, config: Settings, flags: dict[str, Any]) -> Refi
         counts={},
         assumptions=(source, *notes),
     )
-    return RefitData(champion, dataset, outcomes and traffic.for_features, settings)
+    return RefitData(champion, dataset, outcomes and traffic.for_features, settings, trained, version.written)
 
 
-def _settings(champion: Bundle, config: Settings, flags: dict[str, Any]) -> Settings:
+def _settings(champion: Bundle, policy: WrittenPolicy, config: Settings, flags: dict[str, Any]) -> Settings:
     given = config.model_dump(exclude_unset=True, exclude={"file", "labels"})
     given |= {name: value for name, value in flags.items() if value is not None}
     earlier = inherited(champion)
+    for name in (name for kind, name in policy.published if kind == "setting"):
+        earlier[name] = policy.settings.get(name)
     if given.get("model", earlier.get("model")) != earlier.get("model"):
         earlier.pop("parameters", None)
     settings = load_settings(**earlier | given)
