@@ -18,6 +18,7 @@ from frauddesk.errors import InputError
 from frauddesk.features.live import LiveState
 from frauddesk.features.live.arrivals import Arrivals
 from frauddesk.features.live.questions import NEVER
+from frauddesk.serving.live_policy import LivePolicy
 from frauddesk.serving.no_model import has_model
 from frauddesk.store import models, traffic
 from frauddesk.store.database import Database
@@ -49,7 +50,7 @@ class LiveCache:
 
     def __init__(self, bundle: Bundle, lateness: int, log: Log) -> None:
         self.scorer = LiveEngine(bundle, lateness)
-        self.bundle = bundle
+        self.policy: LivePolicy | None = None  # in a service
         self.seq = log.head
         self.called_for = self.scorer.model  # by the last switch that it has followed
         self.lists = DeskLists.stored(log.connection)
@@ -65,12 +66,25 @@ class LiveCache:
         state.present = present
 
     @property
-    def outdated(self) -> bool:
-        """Whether it should be built again: to forget what was erased, or because now has gone
-        back to a time whose past has expired, as when a long run of wrong clocks ends."""
-        if self.holds_erased or self._late_in_a_row < _LATE_IN_A_ROW:
-            return self.holds_erased
-        return self.is_late(self.scorer.state.present.settled or 0)
+    def bundle(self) -> Bundle:
+        return self.scorer.bundle
+
+    @property
+    def version(self) -> int:
+        """Of the policy."""
+        return self.policy.version if self.policy else 0
+
+    @property
+    def outdated(self) -> str | None:
+        """If it should be built again, what that achieves, in words for the log. Now may go back
+        to a time whose past has expired, as when a long run of wrong clocks ends."""
+        if self.holds_erased:
+            return "Forgot what was erased"
+        if self.policy and self.policy.lacks_state:
+            return "Built the state for a new policy, and switched to it"
+        now = self.scorer.state.present.settled or 0
+        went_back = self._late_in_a_row >= _LATE_IN_A_ROW and self.is_late(now)
+        return "Went back in time" if went_back else None
 
     def is_late(self, moment: int) -> bool:
         """Whether part of the past of a transaction at this time has expired."""
@@ -224,12 +238,19 @@ class ModelCaches:
         self._builder = ThreadPoolExecutor(1, "builder")
         self._building: tuple[str, Future[LiveCache]] | None = None
         self._refused: str | None = None
+        self._policy: LivePolicy | None = None  # of the model that serves
+        self._compiler = ThreadPoolExecutor(1, "compiler")
         self._recaller = ThreadPoolExecutor(1, "recaller")
         self._recalling: tuple[LiveCache, Future[Recalled]] | None = None
 
     @property
     def ready_for(self) -> str:
         return self.model if self._next is None else self._next.scorer.model
+
+    @property
+    def version(self) -> int:
+        """Of the policy that decides."""
+        return self._policy.version if self._policy else 0
 
     @property
     def recalling(self) -> bool:
@@ -255,7 +276,8 @@ class ModelCaches:
             return cache
         self._current = None  # frees it before the next is built
         if model == self.model:
-            self._current = cache = self._built(self.bundle, book)
+            self._policy = self._policy.again() if self._policy else LivePolicy(self.bundle, book)
+            self._current = cache = self._built(self._policy, book)
             return cache
         if model == self._refused:
             raise InputError(f"The other replicas serve the model {model}, and this one can't.")
@@ -267,6 +289,18 @@ class ModelCaches:
             raise failure
         return self.caught_up(Log(book.connection), model)
 
+    def follow_policy(self, latest: int) -> None:
+        """Take up the latest version if it is compiled and needs no new state."""
+        for cache in filter(None, (self._current, self._next)):
+            policy = cache.policy
+            followed = policy and policy.follow(
+                latest, cache.scorer, self._database, self._compiler
+            )
+            if followed and self._refused == self.model:
+                self._refused = None  # its state may be easier to build
+        if self._current:
+            self.bundle, self._policy = self._current.bundle, self._current.policy
+
     def prepare(self, book: Log, current: LiveCache) -> None:
         """Work towards the model that the log calls for, and a new state if this is outdated."""
         self._collect()
@@ -277,12 +311,11 @@ class ModelCaches:
         if cache is not None and cache.scorer.model == wanted:
             if cache.seq <= book.head:  # its builder may have seen more of the log
                 cache.follow(book)
-            if wanted == self.model:
-                self._current = cache
-                done = "Forgot what was erased" if current.holds_erased else "Went back in time"
-                log.info(done, extra={"facts": {"model": wanted}})
-            else:
+            if wanted != self.model:
                 self._next = cache
+            elif current.outdated and cache.version >= current.version:
+                self._current = cache
+                log.info(current.outdated, extra={"facts": {"model": wanted}})
         elif wanted != self._refused and (wanted != self.model or current.outdated):
             self._start_building(wanted)
 
@@ -295,12 +328,14 @@ class ModelCaches:
 
     def close(self) -> None:
         self._builder.shutdown(cancel_futures=True)
+        self._compiler.shutdown(cancel_futures=True)
         self._recaller.shutdown(cancel_futures=True)
 
     def _followed(self, book: Log, model: str, most: int) -> LiveCache | None:
         if model != self.model and model == self.ready_for and self._next is not None:
             self._current, self._next = self._next, None
             self.bundle, self.model = self._current.bundle, model
+            self._policy = self._current.policy
             log.info("Switched models", extra={"facts": {"model": model}})
         cache = self._current
         if cache is None or model != self.model:
@@ -338,7 +373,8 @@ class ModelCaches:
 
     def _build_next(self, model: str) -> LiveCache:
         with self._database.reading() as connection:
-            cache = self._built(models.read_model(connection, model), Log(connection))
+            book = Log(connection)
+            cache = self._built(LivePolicy(models.read_model(connection, model), book), book)
             cache.follow(Log(connection))
             return cache
 
@@ -346,9 +382,10 @@ class ModelCaches:
         with self._database.reading() as connection:
             return Recalled(cache.scorer, Log(connection), moment, cache.recalled)
 
-    def _built(self, bundle: Bundle, book: Log) -> LiveCache:
-        cache = LiveCache(bundle, self._lateness, book)
-        if has_model(bundle):
+    def _built(self, policy: LivePolicy, book: Log) -> LiveCache:
+        cache = LiveCache(policy.bundle, self._lateness, book)
+        cache.policy = policy
+        if has_model(policy.bundle):
             cache.scorer.warm_up()
         cache.called_for = models.succession(book)[-1]
         return cache

@@ -96,6 +96,7 @@ class Metrics:
         self.unmatched = gauge("unmatched_outcomes", "Outcomes that match no transaction so far.")
         self.available = gauge("available", "1 if decisions can be stored, else 0.")
         self.model = gauge("model_info", "1 for the model that serves.", "model")
+        self.policy = gauge("policy_version", "The version of the policy that decides.")
         self.health = HealthMetrics()
         registry.register(self.health)
 

@@ -130,6 +130,7 @@ def get_metrics(request: Request) -> Response:
     runtime, available = _runtime(request), _writer(request).available
     metrics = runtime.metrics
     metrics.available.set(available)
+    metrics.policy.set(runtime.policy)
     metrics.model.clear()
     metrics.model.labels(runtime.model).set(1)
     if available:

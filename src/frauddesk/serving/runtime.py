@@ -110,6 +110,11 @@ class Runtime:
     def model(self) -> str:
         return self._caches.model
 
+    @property
+    def policy(self) -> int:
+        """The version that decides here."""
+        return self._caches.version
+
     def now_in(self, book: Log) -> int | None:
         """Like `now`, but with what other replicas have stored in the last moment."""
         seq, noted = self._present
@@ -156,8 +161,9 @@ class Runtime:
                     self._caches.drop_all()
         with connection.begin():
             self.keys.read(connection)
-            model, book = self._shared_state(connection).model, Log(connection)
-            cache = self._caches.caught_up(book, model)
+            agreed, book = self._shared_state(connection), Log(connection)
+            cache = self._caches.caught_up(book, agreed.model)
+            self._caches.follow_policy(agreed.policy)
             self._note(book, cache)
             self._caches.prepare(book, cache)
             self.heartbeat.report(self._caches.ready_for)
@@ -182,6 +188,7 @@ class Runtime:
             with self.database.writing(connection):
                 agreed, book = self._shared_state(connection), Log(connection)
                 if (cache := self._caches.at_hand(book, agreed.model)) is not None:
+                    self._caches.follow_policy(agreed.policy)
                     yield book, cache, agreed
                     return
             with connection.begin():

@@ -208,6 +208,7 @@ class WriteSession:
         decided = []
         for turn, answer in zip(turns, answers, strict=True):
             answer.id, answer.seq, answer.shadow = turn.hidden.id or "", turn.seq, self.shadow
+            answer.policy = self.cache.version
             decided.append(NewDecision(turn.seq, turn.hidden, answer, turn.event.id or ""))
         save_answers(self.log.connection, answers)
         for listener in self.listeners:

@@ -17,7 +17,7 @@ from frauddesk.review.casework import Casework, chosen_customer
 from frauddesk.review.people import ADMIN, list_users, random_password
 from frauddesk.serving.heartbeat import Heartbeat
 from frauddesk.serving.runtime import Runtime
-from frauddesk.store import audit, keys, models, purging, rekeying, replicas, retention
+from frauddesk.store import audit, keys, models, policies, purging, rekeying, replicas, retention
 from frauddesk.store.cards import CardKey
 from frauddesk.store.compatibility import ColumnChanges
 from frauddesk.store.database import Database
@@ -80,6 +80,7 @@ def start(
             casework = Casework.prepare(book, bundle, cards, settings, loaded_after)
             set_settings(connection, settings.shared(casework.customer))
             deleted_before = retention.deleted_before(connection)
+            policies.follow_model(book)
             heartbeat.start()  # within the turn, so that the next to start finds it
         if rekeyed:
             database.empty_journal()

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from frauddesk.data.events import Event
 from frauddesk.errors import InputError
-from frauddesk.store import audit, cases, entities, policies, tables
+from frauddesk.store import audit, cases, entities, tables
 from frauddesk.store import desk_tables as desk
 from frauddesk.store.database import Database
 from frauddesk.store.entities import BLOCK, PERSONAL, EntityKeys, label, of_customer
@@ -57,14 +57,12 @@ def erase(database: Database, naming: EntityKeys, written: str, *, is_id: bool, 
         values = {name, *_personal(connection, naming, events.values())}
         mentions = _mentions(connection, values, keys | _keys(naming, list(events.values())))
         eraser = PolicyEraser(naming, values, _any_of(values), written, ERASED)
-        versions, searched = eraser.versions(connection), policies.count(connection)
+        found = eraser.search(connection)
     with database.writing() as connection:
         log = Log(connection)
         seqs = of_customer(connection, customer, log.head)
         entry = desk.list_entries.delete().where(desk.list_entries.c.key.in_(keys))
-        versions += eraser.versions(connection, after=searched)
-        for version in versions:
-            policies.rewrite(connection, version)
+        versions = eraser.erase(connection, found)
         if not (listed := connection.execute(entry).rowcount) and not seqs and not versions:
             raise InputError(f"Nothing is stored about this {naming.noun}. Check the value.")
         # These come first, so that the log's numbers never go back.
@@ -80,7 +78,7 @@ def erase(database: Database, naming: EntityKeys, written: str, *, is_id: bool, 
             connection.execute(desk.audit.update().where(about), {"detail": ERASED})
             removed = remove_transactions(log, seqs)
         connection.execute(desk.uploads.delete())
-        erasure = Erasure(len(seqs), removed, listed, len(mentions) + len(versions))
+        erasure = Erasure(len(seqs), removed, listed, len(mentions) + versions)
         audit.record(connection, by, audit.ERASE, f"one {naming.noun} ({erasure})")
     database.empty_journal()
     return erasure

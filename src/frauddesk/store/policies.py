@@ -226,12 +226,6 @@ def follow_model(log: Log) -> None:
         )
 
 
-def rewrite(connection: sa.Connection, version: Version) -> None:
-    """Only an erasure changes a version."""
-    own = policies.update().where(policies.c.number == version.number)
-    connection.execute(own, {"note": version.note, "content": version.written.model_dump_json()})
-
-
 def _first(bundle: Bundle) -> Version:
     note = f"Came with the model {bundle.id}"
     return Version(
@@ -243,6 +237,13 @@ def _drafted(log: Log, trained: Bundle, written: WrittenPolicy, now: Version) ->
     proposed = under(trained, written)
     proposed.policy.rules.check()
     check_live(proposed.all_features.values())
+    for name, feature in proposed.policy.rules.features.items():
+        if feature.length and name not in trained.all_features:
+            for column in sorted({*feature.columns} & {*(trained.reading.unstored or ())}):
+                raise InputError(
+                    f"A rule reads {name}, and the service keeps no history of {quoted(column)}. "
+                    f"Train with --store {column} first."
+                )
     retention.check(log.connection, proposed)
     return Draft(applied(trained, now), proposed, written, now)
 

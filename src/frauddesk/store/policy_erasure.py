@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
@@ -16,9 +16,10 @@ from frauddesk.policy.conditions import parse
 from frauddesk.policy.lists import Members, ValueList, spelled, unquoted
 from frauddesk.policy.vocabulary import ConditionError
 from frauddesk.policy.written import Part, WrittenPolicy
-from frauddesk.store import policies, tables
 from frauddesk.store.entities import EntityKeys
-from frauddesk.store.policies import Version
+from frauddesk.store.tables import policies
+
+Findings = dict[int, dict[str, str] | None]
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,23 @@ class PolicyEraser:
     written: str  # what the customer was named by, which may be a card number
     erased: str  # what stands in their place
 
-    def versions(self, connection: sa.Connection, after: int = 0) -> list[Version]:
-        """Those that name the customer, as they read without."""
-        number, found = tables.policies.c.number, []
-        for own in connection.scalars(sa.select(number).where(number > after)).all():
-            version = policies.read(connection, own)
-            note, written = self._text(version.note), self._policy(version.written)
-            if (note, written) != (version.note, version.written):
-                found.append(replace(version, note=note, written=written))
+    def search(self, connection: sa.Connection, known: Collection[int] = ()) -> Findings:
+        """Each version that is not `known`, and its row without the customer if it names them."""
+        found: Findings = {}
+        for number in {*connection.scalars(sa.select(policies.c.number))} - {*known}:
+            row = connection.execute(policies.select().where(policies.c.number == number)).one()
+            before = WrittenPolicy.model_validate_json(row.content)
+            note, after = self._text(row.note), self._policy(before)
+            same = (note, after) == (row.note, before)
+            found[number] = None if same else {"note": note, "content": after.model_dump_json()}
         return found
+
+    def erase(self, connection: sa.Connection, found: Findings) -> int:
+        """Within a write, after a `search` outside it. Returns how many versions changed."""
+        rows = {n: row for n, row in (found | self.search(connection, found)).items() if row}
+        for number, row in rows.items():
+            connection.execute(policies.update().where(policies.c.number == number), row)
+        return len(rows)
 
     def _policy(self, policy: WrittenPolicy) -> WrittenPolicy:
         """What changes counts as published, or the bundle would bring it back."""

@@ -123,10 +123,14 @@ def load_stored(db: str | Path, config: Settings, flags: dict[str, Any]) -> Refi
         counts={},
         assumptions=(source, *notes),
     )
-    return RefitData(champion, dataset, outcomes and traffic.for_features, settings, trained, version.written)
+    return RefitData(
+        champion, dataset, outcomes and traffic.for_features, settings, trained, version.written
+    )
 
 
-def _settings(champion: Bundle, policy: WrittenPolicy, config: Settings, flags: dict[str, Any]) -> Settings:
+def _settings(
+    champion: Bundle, policy: WrittenPolicy, config: Settings, flags: dict[str, Any]
+) -> Settings:
     given = config.model_dump(exclude_unset=True, exclude={"file", "labels"})
     given |= {name: value for name, value in flags.items() if value is not None}
     earlier = inherited(champion)
