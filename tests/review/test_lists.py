@@ -1,5 +1,6 @@
 """The desk's lists: patterns, pasted batches, what they would have matched, and clashes."""
 
+from datetime import UTC, datetime, timedelta
 from functools import cache
 
 import numpy as np
@@ -9,7 +10,7 @@ from desk_kit import Desk, add_accounts, text_of
 from serving_kit import card_number, decide, serving
 
 import frauddesk
-from frauddesk.config.durations import DAY
+from frauddesk.config.durations import DAY, SECOND
 from frauddesk.store import lists
 from frauddesk.store.log import Log
 
@@ -126,3 +127,42 @@ def test_a_value_that_looks_like_a_pattern_blocks_only_itself(shop):
         log.flush()
     assert [shop.listed(email=one) for one in ("*@shop.org", "jo@shop.org")] == ["block", None]
     assert shop.sql("SELECT expires_at - added_at FROM list_entries") == [(DAY,)]
+
+
+def test_a_backtest_runs_the_entries_from_their_own_times(shop, db, tmp_path, monkeypatch):
+    shop.add("block", "card", card_number(1))
+    shop.add("block", "email", "*@mailinator.com", days="1")
+    shop.add("allow", "ip", "10.250.0.0/24")
+    shop.add("block", "shop", "shop_1")  # added after all of the data
+    shop.add("block", "shop", "Acme, Inc.")
+    since = datetime(2025, 3, 23, 6)
+    moment = round(since.replace(tzinfo=UTC).timestamp()) * SECOND
+    shop.sql(
+        f"UPDATE list_entries SET added_at = {moment}, "
+        f"expires_at = expires_at - added_at + {moment} WHERE id <= 3"
+    )
+    text = frauddesk.show_policy(db=db, out=(file := tmp_path / "policy.toml"))
+    assert card_number(1) not in text
+    assert not frauddesk.publish_policy(file, db=db).difference
+
+    result = frauddesk.backtest(table(), config=file, **ROLES)
+    rows = table().join(result.scores.select("id", "decision"), on="id")
+    named = result.alerts.filter(
+        pl.any_horizontal(pl.col(pl.String).str.contains("on the block list"))
+    )
+    after, first_day = pl.col("time") >= since, pl.col("time") < since + timedelta(days=1)
+    matched = (pl.col("card") == card_number(1)) | (
+        pl.col("email").str.ends_with("@mailinator.com") & first_day
+    )
+    blocked = rows.filter(after & matched)
+    assert len(blocked) > 3
+    assert len(rows.filter(~after & matched)) > 3
+    assert set(named["id"]) == set(blocked["id"])
+    assert set(blocked["decision"]) == {"decline"}
+    allowed = rows.filter(after & ~matched & pl.col("ip").str.starts_with("10.250."))
+    assert set(allowed["decision"]) == {"approve"}
+    assert "mailinator" not in result.record.text(tmp_path)
+
+    monkeypatch.setenv("FRAUDDESK_CARD_KEY", "another" * 8)
+    with pytest.raises(frauddesk.InputError, match="would match nothing"):
+        frauddesk.backtest(table(), config=file, **ROLES)

@@ -9,9 +9,9 @@ from pathlib import Path
 from frauddesk.config.serving import DEFAULT_DATABASE
 from frauddesk.data.output import check_targets, write_text
 from frauddesk.errors import InputError
-from frauddesk.policy.written import read_text, rebased
+from frauddesk.policy.written import entries_text, read_text, rebased
 from frauddesk.preview.run import preview
-from frauddesk.store import policies
+from frauddesk.store import lists, policies
 from frauddesk.store.audit import COMMAND_LINE
 from frauddesk.store.lock import opened
 from frauddesk.store.log import Log
@@ -50,10 +50,12 @@ def show_policy(
             check_targets([Path(out)], filter(None, [database.path]))
         shown = policies.latest(Log(connection))
         if version not in (None, shown.number):
-            shown = policies.read(connection, version or 0)
+            text = policies.read(connection, version or 0).text
+        else:
+            text = shown.text + entries_text(lists.written(connection))
     if out is not None:
-        write_text(out, shown.text)
-    return shown.text
+        write_text(out, text)
+    return text
 
 
 def publish_policy(

@@ -63,6 +63,8 @@ class RunRecord:
         for name in [name for name, given in lists.items() if masked(given) != given]:
             del lists[name]
             notes.append("A list of card numbers is left out. Give it again, best as a file.")
+        if settings.entries:
+            notes.append("The desk's entries are left out. Give them again from policy show.")
         if masked(values) != values:
             notes.append("Card numbers are masked. Write them out again before you use this.")
         whole = {"version": CONFIG_VERSION, **masked(values)}

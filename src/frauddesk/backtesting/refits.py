@@ -1,6 +1,7 @@
 """Replays a schedule of refits over the test period, and prices it against the frozen model."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -69,10 +70,11 @@ def refit_times(dataset: Dataset, settings: Settings) -> list[int]:
 
 
 def replay_refits(
-    dataset: Dataset, frozen: FitResult, test: slice, times: list[int]
+    dataset: Dataset, frozen: FitResult, test: slice, times: list[int], overruled: Mapping[int, int]
 ) -> RefitReplay:
-    """`dataset` is as it was read, and `frozen` is the model that serves first."""
-    routine = _Routine(dataset, frozen, test)
+    """`dataset` is as it was read, and `frozen` is the model that serves first. `overruled`
+    has the rulings of the desk's entries, by the rows' places in the test period."""
+    routine = _Routine(dataset, frozen, test, overruled)
     starts = [dataset.timeline.cutoff, *times]
     for index, (start, end) in enumerate(zip(starts, [*times, dataset.timeline.end], strict=True)):
         verdict = problem = None
@@ -84,7 +86,10 @@ def replay_refits(
 
 
 class _Routine:
-    def __init__(self, dataset: Dataset, frozen: FitResult, test: slice) -> None:
+    def __init__(
+        self, dataset: Dataset, frozen: FitResult, test: slice, overruled: Mapping[int, int]
+    ) -> None:
+        self._overruled = overruled
         self._for_features, self._test = dataset.outcomes, test
         self._dataset = frozen.prepared.dataset  # without the outcomes that today's policy hid
         self._must_win = frozen.past.settings.refit_promote == "if-better"
@@ -153,8 +158,10 @@ class _Routine:
         )
 
     def _decide(self, model: _Model, rows: slice, ledger: MemoryLedger) -> Decisions:
-        inputs = model.inputs.rows(self._among_test_rows(rows))
-        return decide(model.bundle, inputs, PolicyRows.of(self._dataset.transactions, rows), ledger)
+        own, asked = self._among_test_rows(rows), PolicyRows.of(self._dataset.transactions, rows)
+        listed = self._overruled.items()
+        overruled = {row - own.start: one for row, one in listed if own.start <= row < own.stop}
+        return decide(model.bundle, model.inputs.rows(own), asked, ledger, overruled=overruled)
 
     def _between(self, start: int, end: int) -> slice:
         return slice(*map(self._dataset.transactions.count_before, (start, end)))

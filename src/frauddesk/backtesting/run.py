@@ -1,8 +1,8 @@
 """Fits on the past and decides the test period, as it would have happened."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,13 +11,14 @@ from frauddesk.audit import audit
 from frauddesk.audit.dates import require_timely_rows
 from frauddesk.backtesting.alternatives import decide_today, replay_staffing, without_decline_limit
 from frauddesk.backtesting.coefficients import baseline_coefficients
+from frauddesk.backtesting.entries import WrittenEntries
 from frauddesk.backtesting.look_ahead import look_ahead_scores
 from frauddesk.backtesting.refits import refit_times, replay_refits
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.config import Settings
 from frauddesk.data.dataset import Dataset
 from frauddesk.engine import reasons as explain
-from frauddesk.engine.decide import Decisions, decide, replay
+from frauddesk.engine.decide import Decisions, decide, overruling, replay
 from frauddesk.engine.reasons import ANOMALY_LABEL, importance
 from frauddesk.metrics.evaluation import PeriodDecisions, RuleEffect
 from frauddesk.metrics.groups import chosen_columns
@@ -49,6 +50,7 @@ class ScoredPeriod:
     importance: dict[str, float]
     missing: Callable[[str], Bools]  # which rows lack a feature
     reasons: Callable[[Ints], list[list[Reason]]]  # for alerts
+    overruled: Mapping[int, int] = field(default_factory=dict)  # by the desk's entries
 
 
 def period_decisions(
@@ -61,7 +63,9 @@ def period_decisions(
 
     def ruling(rules: list[AppliedRule]) -> Labels:
         hits = np.array([scored.hits[rule.setting.name] for rule in rules], bool)
-        return ruling_of([r.setting for r in rules], hits.reshape(len(rules), len(rows)).T)
+        ruled = ruling_of([r.setting for r in rules], hits.reshape(len(rules), len(rows)).T)
+        ruled[list(scored.overruled)] = list(scored.overruled.values())
+        return ruled
 
     def under(rules: list[AppliedRule], policy: Policy | None = None) -> Labels:
         """The same scores under other rules, by default with the policy learnt again."""
@@ -157,6 +161,7 @@ class Backtest:
 
 def run_backtest(dataset: Dataset, settings: Settings) -> Backtest:
     chosen_columns(dataset, settings)  # refuses a wrong name before the long fit
+    entries = WrittenEntries(settings.entries, dataset.schema)
     due, as_read = refit_times(dataset, settings), windowed(dataset, settings.train_window)
     log.info("Auditing the columns")
     require_timely_rows(dataset, settings)
@@ -167,12 +172,15 @@ def run_backtest(dataset: Dataset, settings: Settings) -> Backtest:
     log.info("Deciding the test period")
     tried = fitted.inputs.rows(test)
     inputs = tried.columns(bundle.all_layout.names)
-    assessed = decide(bundle, inputs, PolicyRows.of(transactions, test))
+    listed = entries.listed(dataset, test, bundle.reading.case_sensitive)
+    overruled = overruling(listed)
+    assessed = decide(bundle, inputs, PolicyRows.of(transactions, test), overruled=overruled)
 
     def reasons(rows: Ints) -> list[list[Reason]]:
-        return explain.reasons(
+        found = explain.reasons(
             bundle, inputs.rows(rows), assessed.explored[rows], take(assessed, rows)
         )
+        return [listed.get(row, []) + own for row, own in zip(rows.tolist(), found, strict=True)]
 
     scored = ScoredPeriod(
         dataset=dataset,
@@ -184,11 +192,12 @@ def run_backtest(dataset: Dataset, settings: Settings) -> Backtest:
         importance=importance(bundle, inputs, is_alert(assessed.decision)),
         missing=lambda name: np.isnan(inputs.columns([name]).x[:, 0]),
         reasons=reasons,
+        overruled=overruled,
     )
     decided = replace(
         period_decisions(fitted, scored, settings),
         today=decide_today(prepared, fitted.past, bundle.policy.capacity, test),
         look_ahead=look_ahead_scores(fitted, test) if settings.look_ahead else {},
-        refits=replay_refits(as_read, fitted, test, due) if due else None,
+        refits=replay_refits(as_read, fitted, test, due, overruled) if due else None,
     )
     return Backtest(bundle, assessed, decided)

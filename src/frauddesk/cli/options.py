@@ -53,7 +53,7 @@ Added = Annotated[
     typer.Option(metavar="COLUMN", help="A column that the bundle needs, and callers now send."),
 ]
 
-_NOT_FLAGS = {"file", "doubts", "features", "rules", "lists", "recorded"}
+_NOT_FLAGS = {"file", "doubts", "features", "rules", "lists", "entries", "recorded"}
 _SECTIONS: dict[type[Section], str] = {
     Periods: "Periods",
     Costs: "Money",

@@ -79,6 +79,17 @@ class ListFile(Section):
     column: str | None = None  # without one, the file has a value on each line and no header
 
 
+class EntrySetting(Section):
+    """One of the desk's allow and block entries, as `policy show` writes it."""
+
+    action: Literal["block", "allow"]
+    entity: str
+    value: str
+    key: str | None = Field(None, pattern=r"^[a-z2-7]+:[0-9a-f]{16}$")  # where `value` is masked
+    since: Moment | None = None
+    until: Moment | None = None
+
+
 def _parsed_rules(tables: Any) -> list[RuleSetting]:
     rules = []
     for number, table in enumerate(as_list(tables), 1):
@@ -113,6 +124,10 @@ class Rules(Section):
     )
     lists: dict[str, Annotated[tuple[str, ...] | ListFile, BeforeValidator(_parsed_list)]] = Field(
         {}, description="Named lists of values, for rules to look in."
+    )
+    # They are personal data that no bundle needs, so no record of a run has them.
+    entries: tuple[EntrySetting, ...] = Field(
+        (), exclude=True, description="The desk's allow and block entries, for a backtest to run."
     )
     today_score: str | None = Field(
         None, description="Column of your current system's score: the baseline to beat."

@@ -4,7 +4,7 @@ Files, the service, Spark and the challenger differ only in where the rows come 
 step runs, and which ledger holds the day's capacity.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,8 @@ from frauddesk.arrays import Bools, Floats, Labels
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.models.calibration import Scores
 from frauddesk.models.inputs import Inputs
-from frauddesk.policy.actions import APPROVE, REVIEW, asks_review
+from frauddesk.models.scorer import Reason
+from frauddesk.policy.actions import APPROVE, MUST_APPROVE, MUST_DECLINE, REVIEW, asks_review
 from frauddesk.policy.capacity import Allocation, CapacityLedger, LeapCheck, allocate
 from frauddesk.policy.policy import Policy, Proposal
 from frauddesk.policy.rows import PolicyRows
@@ -57,6 +58,15 @@ class Decisions(Allocation, Assessment):
             return np.zeros(len(self.decision), bool)
         over: Bools = self.proposal.limited & (self.decision == APPROVE)
         return over if self.let_through_chance is None else over & ~(self.let_through_chance > 0)
+
+
+def overruling(listed: Mapping[int, Sequence[Reason]]) -> dict[int, int]:
+    """The rulings of the rows that the desk's entries match. A block beats an allow, and either
+    beats every rule; among rules, `PRECEDENCE` holds."""
+    return {
+        row: MUST_DECLINE if any(one.value == "decline" for one in reasons) else MUST_APPROVE
+        for row, reasons in listed.items()
+    }
 
 
 def propose(

@@ -15,13 +15,13 @@ from frauddesk.data.events import Event, EventReader
 from frauddesk.data.events.event import LabelSpan
 from frauddesk.engine import reasons as explain
 from frauddesk.engine.answer import Answer
-from frauddesk.engine.decide import decide
+from frauddesk.engine.decide import decide, overruling
 from frauddesk.features.live import LiveState
 from frauddesk.features.live.arrivals import Arrivals
 from frauddesk.models.compiled_trees import with_compiled_trees
 from frauddesk.models.inputs import Inputs, Layout
 from frauddesk.models.scorer import Reason
-from frauddesk.policy.actions import DECISIONS, MUST_APPROVE, MUST_DECLINE, is_alert
+from frauddesk.policy.actions import DECISIONS, is_alert
 from frauddesk.policy.capacity import CapacityLedger, LeapCheck
 from frauddesk.policy.rows import PolicyRows
 
@@ -96,15 +96,12 @@ class LiveEngine:
     ) -> list[Answer]:
         """Score the transactions, and give out review places in order of arrival.
 
-        A row that is `listed` gets what its first reason asks for, whatever the rules say. If the
+        A row that is `listed` gets what its reasons ask for, whatever the rules say. If the
         model's reasons would take over `patience` seconds, they are left to `with_reasons`.
         """
         bundle, arrivals, listed = self.bundle, observed.arrivals, listed or {}
         inputs = _Few(observed.features, bundle.all_layout)
-        overruled = {
-            row: MUST_DECLINE if reasons[0].value == "decline" else MUST_APPROVE
-            for row, reasons in listed.items()
-        }
+        overruled = overruling(listed)
         rows, self.leaps.now = PolicyRows.live(arrivals, bundle.reading), observed.now
         made = decide(self._compiled, inputs, rows, ledger, overruled=overruled, leaps=self.leaps)
         decisions, probability = made.decision.tolist(), made.probability

@@ -101,6 +101,12 @@ def read_members(written: Sequence[str], name: str, column: Column, *, is_key: b
     return Members(as_read(values), [*dict.fromkeys(patterns)], [*as_read(doubtful), *stray])
 
 
+def as_line(value: str, *, among_addresses: bool) -> str:
+    """A value, in quotes if it would otherwise be read as a pattern or as several."""
+    is_bare = among_addresses and re.fullmatch(_DOMAIN, value) and value[-1].isalpha()
+    return f'"{value}"' if is_bare or _NEEDS_QUOTES(value) else value
+
+
 def unquoted(line: str) -> str:
     return line[1:-1] if len(line) > 2 and line[0] == line[-1] == '"' else line
 
@@ -275,10 +281,7 @@ class ValueList(BaseModel, frozen=True):
         lines = [one if isinstance(one, str) else repr(one) for one in self.values]
         addresses = any("@" in line for line in (*lines, *self.patterns))
         return (
-            *(
-                f'"{line}"' if _NEEDS_QUOTES(line) or (addresses and "@" not in line) else line
-                for line in lines
-            ),
+            *(as_line(line, among_addresses=addresses) for line in lines),
             *self.patterns,
         )
 

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -114,6 +114,16 @@ class WrittenPolicy(BaseModel, frozen=True):
             lines = (f"{name} = {inline(value)}" for name, value in fields.items())
             blocks.append("\n".join(["[[rules]]", *lines]))
         return "\n\n".join(blocks) + "\n"
+
+
+def entries_text(entries: Sequence[Mapping[str, Any]]) -> str:
+    """What follows a policy's text to give it the desk's entries."""
+    head = "# The desk's allow and block lists. A backtest runs them; publishing ignores them."
+    tables = (
+        "\n".join(["[[entries]]", *(f"{name} = {inline(one)}" for name, one in entry.items())])
+        for entry in entries
+    )
+    return f"\n{head}\n" + "\n\n".join(tables) + "\n" if entries else ""
 
 
 def _key(name: str) -> str:

@@ -137,6 +137,10 @@ class _Examiner:
 
 
 def draw_for_test(export: SparkDataset, settings: Settings) -> SampledData:
+    if settings.entries:
+        raise InputError(
+            "A backtest on Spark can't run entries. Remove them, or run without Spark."
+        )
     timeline, times = export.timeline, export.times
     first, end = times.searchsorted(timeline.cutoff), times.searchsorted(timeline.end)
     if end - first > settings.most_test_rows:

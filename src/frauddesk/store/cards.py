@@ -6,6 +6,7 @@ import hmac
 import os
 import re
 import secrets
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -25,7 +26,7 @@ from frauddesk.errors import InputError
 from frauddesk.store.sql import fact, set_fact
 
 _SHORTEST_KEY = 32
-_FINGERPRINT = "card key"
+_FINGERPRINT, _SHORT = "card key", 8
 STAND_IN_HASH = r"#[a-z2-7]{24}$"
 _LEAST_CARD, _MOST_CARD = 1e11, 1e19
 _LARGEST_EXACT = 2.0**53
@@ -50,6 +51,18 @@ class CardKey:
                 f"every card would look new. Give that in {CARD_KEY_VARIABLE} or --card-key-file."
             )
         set_fact(connection, _FINGERPRINT, key._hash(_FINGERPRINT))
+        return key
+
+    @classmethod
+    def known_by(cls, fingerprints: Collection[str]) -> Self:
+        """The key that hashed something which has left its database: see `short_fingerprint`."""
+        place, secret = _find_secret(None, may_make=False)
+        key = cls(secret)
+        if set(fingerprints) != {key._hash(_FINGERPRINT)[:_SHORT]}:
+            raise InputError(
+                f"The card key in {place} is not the one that hashed the cards under entries, so "
+                f"they would match nothing. Give the service's in {CARD_KEY_VARIABLE}."
+            )
         return key
 
     def hide(self, text: str, *, is_card: bool = False) -> str:
@@ -121,6 +134,11 @@ class CardKey:
     def _hash(self, text: str) -> str:
         digest = hmac.digest(self._secret, text.encode(), "sha256")
         return base64.b32encode(digest[:15]).decode().lower()
+
+
+def short_fingerprint(connection: sa.Connection) -> str:
+    """Enough to tell the database's card key from another."""
+    return (fact(connection, _FINGERPRINT) or "")[:_SHORT]
 
 
 def _may_stray_into(name: str, schema: Schema) -> bool:

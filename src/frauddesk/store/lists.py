@@ -9,13 +9,23 @@ import orjson
 import polars as pl
 import sqlalchemy as sa
 
+from frauddesk.config.durations import SECOND
 from frauddesk.data.clock import utc_datetime
 from frauddesk.data.masking import quoted
 from frauddesk.data.values.text import differ_by_case
 from frauddesk.errors import InputError
 from frauddesk.features.words import noun
-from frauddesk.policy.lists import ListError, advice, holds_bins, read_members
+from frauddesk.policy.lists import (
+    ListError,
+    advice,
+    as_line,
+    holds_bins,
+    is_pattern,
+    read_members,
+    unquoted,
+)
 from frauddesk.store import audit, tables
+from frauddesk.store.cards import short_fingerprint
 from frauddesk.store.database import wall_clock
 from frauddesk.store.desk_tables import list_entries
 from frauddesk.store.entities import Entity, EntityKeys, label
@@ -62,7 +72,9 @@ def read(naming: EntityKeys, entity: Entity, lines: Sequence[str]) -> dict[str, 
 
 
 def label_of(text: str) -> str:
-    return text.removeprefix(PATTERN) if text.startswith(PATTERN) else label(text)
+    if text.startswith(PATTERN):
+        return text.removeprefix(PATTERN)
+    return f'"{shown}"' if is_pattern(shown := label(text)) else shown
 
 
 @dataclass(frozen=True)
@@ -168,16 +180,21 @@ def entity_of(entry: Any) -> Entity:
 
 def written(connection: sa.Connection) -> list[dict[str, Any]]:
     """The entries as a config's `entries`, with those that have run out."""
-    return [_written(row) for row in connection.execute(list_entries.select().order_by(_ENTRY.id))]
+    rows, card_key = list_entries.select().order_by(_ENTRY.id), short_fingerprint(connection)
+    return [_written(entry, card_key) for entry in connection.execute(rows)]
 
 
-def _written(entry: Any) -> dict[str, Any]:
+def _written(entry: Any, card_key: str) -> dict[str, Any]:
     entity, shown = entity_of(entry), entry.label
     table = {"action": entry.action, "entity": "+".join(entity), "value": shown}
     if _HIDES_VALUE(shown):
-        table["key"] = f"{entry.key:016x}"
-    times = {"since": entry.added_at, "until": entry.expires_at}
-    return table | {name: utc_datetime(at).isoformat() for name, at in times.items() if at}
+        table["key"] = f"{card_key}:{entry.key:016x}"
+    elif len(entity) == 1 and not is_pattern(unquoted(shown)):
+        table["value"] = as_line(shown, among_addresses=True)
+    for name, moment in (("since", entry.added_at), ("until", entry.expires_at)):
+        if moment:
+            table[name] = utc_datetime(moment).replace(microsecond=moment % SECOND).isoformat()
+    return table
 
 
 def case_sensitive(connection: sa.Connection) -> set[str]:
