@@ -2,7 +2,7 @@
 
 from fastapi import FastAPI
 
-from frauddesk.review.pages import accounts, case, chargebacks, lead, lists, queue
+from frauddesk.review.pages import accounts, case, chargebacks, lead, lists, policy, queue
 from frauddesk.review.pages.accounts import (
     change_password,
     show_account,
@@ -12,6 +12,7 @@ from frauddesk.review.pages.accounts import (
 )
 from frauddesk.review.pages.chargebacks import LARGEST_FILE
 from frauddesk.review.pages.lead import show
+from frauddesk.review.pages.policy import LARGEST_POLICY
 from frauddesk.review.pages.rendering import static_file
 from frauddesk.review.pages.request import ANYONE, Page, PageGuard, Service
 from frauddesk.review.people import ADMIN, ANALYST
@@ -42,6 +43,14 @@ PAGES = (
     Page("GET", "/chargebacks", ADMIN, chargebacks.show),
     Page("POST", "/chargebacks", ADMIN, chargebacks.preview, largest=LARGEST_FILE),
     Page("POST", "/chargebacks/record", ADMIN, chargebacks.record),
+    Page("GET", "/policy", ADMIN, policy.show),
+    Page("GET", "/policy/text", ADMIN, policy.show_text),
+    Page("GET", "/policy/figures", ADMIN, policy.show_figures, replays=True),
+    Page("GET", "/policy/history", ADMIN, policy.show_history),
+    Page("POST", "/policy/check", ADMIN, policy.check, largest=LARGEST_POLICY),
+    Page("POST", "/policy/preview", ADMIN, policy.preview, largest=LARGEST_POLICY, replays=True),
+    Page("POST", "/policy/publish", ADMIN, policy.publish, largest=LARGEST_POLICY),
+    Page("POST", "/policy/pause", ADMIN, policy.pause),
     Page("GET", "/lists", ADMIN, lists.show),
     Page("POST", "/lists", ADMIN, lists.add, largest=2**20),
     Page("POST", "/lists/remove", ADMIN, lists.remove),

@@ -25,6 +25,8 @@ _TYPES = {
     "console.css": "text/css",
     "chain.css": "text/css",
     "console.js": "text/javascript",
+    "policy.css": "text/css",
+    "policy.js": "text/javascript",
     "icon.svg": "image/svg+xml",
 }
 _STATIC = {name: (files(__package__) / "static" / name).read_bytes() for name in _TYPES}
@@ -81,11 +83,13 @@ _TEMPLATES.filters.update(
     whole=lambda number: f"{number:,.0f}",
     counted=wording.counted,
     duration=describe_duration,
+    figure=wording.number,
     holder=holder,
     money=money,
     noun=noun,
     percent=wording.percent,
     shown=shown,
+    signed=wording.signed,
     wall=_wall_time,
 )
 

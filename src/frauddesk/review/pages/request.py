@@ -51,6 +51,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _TOUCH_EVERY = 5 * MINUTE
+_REPLAYS_AT_ONCE = 2
 _PAGES_AT_ONCE = 4  # more would only take the interpreter from scoring
 
 
@@ -183,6 +184,7 @@ class Page:
     handler: Callable[[PageRequest], Response]
     largest: int = 64 * 1024  # bytes in its form
     slow: bool = False  # it checks a password
+    replays: bool = False  # it decides on stored traffic again, and must not hold up the others
 
 
 class PageGuard:
@@ -191,6 +193,7 @@ class PageGuard:
     def __init__(self, runtime: Service, write: Write) -> None:
         self._runtime, self._write = runtime, write
         self._quick, self._slow = CapacityLimiter(_PAGES_AT_ONCE), CapacityLimiter(1)
+        self._replaying = CapacityLimiter(_REPLAYS_AT_ONCE)
 
     def to(self, page: Page) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
@@ -222,7 +225,7 @@ class PageGuard:
                 raise PageError(403, "This is for admins", "Ask an admin to change your role.")
         if page.method == "POST":
             await _read_form(visit, page.largest)
-        limiter = self._slow if page.slow else self._quick
+        limiter = self._slow if page.slow else self._replaying if page.replays else self._quick
         return await to_thread.run_sync(page.handler, visit, limiter=limiter)
 
 
@@ -252,7 +255,7 @@ async def _read_form(visit: PageRequest, largest: int) -> None:
         limit = f"{largest // 2**20} MB" if largest >= 2**20 else f"{largest // 1024} kB"
         raise PageError(413, "That is too large", f"The limit is {limit}. Send less at a time.")
     try:
-        visit.form = await request.form(max_files=1)
+        visit.form = await request.form(max_files=1, max_part_size=largest)
     except (HTTPException, ClientDisconnect, ValueError):
         raise PageError(400, "The form was damaged", "Go back and send it again.") from None
     expected = visit.session.csrf if visit.session else visit.cookie(SIGN_IN_COOKIE)
