@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from serving_kit import decide, serving
 
 import frauddesk
 from frauddesk.arrays import concatenated, take
@@ -19,7 +20,6 @@ from frauddesk.policy.policy import Policy
 from frauddesk.policy.rows import PolicyRows
 from frauddesk.policy.rules import Rule, RuleSet
 from frauddesk.policy.thresholds import places_for_rules
-from tests.serving_kit import decide, serving
 
 RULE = Rule(name="r", action="review", when="x", sql="v0", comes_first=True)
 SAFE, DOUBTFUL, SURE = 0.001, 0.1, 0.99
@@ -151,7 +151,7 @@ def test_the_service_keeps_the_limit_across_a_restart_and_says_so(shop, limited,
     answers = []
     for part in (sent[:130], sent[130:]):
         with serving(bundle, db) as client:
-            rows = part.with_columns(pl.col("time").dt.to_string("%Y-%m-%d %H:%M:%S"))
+            rows = part.with_columns(pl.selectors.temporal().cast(pl.String))
             answers += [decide(client, row) for row in rows.to_dicts()]
     batch = frauddesk.score(bundle, sent).scores
     assert [answer["decision"] for answer in answers] == batch["decision"].to_list()

@@ -11,6 +11,8 @@ from frauddesk.config.section import Names, Section, as_list
 # TOML and Python may give a date or a number; the data's own clock reads the text later.
 Moment = Annotated[str, BeforeValidator(str)]
 
+ModelKind = Literal["auto", "trees", "linear", "anomaly", "forest", "xgboost", "catboost", "none"]
+
 # The least and the most of each parameter. They mean the same in every library.
 PARAMETER_RANGES = {
     "leaves": (2, 1024),
@@ -66,8 +68,8 @@ class Learning(Section):
         (), description="Your own feature declarations, used beside the default ones."
     )
     without: Names = Field((), description="Group of default features to leave out.")
-    model: Literal["auto", "trees", "linear", "anomaly", "forest", "xgboost", "catboost"] = Field(
-        "auto", description="The kind of model; auto lets the selection period choose."
+    model: ModelKind = Field(
+        "auto", description="The kind of model; auto chooses one, and none leaves it to the rules."
     )
     parameters: dict[str, float] = Field(
         {}, description=f"Fix the --model and select nothing: {', '.join(PARAMETER_RANGES)}."

@@ -41,8 +41,9 @@ def load_dataset(
 
     time, form, clock = rows.time, reader.schema.time_format, reader.schema.clock
     log = build_log(rows.reports, len(time)) if reader.joining else None
+    learns = hold_out or settings.model != "none"
     timeline = timeline_of(
-        np.sort(time), log, form, clock, settings, hold_out=hold_out, log_time=time
+        np.sort(time), log, form, clock, settings, hold_out=hold_out, log_time=time, learns=learns
     )
     blanks = [says_legitimate(one, time, timeline.delay, timeline.cutoff) for one in rows.reports]
     reader = reader.completed(rows, timeline.cutoff, rows.id, blanks)

@@ -95,8 +95,14 @@ def timeline_of(
     *,
     hold_out: bool,
     log_time: Ints | None = None,
+    learns: bool = True,
 ) -> Timeline:
-    """`settle_timeline`, with the moments that the settings name."""
+    """`settle_timeline`, with the moments that the settings name. Unless a model `learns` from
+    the rows, one of them is enough."""
+    if not learns:
+        last = log.last_moment(time) if log else int(time[-1])
+        delay = parse_duration(settings.label_delay) if settings.label_delay else None
+        return Timeline(last, last + 1, delay, delay_estimated=False)
     as_of, test_from = settings.as_of, settings.test_from if hold_out else None
     start = settings.train_from
     return settle_timeline(

@@ -76,6 +76,11 @@ def fit_bundle(
 
     `prepared` gives features that were computed elsewhere.
     """
+    if settings.model == "none":
+        raise InputError(
+            "--model none has no model to fit or test. It is for frauddesk train FILE, on one "
+            "machine; to try rules on stored traffic, use frauddesk policy check."
+        )
     prepared = like.prepared if like else prepared or prepare(dataset, audit, settings)
     earlier = like.supervised if like and like.past.settings.only == settings.only else None
     dataset, plan, features, inputs = (

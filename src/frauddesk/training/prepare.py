@@ -182,7 +182,7 @@ def prepare(
     plan = plan_features(dataset, audit, settings)
     features = dict(zip(unique_names(plan.features), plan.features, strict=True))
     lists = read_lists(settings)
-    learns = dataset.outcomes is not None and settings.model != "anomaly"
+    learns = dataset.outcomes is not None and settings.model not in ("anomaly", "none")
     lack = None if learns else NO_PROBABILITY
     vocabulary = Vocabulary(dataset.schema, features, judged, audit.readable, lack)
     lenient = replace(vocabulary, exempt={*audit.readable, *columns})
@@ -194,6 +194,7 @@ def prepare(
         raise InputError(f'No rule looks in the list {name}. Add one: when = "COLUMN IN {name}".')
     since = {rule.name: _since(rule, dataset) for rule in settings.rules}
 
+    features = {} if settings.model == "none" else features
     ruled = {**every.features, **(further or {})}
     computed = features | {name: one for name, one in ruled.items() if name not in features}
     log.info("Computing %d features", len(computed))

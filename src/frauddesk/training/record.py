@@ -108,6 +108,8 @@ def _notes(past: TrainingSet, fit: SupervisedFit) -> tuple[str, ...]:
 
 def lineage_of(dataset: Dataset, excluded: Collection[str], settings: Settings) -> Lineage:
     given = settings.model_dump(mode="json", include=_REMEMBERED, exclude_defaults=True)
+    if settings.model == "none":  # a refit is there to add one
+        del given["model"]
     for setting in ("keep", "store"):
         wanted = set(map(folded, getattr(settings, setting)))
         if named := sorted(name for name in dataset.schema.columns if folded(name) in wanted):
