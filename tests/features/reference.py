@@ -205,3 +205,56 @@ def expected(feature, row, rows, delay):
         case "distance_from_last" | "speed":
             return travel(feature, row, past)
     raise NotImplementedError(feature.kind)
+
+
+def of_attempts(feature, arrived):
+    """A guard's feature for the last of the rows that have arrived."""
+
+    def same(place, per, window):
+        """The places of that row's entity in its window, up to and including its own."""
+        row = arrived[place]
+        return [
+            at
+            for at, other in enumerate(arrived[: place + 1])
+            if key(row, per) is not None
+            and key(other, per) == key(row, per)
+            and other["time"] >= row["time"] - window
+        ]
+
+    def days_known(place, per, window):
+        paid = [arrived[at] for at in same(place, per, window) if not arrived[at]["refused"]]
+        return (arrived[place]["time"] - paid[0]["time"]) // DAY if paid else 0
+
+    def is_visit(place, returning, sources=()):
+        known = any(days_known(place, per, 90 * DAY) >= 1 for per in feature.payer)
+        first = same(place, feature.payer[-1], HOUR if returning else DAY) == [place]
+        quiet = all(len(same(place, per, HOUR)) <= 5 for per in sources)
+        return first and quiet and known == returning
+
+    own, now, window = len(arrived) - 1, arrived[-1]["time"], length(feature.window)
+    recent = same(own, feature.per, window)
+    match feature.kind:
+        case "attempts":
+            return len(recent)
+        case "days_known":
+            return days_known(own, feature.per, window)
+        case "new_payers" | "returning_payers":
+            return sum(is_visit(at, feature.kind == "returning_payers") for at in recent)
+        case "surge":
+            new = [at for at in same(own, feature.per, 8 * window) if is_visit(at, False)]
+            ages = [now - arrived[at]["time"] for at in new]
+            if sum(age <= window for age in ages) < feature.last:
+                return 0
+            usual = [sum(n * window < age <= (n + 1) * window for age in ages) for n in range(1, 8)]
+            pace = feature.last * window / max(ages[-feature.last], SECOND)
+            return pace / max(statistics.median(usual), 6 * window / DAY)
+    new = [at for at in recent[:-1] if is_visit(at, False, feature.sources)]
+    refusals = [at for at in new if arrived[at]["refused"]][-feature.last :]
+    if len(refusals) < feature.last:
+        return 0
+    if feature.kind == "new_refused":
+        return feature.last / sum(refusals[0] <= at <= refusals[-1] for at in new)
+    start, end = (arrived[refusals[at]]["time"] for at in (0, -1))
+    others = [arrived[at] for at in recent[:-1] if is_visit(at, True)]
+    meanwhile = [row["refused"] for row in others if start <= row["time"] <= end]
+    return sum(meanwhile) / (len(meanwhile) + 3)

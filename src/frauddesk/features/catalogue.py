@@ -6,7 +6,7 @@ from typing import Annotated, Any, get_args
 from pydantic import Field, TypeAdapter, ValidationError
 
 from frauddesk.errors import InputError
-from frauddesk.features import activity, amounts, frauds, places, refusals, rows
+from frauddesk.features import activity, amounts, attempts, frauds, places, refusals, rows
 from frauddesk.features.declaration import Feature
 from frauddesk.features.network import edges, flows, measures
 
@@ -69,6 +69,18 @@ AnyFeature = Annotated[
     | edges.EdgeMeasure
     | edges.EdgeColumn
     | edges.EdgeFraudHops,
+    Field(discriminator="kind"),
+]
+# A guard's features count rows of the same timestamp, so rules may read them and models may not.
+RuleFeature = Annotated[
+    AnyFeature
+    | attempts.Attempts
+    | attempts.DaysKnown
+    | attempts.NewPayers
+    | attempts.ReturningPayers
+    | attempts.Surge
+    | attempts.NewRefused
+    | attempts.ReturningRefused,
     Field(discriminator="kind"),
 ]
 KINDS: tuple[type[Feature], ...] = get_args(get_args(AnyFeature)[0])

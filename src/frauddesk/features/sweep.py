@@ -13,6 +13,8 @@ from frauddesk.arrays import Bools, Ints, Matrix
 from frauddesk.data.outcomes import Outcomes
 from frauddesk.data.transactions import Transactions
 from frauddesk.features import loops
+from frauddesk.features.attempt_history import SweepAttempts
+from frauddesk.features.attempts import AttemptFeature, Payers, inputs_of, payers_of
 from frauddesk.features.declaration import LARGEST, Feature, HistoryFeature, RowFeature, Values
 from frauddesk.features.history import SweepLookback
 from frauddesk.features.network import sweep as network
@@ -38,11 +40,14 @@ def compute(
     matrix = np.empty((len(transactions), len(features)), np.float32)
     by_key: dict[Key, dict[int, HistoryFeature]] = defaultdict(dict)
     by_row: dict[int, RowFeature] = {}
+    of_attempts: dict[Key, dict[int, AttemptFeature]] = defaultdict(dict)
     for column, feature in enumerate(features):
         if isinstance(feature, HistoryFeature):
             by_key[tuple(sorted(set(feature.key)))][column] = feature
         elif isinstance(feature, RowFeature):
             by_row[column] = feature
+        elif isinstance(feature, AttemptFeature):
+            of_attempts[feature.key][column] = feature
 
     # The first write to new memory is slow, so the cores share it out, beside numbering the keys.
     jobs: list[Callable[[], object]] = [
@@ -54,7 +59,21 @@ def compute(
     in_parallel(partial(_fill_rows, matrix, source), _batches(by_row, _ROW_FEATURES_AT_ONCE))
     for some in _batches(by_key, _KEYED_ROWS_AT_ONCE // (len(matrix) + 1)):
         _fill_keys(matrix, source, some)
+    picked = picked_rows(payers_of(features), transactions)
+    for key, members in of_attempts.items():
+        matrix[:, list(members)] = 0
+        fill = partial(_fill_attempts, matrix, source, members, picked)
+        in_parallel(fill, _blocks(*source.grouped(key)))
     return matrix
+
+
+def picked_rows(payers: Sequence[Payers], transactions: Transactions) -> dict[Payers, Bools]:
+    """Which rows are among each of the payers' attempts. A part of a larger file brings that."""
+    if all(one.column in transactions.columns for one in payers):
+        return {one: transactions.columns.get_column(one.column).to_numpy() for one in payers}
+    inputs = inputs_of(payers)
+    values = dict(zip(inputs, compute(inputs, transactions).T, strict=True))
+    return {one: one.picks([values[feature] for feature in one.inputs]) for one in payers}
 
 
 def _batches(whole: dict[Name, Item], size: int) -> list[dict[Name, Item]]:
@@ -105,6 +124,18 @@ def _fill_block(
             for line, feature in zip(block, some.values(), strict=True):
                 _store(feature.compute(history), line)
         loops.scatter(block, rows, np.array(list(some)), matrix)
+
+
+def _fill_attempts(
+    matrix: Matrix,
+    source: FeatureSource,
+    members: dict[int, AttemptFeature],
+    picked: dict[Payers, Bools],
+    entities: tuple[Ints, Bools],
+) -> None:
+    past = SweepAttempts(source, *entities, picked)
+    block = np.array([feature.compute(past) for feature in members.values()], np.float32)
+    loops.scatter(block, entities[0], np.array(list(members)), matrix)
 
 
 def _store(values: Values, line: Matrix) -> None:

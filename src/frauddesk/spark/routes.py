@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ import polars as pl
 from frauddesk.arrays import Bools, Ints
 from frauddesk.errors import InputError
 from frauddesk.features import Feature, Frequency
+from frauddesk.features.attempts import AttemptFeature, payers_of
 from frauddesk.features.declaration import HistoryFeature
 from frauddesk.features.source import FeatureSource, Key
 from frauddesk.spark.partitions import Partition, by_task, expanded
@@ -17,6 +19,8 @@ from frauddesk.spark.totals import is_additive
 
 SEEN_PER_TASK = 200  # rows, in the sample from which routes are planned
 _MOST_OVERLAP = 4  # times the rows of a task
+
+Keyed = HistoryFeature | AttemptFeature
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Route:
     """
 
     key: Key
-    features: dict[int, HistoryFeature]  # by their column in the matrix
+    features: dict[int, Keyed]  # by their column in the matrix
     hot: Ints  # hashes, ascending
     tallied: bool
     shared: int  # the number of tasks for the other entities
@@ -55,7 +59,8 @@ class Route:
     ) -> Iterator[tuple[int, Partition]]:
         features = self.features.values()
         partition = partition.narrowed(
-            {column for feature in features for column in feature.columns},
+            {column for feature in features for column in feature.columns}
+            | {payers.column for payers in payers_of(list(features))},
             outcomes=any(feature.uses_outcomes for feature in features),
         )
         yield from ((to, partition.take(rows)) for to, rows in by_task(task))
@@ -87,10 +92,16 @@ def plan_routes(
     features: Sequence[Feature], sample: Partition, share: float, size: int
 ) -> list[Route]:
     """`sample` has this `share` of the rows, and a task should have about `size` of them."""
-    by_key: dict[Key, dict[int, HistoryFeature]] = {}
-    for column, feature in enumerate(features):
-        if isinstance(feature, HistoryFeature):
-            by_key.setdefault(tuple(sorted(set(feature.key))), {})[column] = feature
+    # Attempts are never tallied, so they must not share a route with what could be.
+    kinds = (HistoryFeature, AttemptFeature)
+    own = ({c: f for c, f in enumerate(features) if isinstance(f, kind)} for kind in kinds)
+    return [route for some in own for route in _routes(some, sample, share, size)]
+
+
+def _routes(features: dict[int, Any], sample: Partition, share: float, size: int) -> list[Route]:
+    by_key: dict[Key, dict[int, Keyed]] = {}
+    for column, feature in features.items():
+        by_key.setdefault(tuple(sorted(set(feature.key))), {})[column] = feature
     seen = size * share  # of a task's rows
     alone = {key: _route(key, own, sample, seen) for key, own in by_key.items()}
     routes: list[Route] = []
@@ -114,7 +125,7 @@ def plan_routes(
     return [_with_cuts(route, sample, share, size) for route in routes]
 
 
-def _route(key: Key, features: dict[int, HistoryFeature], sample: Partition, seen: float) -> Route:
+def _route(key: Key, features: dict[int, Keyed], sample: Partition, seen: float) -> Route:
     entity, keyed = _entities(sample, key)
     values, rows = np.unique(entity[keyed], return_counts=True)
     is_hot = rows > seen / 2
@@ -129,6 +140,8 @@ def _with_cuts(route: Route, sample: Partition, share: float, size: int) -> Rout
     for _, rows in by_task(route.place(sample)[1]):
         time = sample.time[rows]
         cuts.append(own := np.unique(time[:: max(int(size * share), 1)])[1:])
+        if any(isinstance(feature, AttemptFeature) for feature in route.features.values()):
+            continue  # nobody chose these, so they must not stop a run; their rows are narrow
         earlier = time.searchsorted(own) - np.sort(last_seen[rows]).searchsorted(own)
         if (overlap := earlier.max(initial=0) / share) > _MOST_OVERLAP * size:
             longest = max(route.features.values(), key=lambda f: (not is_additive(f), f.length))
@@ -149,7 +162,7 @@ def _entities(partition: Partition, key: Key) -> tuple[Ints, Bools]:
     return parts.hash_rows().to_numpy().view(np.int64), keyed
 
 
-def _last_seen(partition: Partition, features: list[HistoryFeature]) -> Ints:
+def _last_seen(partition: Partition, features: list[Keyed]) -> Ints:
     """Until when each row counts in a feature. A late report keeps an old row alive."""
     last = partition.time + max(feature.length for feature in features)
     windows = [feature.length for feature in features if feature.reads_outcomes]

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from frauddesk.arrays import Ints, Matrix
 from frauddesk.features import Count, Feature, Frequency, compute, loops
-from frauddesk.features.declaration import LARGEST, HistoryFeature, RowFeature, key_columns
+from frauddesk.features.attempts import AttemptFeature, Payers, inputs_of, payers_of
+from frauddesk.features.declaration import LARGEST, RowFeature, key_columns
 from frauddesk.features.source import FeatureSource
 from frauddesk.spark.partitions import Partition, Partitions, by_task, drawn, merged
-from frauddesk.spark.routes import SEEN_PER_TASK, Route, plan_routes, refuse_unsplittable
+from frauddesk.spark.routes import SEEN_PER_TASK, Keyed, Route, plan_routes, refuse_unsplittable
 from frauddesk.spark.session import Distributed
 from frauddesk.spark.totals import (
     EVERYONE,
@@ -26,6 +28,8 @@ from frauddesk.spark.totals import (
     questions_of,
     steps_of,
 )
+
+_WANTED = " wanted"  # no user's column starts with a space
 
 
 @dataclass(frozen=True)
@@ -57,8 +61,10 @@ def sweep(
 ) -> Distributed[PartitionFeatures]:
     """Every bit equals that of `compute` on all the rows. A task has about `size` of them."""
     refuse_unsplittable(features)
+    if payers := payers_of(features):
+        partitions = _with_picked(partitions, payers, size)
     share = min(SEEN_PER_TASK / size, 1)
-    keys = {c for f in features if isinstance(f, HistoryFeature) for c in key_columns(f.key)}
+    keys = {c for f in features if isinstance(f, Keyed) for c in key_columns(f.key)}
 
     def some(partition: Partition) -> Partition:
         return partition.narrowed(keys, outcomes=True).where(
@@ -72,6 +78,29 @@ def sweep(
     starts = plan.starts(changes)
     back = parcels.send(lambda task, own: plan.back(task, own, starts))
     return back.deliver(len(partitions)).map(plan.assembled)
+
+
+def _with_picked(partitions: Partitions, payers: Sequence[Payers], size: int) -> Partitions:
+    """A segment's task can't tell a new payer from a returning one, so a sweep of its own adds
+    that to every row."""
+    inputs = inputs_of(payers)
+
+    def all_wanted(partition: Partition) -> Partition:
+        columns = partition.transactions.columns.hstack([pl.Series(_WANTED, partition.wanted)])
+        transactions = replace(partition.transactions, columns=columns)
+        return replace(partition, transactions=transactions, wanted=np.ones(len(partition), bool))
+
+    def picked(part: PartitionFeatures) -> Partition:
+        own, values = part.partition.transactions, dict(zip(inputs, part.x.T, strict=True))
+        marks = [
+            pl.Series(one.column, one.picks([values[f] for f in one.inputs])) for one in payers
+        ]
+        transactions = replace(own, columns=own.columns.drop(_WANTED).hstack(marks))
+        wanted = own.columns.get_column(_WANTED).to_numpy()
+        return replace(part.partition, transactions=transactions, wanted=wanted)
+
+    everyone = replace(partitions, spread=partitions.spread.map(all_wanted))
+    return replace(partitions, spread=sweep(everyone, inputs, size).map(picked))
 
 
 @dataclass(frozen=True)
@@ -173,6 +202,7 @@ class Sweep:
                     compute(list(own.values()), partition.transactions),
                 )
             )
+        x[:, [isinstance(feature, AttemptFeature) for feature in self.features]] = 0
         for block in parcels:
             if isinstance(block, _Block):
                 fill(block)

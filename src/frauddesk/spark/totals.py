@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from frauddesk.arrays import Floats, Ints, compiled
-from frauddesk.features.declaration import HistoryFeature
+from frauddesk.features.declaration import Feature, HistoryFeature
 from frauddesk.features.lookback import LIMB, Lookback, Past, Quantity, units_in_one, whole_units
 from frauddesk.features.source import FeatureSource
 from frauddesk.spark.partitions import Partition, by_task
@@ -124,7 +124,9 @@ def questions_of(feature: HistoryFeature, route: int) -> set[Question]:
     return asked
 
 
-def is_additive(feature: HistoryFeature) -> bool:
+def is_additive(feature: Feature) -> bool:
+    if not isinstance(feature, HistoryFeature):
+        return False
     try:
         questions_of(feature, 0)
     except _NotAdditiveError:

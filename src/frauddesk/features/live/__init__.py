@@ -14,6 +14,7 @@ from frauddesk.data.events.present import WITNESSES, TrafficClock
 from frauddesk.data.outcomes import FOREVER, Outcomes
 from frauddesk.data.transactions import Transactions
 from frauddesk.features.amounts import Mean
+from frauddesk.features.attempts import AttemptFeature
 from frauddesk.features.catalogue import check_live
 from frauddesk.features.declaration import LARGEST, Feature, HistoryFeature, RowFeature
 from frauddesk.features.frauds import KnownFrauds
@@ -26,6 +27,7 @@ from frauddesk.features.live.activity import (
     pair_key,
 )
 from frauddesk.features.live.arrivals import Arrivals
+from frauddesk.features.live.attempts import LiveAttempts
 from frauddesk.features.live.flows import LiveFlows
 from frauddesk.features.live.history import LiveLookback, Question, QuestionRecorder
 from frauddesk.features.live.questions import NEVER
@@ -60,6 +62,9 @@ class LiveState:
         declared = [feature for feature in features if feature.length]
         self.columns = {column for feature in declared for column in feature.columns}
         self.longest = max((feature.length for feature in declared), default=0)
+        guarding = {c: f for c, f in enumerate(features) if isinstance(f, AttemptFeature)}
+        self._attempts = LiveAttempts(guarding) if guarding else None
+        self.longest = max(self.longest, self._attempts.longest if self._attempts else 0)
         self.retention = self.longest + lateness
         self._untidy = 0
 
@@ -94,6 +99,8 @@ class LiveState:
                 self._verdicts[key].load(outcomes, *groups)
         for part in self._network:
             part.load(transactions, outcomes)
+        if self._attempts:
+            self._attempts.load(transactions)
         self.present = TrafficClock.of(transactions.time)
 
     def has_past_of(self, time: int) -> bool:
@@ -143,6 +150,8 @@ class LiveState:
             for key, activity in self._activity.items():
                 if activity.reads_refusals and (entity := arrival.entities(key)[0]) is not None:
                     activity.revise(entity, arrival, was, now, self.horizon)
+        if self._attempts and was_declined not in (None, event.declined):
+            self._attempts.set_refused(arrival, event.declined)
         gone, new = set(before) - set(after), set(after) - set(before)
         for key, verdicts in self._verdicts.items():
             if (entity := arrival.entities(key)[0]) is not None:
@@ -197,6 +206,8 @@ class LiveState:
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             for part in self._network:
                 part.observe(keyed, kept, new, self.horizon, block)
+        if self._attempts:
+            self._attempts.observe(keyed, kept, block)
         self.present.add(time for time, held in pairs if held is not None)
         self._tidy(size)
         return block, entities, answers
@@ -208,6 +219,9 @@ class LiveState:
             self.horizon = max(self.horizon, reached - self.retention)
             for entities in self._shelves:
                 entities.expire(self.horizon, min(self._untidy, 2 * WITNESSES))
+            if self._attempts:
+                visits = min(self._untidy, 2 * WITNESSES)
+                self._attempts.expire(self.horizon + self.longest, visits)
             self._untidy = 0
 
     def _questions(self) -> dict[Key, list[Question]]:
