@@ -32,6 +32,7 @@ nav:
       - guide/rules.md
       - guide/improve.md
       - guide/serve.md
+      - guide/policy.md
       - guide/review.md
       - guide/monitor.md
       - guide/refit.md
@@ -49,6 +50,7 @@ nav:
       - reference/features.md
       - reference/models.md
       - reference/rules.md
+      - reference/policy.md
       - reference/backtest.md
       - reference/summary.md
       - reference/compare.md
