@@ -23,12 +23,12 @@ def baseline_coefficients(fitted: FitResult) -> tuple[Coefficient, ...]:
     baseline = fitted.rivals.get("Logistic regression")
     model = baseline and baseline.members[0][1]
     model = getattr(model, "model", model)  # rebalancing wraps it, to shift the intercept
-    if not isinstance(model, Linear):
+    if baseline is None or not isinstance(model, Linear):
         return ()
     rows = np.flatnonzero(fitted.past.labels != UNKNOWN)
     sample = fitted.past.inputs.rows(rows[:: -(-len(rows) // _MOST_ROWS)])
     inputs = Scorer(model=baseline, anomalies=fitted.anomalies).extended(sample)
-    return standardised(model, inputs, fitted.prepared.features)
+    return standardised(model, inputs.filled(baseline.if_missing), fitted.prepared.features)
 
 
 def coefficient_figures(evaluation: Evaluation) -> Figures | None:

@@ -159,7 +159,7 @@ class Bundle(BaseModel, frozen=True):
 
     @property
     def reads_outcomes(self) -> bool:
-        return any(feature.reads_outcomes for feature in self.all_features.values())
+        return any(feature.uses_outcomes for feature in self.all_features.values())
 
     @cached_property
     def layout(self) -> Layout:
@@ -185,4 +185,12 @@ class Bundle(BaseModel, frozen=True):
 
 
 def layout_of(features: Mapping[str, Feature]) -> Layout:
-    return Layout(names=tuple(features), levels=tuple(one.levels for one in features.values()))
+    named = features.items()
+    return Layout(
+        names=tuple(features),
+        levels=tuple(one.levels for _, one in named),
+        directions=tuple((name, one.direction) for name, one in named if one.direction),
+        if_missing=tuple(
+            (name, one.if_missing) for name, one in named if one.if_missing is not None
+        ),
+    )

@@ -89,7 +89,8 @@ class CatBoost(BaseModel, frozen=True):
 
 def fit_xgboost(examples: Examples, rounds: int, parameters: dict[str, Any]) -> XGBoost:
     data = _matrix(examples.inputs, label=examples.fraud, weight=examples.weight)
-    booster = require("xgboost", "xgboost").train(_XGBOOST | parameters, data, rounds)
+    own = {"monotone_constraints": tuple(examples.inputs.layout.signs)}
+    booster = require("xgboost", "xgboost").train(_XGBOOST | own | parameters, data, rounds)
     return XGBoost(names=examples.inputs.layout.names, text=booster.save_raw("json").decode())
 
 
@@ -98,7 +99,10 @@ def fit_catboost(examples: Examples, rounds: int, parameters: dict[str, Any]) ->
     order = np.argsort(np.array(layout.levels) > 0, kind="stable")
     inputs = examples.inputs.columns([layout.names[column] for column in order])
     # Its target statistics ignore weights and so would misread a sample; a flag per level doesn't.
-    own = {"iterations": rounds, "one_hot_max_size": 255}
+    own: dict[str, Any] = {"iterations": rounds, "one_hot_max_size": 255}
+    if any(signs := inputs.layout.signs):
+        # With constraints it would otherwise shrink the earlier trees at every step.
+        own |= {"monotone_constraints": signs, "model_shrink_rate": 0}
     booster = require("catboost", "catboost").CatBoost(_CATBOOST | own | parameters)
     booster.fit(_pool(inputs, label=examples.fraud, weight=examples.weight))
     # The metadata holds the time of day and a random id, which would change the bundle's checksum.

@@ -24,7 +24,7 @@ def with_compiled_trees(scorer: Scorer) -> Scorer:
         (weight, CompiledTrees(names=model.names, text=model.text) if _is_plain(model) else model)
         for weight, model in scorer.model.members
     )
-    return scorer.model_copy(update={"model": type(scorer.model).model_construct(members=members)})
+    return scorer.model_copy(update={"model": scorer.model.model_copy(update={"members": members})})
 
 
 def _is_plain(model: object) -> TypeGuard[Trees]:

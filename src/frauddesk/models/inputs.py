@@ -1,6 +1,6 @@
 """A feature matrix whose columns models pick by name."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -20,11 +20,22 @@ class Layout(BaseModel, frozen=True):
 
     names: tuple[str, ...]
     levels: tuple[int, ...]  # 0 for a number
+    # For learners. By name: 1 where more must never lower the risk, and -1 where less must not.
+    directions: tuple[tuple[str, int], ...] = ()
+    if_missing: tuple[tuple[str, float], ...] = ()  # what to take some missing values for
+
+    @property
+    def signs(self) -> list[int]:
+        """Each column's direction, or 0."""
+        directions = dict(self.directions)
+        return [directions.get(name, 0) for name in self.names]
 
     def select(self, columns: Sequence[int]) -> Self:
         return type(self)(
             names=tuple(self.names[column] for column in columns),
             levels=tuple(self.levels[column] for column in columns),
+            directions=self.directions,
+            if_missing=self.if_missing,
         )
 
 
@@ -50,8 +61,16 @@ class Inputs:
         return type(self)(self.x[rows], self.layout)
 
     def with_number(self, name: str, values: Floats) -> Self:
-        layout = Layout(names=(*self.layout.names, name), levels=(*self.layout.levels, 0))
+        longer = {"names": (*self.layout.names, name), "levels": (*self.layout.levels, 0)}
+        layout = self.layout.model_copy(update=longer)
         return type(self)(np.column_stack([self.x, values.astype(np.float32)]), layout)
+
+    def filled(self, values: Mapping[str, float]) -> Self:
+        """With these in place of some columns' missing values."""
+        if not values:
+            return self
+        fills = np.array([values.get(name, np.nan) for name in self.layout.names], np.float32)
+        return type(self)(np.where(np.isnan(self.x), fills, self.x), self.layout)
 
     def in_chunks(self, work: Callable[[Self], Floats], size: int = 16_384) -> Floats:
         """Apply row-wise work on every core, with bounded memory."""

@@ -17,7 +17,14 @@ from frauddesk.arrays import Floats
 from frauddesk.models.boosters import CatBoost, XGBoost, fit_catboost, fit_xgboost
 from frauddesk.models.calibration import shift_to_real_rate
 from frauddesk.models.inputs import Examples, Inputs
-from frauddesk.models.trees import PARAMETERS, RandomForest, Trees, as_dataset, fit_forest
+from frauddesk.models.trees import (
+    PARAMETERS,
+    RandomForest,
+    Trees,
+    as_dataset,
+    constraints,
+    fit_forest,
+)
 
 LIBRARY_NAMES = {
     "trees": "LightGBM",
@@ -82,7 +89,9 @@ class Learner:
             return fit_catboost(examples, self.rounds, own)
         own = {"num_leaves": self.leaves, "learning_rate": self.learning_rate, "seed": seed}
         own |= {"lambda_l2": self.l2, "feature_fraction": self.feature_share}
-        booster = lightgbm.train(PARAMETERS | own, as_dataset(examples), self.rounds)
+        booster = lightgbm.train(
+            PARAMETERS | own | constraints(examples), as_dataset(examples), self.rounds
+        )
         return Trees(names=examples.inputs.layout.names, text=booster.model_to_string())
 
     @property

@@ -5,7 +5,9 @@ from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
-from sklearn.linear_model import LogisticRegression
+from scipy.linalg import cholesky, solve_triangular
+from scipy.optimize import nnls
+from scipy.special import expit, logit
 
 from frauddesk.arrays import Floats, Ints, Matrix, compiled
 from frauddesk.models.calibration import shift_to_real_rate
@@ -13,6 +15,8 @@ from frauddesk.models.inputs import Examples, Inputs
 
 _MOST_LEVELS = 20
 _FLAG_SCALE = 2.0  # puts a 0/1 column on about the scale of a standardised one
+_MOST_STEPS = 100
+_SETTLED = 1e-9  # share of the loss that a further step would remove
 _ANOMALY_WEIGHT = 0.75
 _ANOMALY_KNEE = 3.0  # beyond this, a higher anomaly score adds less and less
 
@@ -87,15 +91,50 @@ def fit_linear(examples: Examples, ridge: float, balanced: bool = False) -> Line
     if balanced:
         frauds = weight @ examples.fraud
         weight = np.where(examples.fraud, weight, weight * frauds / (weight.sum() - frauds))
-    learner = LogisticRegression(C=1 / ridge, solver="newton-cholesky", tol=1e-6)
-    learner.fit(design, examples.fraud, sample_weight=weight)
-    ends = np.cumsum([len(encoding.design) for encoding in encodings])
-    coefficients = np.split(learner.coef_[0], ends[:-1])
+    firsts = np.cumsum([0, *(len(encoding.design) for encoding in encodings)])
+    signs = np.zeros(firsts[-1], np.int64)
+    signs[firsts[:-1]] = inputs.layout.signs  # a number's slope is its first column
+    intercept, slopes = _logistic(design, examples.fraud, weight, ridge, signs)
+    coefficients = np.split(slopes, firsts[1:-1])
     terms = [encoding.term(own) for encoding, own in zip(encodings, coefficients, strict=True)]
-    intercept = learner.intercept_[0]
     if balanced:
-        intercept += shift_to_real_rate(learner.decision_function(design), examples)
+        intercept += shift_to_real_rate(design @ slopes + intercept, examples)
     return Linear(intercept=intercept, terms=dict(zip(inputs.layout.names, terms, strict=True)))
+
+
+def _logistic(
+    design: Floats, fraud: Floats, weight: Floats, ridge: float, signs: Ints
+) -> tuple[float, Floats]:
+    """The intercept and slopes of a ridge logistic regression in which no slope has the opposite
+    of its sign. scikit-learn has no bounds, so each Newton step is a non-negative least squares."""
+    order, flip = np.argsort(signs != 0, kind="stable"), np.where(signs, signs, 1)
+    x = np.ones((len(design), len(signs) + 1), order="F")  # the intercept, then free slopes first
+    np.multiply(design[:, order], flip[order], out=x[:, 1:])
+    free, penalty = 1 + np.count_nonzero(signs == 0), np.append(1e-9, np.full(len(signs), ridge))
+
+    def loss(beta: Floats) -> float:
+        margin = x @ beta
+        return float(weight @ (np.logaddexp(0, margin) - fraud * margin) + penalty @ beta**2 / 2)
+
+    beta = np.zeros(len(penalty))
+    beta[0] = logit(np.clip(np.average(fraud, weights=weight), 1e-9, 1 - 1e-9))
+    for _ in range(_MOST_STEPS):
+        chance = expit(x @ beta)
+        gradient = x.T @ (weight * (chance - fraud)) + penalty * beta
+        scaled = x * np.sqrt(weight * chance * (1 - chance))[:, None]
+        root = cholesky(scaled.T @ scaled + np.diag(penalty))
+        target, best = root @ beta - solve_triangular(root, gradient, trans="T"), beta.copy()
+        if free < len(beta):
+            best[free:] = nnls(root[free:, free:], target[free:], maxiter=100 * len(beta))[0]
+        rest = target[:free] - root[:free, free:] @ best[free:]
+        best[:free] = solve_triangular(root[:free, :free], rest)
+        step, before = best - beta, loss(beta)
+        if -gradient @ step < _SETTLED * before:
+            break
+        while loss(beta + step) > before:
+            step /= 2
+        beta += step
+    return float(beta[0]), beta[1:][np.argsort(order)] * flip
 
 
 def with_anomaly_term(model: Linear, examples: Examples, name: str) -> Linear:

@@ -51,6 +51,7 @@ class Ensemble(BaseModel, frozen=True):
     """A weighted sum of models' log-odds."""
 
     members: tuple[tuple[float, Model], ...]
+    if_missing: dict[str, float] = {}  # what its models take some features' missing values for
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -64,13 +65,13 @@ class Ensemble(BaseModel, frozen=True):
         return inputs.in_chunks(self._contributions, size=128)
 
     def _margin(self, inputs: Inputs) -> Floats:
-        margin = np.zeros(len(inputs))
+        inputs, margin = inputs.filled(self.if_missing), np.zeros(len(inputs))
         for weight, model in self.members:
             margin += weight * model.margin(inputs)
         return margin
 
     def _contributions(self, inputs: Inputs) -> Floats:
-        total = np.zeros(inputs.x.shape)
+        inputs, total = inputs.filled(self.if_missing), np.zeros(inputs.x.shape)
         for weight, model in self.members:
             total[:, inputs.positions(model.names)] += weight * model.contributions(inputs)
         return total

@@ -92,7 +92,7 @@ class GrowingBooster:
 
     def __init__(self, examples: Examples, shape: TreeShape, seed: int) -> None:
         self._names = examples.inputs.layout.names
-        parameters = shape.parameters(self._names) | {"seed": seed}
+        parameters = shape.parameters(self._names) | constraints(examples) | {"seed": seed}
         self._booster = lightgbm.Booster(parameters, as_dataset(examples, parameters))
 
     def grow(self, rounds: int) -> None:
@@ -124,6 +124,12 @@ def fit_trees(examples: Examples, shape: TreeShape, rounds: int, seed: int) -> T
     growth = GrowingBooster(examples, shape, seed)
     growth.grow(rounds)
     return growth.finish()
+
+
+def constraints(examples: Examples) -> dict[str, Any]:
+    """LightGBM's parameters that hold each feature to its direction."""
+    signs = examples.inputs.layout.signs
+    return {"monotone_constraints": signs} if any(signs) else {}
 
 
 def as_dataset(examples: Examples, parameters: dict[str, Any] | None = None) -> lightgbm.Dataset:
@@ -173,6 +179,7 @@ def fit_forest(
 ) -> RandomForest:
     """`share` is that of the features which each split may choose from."""
     own = {"num_leaves": leaves, "feature_fraction_bynode": share, "seed": seed}
+    own |= constraints(examples)
     booster = lightgbm.train(PARAMETERS | _FOREST | own, as_dataset(examples), trees)
     return RandomForest(names=examples.inputs.layout.names, text=booster.model_to_string())
 

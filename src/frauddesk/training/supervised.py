@@ -186,4 +186,4 @@ def _rival(
     if not own:
         return trainer.fit(mixture, [trainer.past.cutoff])[0]
     total = sum(weight for weight, _ in own) if len(own) < len(fitted) else 1
-    return Ensemble(members=tuple((weight / total, model) for weight, model in own))
+    return trainer.ensemble([(weight / total, model) for weight, model in own])

@@ -128,6 +128,7 @@ class Trainer:
         self.past = past
         self.detectors = detectors
         self._rows, self._weight = sampler.draw(per_fraud)
+        self._if_missing = dict(past.inputs.layout.if_missing)
 
     def training(self, recipe: Recipe, moment: int) -> Examples:
         used, fraud, weight = self._weighed(recipe, moment, self._rows, self._weight)
@@ -185,7 +186,13 @@ class Trainer:
             self.unusualness  # noqa: B018  (worked out once, before the threads need it)
         tasks = [(recipe, moment, seed) for moment in moments for _, recipe, seed in parts]
         models = iter(in_parallel(lambda task: self.fit_one(*task), tasks))
-        return [Ensemble(members=tuple((part[0], next(models)) for part in parts)) for _ in moments]
+        return [self.ensemble([(part[0], next(models)) for part in parts]) for _ in moments]
+
+    def ensemble(self, members: Sequence[tuple[float, Model]]) -> Ensemble:
+        """Models of this trainer's, which go on reading missing values as they learnt them."""
+        names = {name for _, model in members for name in model.names}
+        if_missing = {name: value for name, value in self._if_missing.items() if name in names}
+        return Ensemble(members=tuple(members), if_missing=if_missing)
 
     def fit_one(self, recipe: Recipe, moment: int, member: int = 0) -> Model:
         examples = self.training(recipe, moment)
@@ -213,7 +220,9 @@ class Trainer:
         inputs = self.past.inputs.rows(rows[kept])
         if self.detectors.name in recipe.names:
             inputs = inputs.with_number(self.detectors.name, self.detectors.out_of_time(rows[kept]))
-        return Examples(inputs.columns(recipe.names), fraud[kept], weight[kept])
+        return Examples(
+            inputs.columns(recipe.names).filled(self._if_missing), fraud[kept], weight[kept]
+        )
 
     def score(self, model: Ensemble, rows: slice) -> Floats:
         """Scores for every row of a fold, where `validation` has only the sampled ones."""
@@ -239,7 +248,7 @@ class Trainer:
         inputs = self.past.inputs.rows(self._rows[used])
         if self.detectors.name in names:
             inputs = inputs.with_number(self.detectors.name, self.unusualness[used])
-        return inputs.columns(names)
+        return inputs.columns(names).filled(self._if_missing)
 
     @cached_property
     def unusualness(self) -> Floats:
