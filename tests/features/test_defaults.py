@@ -7,6 +7,7 @@ from frauddesk.config import load_settings
 from frauddesk.data.load import load_dataset
 from frauddesk.data.simulator import simulate
 from frauddesk.features import plan_features
+from frauddesk.features.declaration import Habit
 
 
 @pytest.fixture(scope="module")
@@ -56,3 +57,16 @@ def test_what_cannot_be_known_or_never_changes_gives_none(plan, part):
 def test_an_address_is_no_input_and_an_id_is_only_a_candidate(plan):
     assert "email" not in {feature.name for feature in plan.features}
     assert "card" in {feature.name for feature in plan.raw_ids}
+
+
+def test_without_label_timing_habits_read_no_outcome(plan):
+    assert {feature.past for feature in plan.features if isinstance(feature, Habit)} == {"paid"}
+    assert not [feature for feature in plan.features if feature.group == "refusals"]
+
+
+def test_a_declared_habit_keeps_its_own_past_and_its_name():
+    declared = [{"kind": "mean", "per": "card", "window": "7d", "past": "all"}]
+    settings = load_settings(time="time", amount="amount", entity=["card"], features=declared)
+    dataset = load_dataset(simulate(cards=20, days=30).transactions, [], settings, hold_out=True)
+    features = plan_features(dataset, audit(dataset, settings), settings).features
+    assert [one.past for one in features if one.name == "card_amount_mean_7d"] == ["all"]

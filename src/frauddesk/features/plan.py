@@ -50,7 +50,12 @@ def plan_features(dataset: Dataset, audit: Audit, settings: Settings) -> Feature
     declared = [with_past(parse_feature(table), past) for table in settings.features]
     requested = [_requested(feature, dataset, audit, survey) for feature in declared]
     ids = [feature for feature in usable(defaults.raw_ids(survey)) if feature not in requested]
-    standard = usable(defaults.default_features(survey, emails))
+    # A habit that the user declares with another past stands in for the default of that name.
+    own = {feature.name: feature for feature in requested if isinstance(feature, Habit)}
+    standard = [
+        own.get(feature.name, feature) if isinstance(feature, Habit) else feature
+        for feature in usable(defaults.default_features(survey, emails))
+    ]
     if dataset.transactions.edges is not None and dataset.schema.clock.counts == "step":
         # The steps of a graph need not be days, so a weekday would only tell them apart.
         standard = [feature for feature in standard if not isinstance(feature, rows.Weekday)]

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from itertools import groupby
 
 import sqlalchemy as sa
@@ -193,7 +194,10 @@ class Recalled:
             return None
         silence = label_spans_of(event.time, (), False, self._bundle.label_delay or 0)
         self.seq += is_new
-        arrival, disguised = (Arrivals([one], state.clock) for one in (event, keyed))
+        # Its refusal is an entry of its own, which is yet to be followed.
+        arrival, disguised = (
+            Arrivals([replace(one, declined=False)], state.clock) for one in (event, keyed)
+        )
         return state.observe(arrival, [silence if is_new else None], disguised)
 
 
@@ -211,7 +215,7 @@ def _add(state: LiveState, bundle: Bundle, transactions: list[LogEntry]) -> None
 
 
 def _revise(state: LiveState, bundle: Bundle, log: Log, changes: list[LogEntry]) -> None:
-    if not bundle.reads_outcomes:
+    if not state.longest:
         return
     first, last, delay = changes[0].seq, changes[-1].seq, bundle.label_delay
     for entries in log.about({change.id for change in changes}).values():
@@ -220,7 +224,8 @@ def _revise(state: LiveState, bundle: Bundle, log: Log, changes: list[LogEntry])
         before = transaction_record([entry for entry in entries if entry.seq < first])
         after = transaction_record([entry for entry in entries if entry.seq <= last])
         event = after.event.spelled_for(bundle.reading)
-        state.revise(event, before.label_spans(delay), after.label_spans(delay))
+        spans = before.label_spans(delay), after.label_spans(delay)
+        state.revise(event, *spans, was_declined=before.event.declined)
 
 
 class ModelCaches:
