@@ -15,7 +15,7 @@ from serving_kit import serving
 
 from frauddesk.api.chain import simulate_transaction
 from frauddesk.config.serving import Serving
-from frauddesk.serving.no_model import empty_bundle
+from frauddesk.serving.startup import chain_only
 
 NODE_KEY = "0123secret4567"
 
@@ -77,7 +77,7 @@ class ChainDesk(Desk):
 @contextmanager
 def chain_desk(db, world=None, **settings):
     """With a `world`, it decides on payments too."""
-    bundle = world.bundle() if world else empty_bundle(Serving(db=db))
+    bundle = world.bundle() if world else chain_only(Serving(db=db))
     with serving(bundle, db, **settings) as client:
         add_accounts(db)
         yield ChainDesk(world, client)

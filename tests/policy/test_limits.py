@@ -153,7 +153,7 @@ def test_the_service_keeps_the_limit_across_a_restart_and_says_so(shop, limited,
         with serving(bundle, db) as client:
             rows = part.with_columns(pl.selectors.temporal().cast(pl.String))
             answers += [decide(client, row) for row in rows.to_dicts()]
-    batch = frauddesk.score(bundle, sent).scores
+    batch = frauddesk.score(bundle, sent, reasons=True).scores
     assert [answer["decision"] for answer in answers] == batch["decision"].to_list()
     assert (batch["decision"] == "decline").sum() == 4
     for words in ("has reached its limit", "queue was full, so the rule says approve"):

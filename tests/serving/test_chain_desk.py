@@ -19,7 +19,7 @@ from frauddesk.chain.evidence import ChainPosition
 from frauddesk.config.serving import Serving
 from frauddesk.data.clock import Clock
 from frauddesk.errors import InputError
-from frauddesk.serving.no_model import empty_bundle
+from frauddesk.serving.startup import chain_only
 
 TX, OTHER = made_up_hash(1), made_up_hash(2)
 
@@ -125,7 +125,7 @@ def test_chain_cases_share_the_desk_and_give_no_label(chain, world, db):
         transfers = frauddesk.export("transfers", db=db)
         assert (set(transfers["tx"]), set(transfers["time"]), len(transfers)) == ({TX}, {5}, 7)
     with pytest.raises(InputError, match="in place of --chain-only"):
-        empty_bundle(Serving(db=db))
+        chain_only(Serving(db=db))
 
 
 def test_a_desk_without_a_model_takes_one_with_any_clock(world, sqlite_db):

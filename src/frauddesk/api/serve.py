@@ -71,7 +71,7 @@ def run_service(
 ) -> None:
     # The web and database libraries take a second to import, and batch jobs need none of them.
     from frauddesk.review.webhooks import Webhook
-    from frauddesk.serving import app, metrics, no_model, server, startup
+    from frauddesk.serving import app, metrics, server, startup
 
     if settings.chain_only and (bundle is not None or history is not None or labels):
         raise InputError("--chain-only takes no bundle, --history or --labels.")
@@ -80,7 +80,7 @@ def run_service(
     if settings.webhook:
         Webhook(settings.webhook)  # refuses a missing secret before any long work
     with metrics.json_logs(), server.bind(settings.host, settings.port) as listener:
-        found = no_model.empty_bundle(settings) if bundle is None else find_bundle(bundle)
+        found = startup.chain_only(settings) if bundle is None else find_bundle(bundle)
         check_live(found.all_features.values())
         runtime = startup.start(found, history, labels, settings)
 
@@ -92,7 +92,9 @@ def run_service(
             say(f"The review desk is at {url}/")
             mode = " in shadow" if settings.shadow else ""
             doing = f"Serving the model {runtime.model}{mode}"
-            if not no_model.has_model(runtime.bundle):
+            if not runtime.bundle.has_model:
+                doing = f"Serving rules and lists, with no model yet{mode},"
+            if not runtime.bundle.takes_payments:
                 doing = "Screening on-chain transactions"
             say(f"{doing} at {url} (try it at {url}/docs)")
             log.info("Serving", extra={"facts": {"url": url, "model": runtime.model}})

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from frauddesk.api import on_spark
 from frauddesk.api.arguments import RunInputs, load, make_request
@@ -20,7 +20,9 @@ from frauddesk.data.files import Source
 from frauddesk.data.files.read import Sources
 from frauddesk.data.output import check_targets, staged
 from frauddesk.errors import InputError
+from frauddesk.training.day_one import audit_of_example, rules_alone
 from frauddesk.training.fit import FitResult, fit_bundle
+from frauddesk.training.prepare import PreparedData, prepare
 from frauddesk.training.refit import refit, refreshed, windowed
 from frauddesk.wording import counted
 
@@ -39,10 +41,14 @@ class TrainResult:
 
     def __repr__(self) -> str:
         record = self.bundle.record
+        reviews = counted(self.bundle.policy.capacity, "review")
+        if not self.bundle.has_model:
+            rules = counted(len(self.bundle.policy.rules.rules), "rule")
+            return f"No model, and {rules}, for up to {reviews} a day."
         frauds = "" if record.frauds is None else f" with {record.frauds:,} frauds"
         return (
             f"{record.model}. Fitted on {record.rows:,} transactions{frauds}, "
-            f"for up to {counted(self.bundle.policy.capacity, 'review')} a day."
+            f"for up to {reviews} a day."
         )
 
     @property
@@ -54,6 +60,17 @@ class TrainResult:
         with staged(Path(out)) as folder:
             save_bundle(self.bundle, folder)
             (folder / RECORD_NAME).write_text(self.record.text(Path(out)), encoding="utf-8")
+
+
+class _Trained(NamedTuple):
+    bundle: Bundle
+    prepared: PreparedData
+    settings: Settings
+    record: RunRecord
+
+    @classmethod
+    def of(cls, fitted: FitResult, record: RunRecord) -> "_Trained":
+        return cls(fitted.bundle, fitted.prepared, fitted.past.settings, record)
 
 
 def train(
@@ -72,15 +89,17 @@ def train(
     `train_window`, sets the review bar on the latest traffic.
     """
     if db is None:
-        fitted, record = _from_files(make_request(file, labels, config, settings), out)
+        bundle, prepared, chosen, record = _from_files(
+            make_request(file, labels, config, settings), out
+        )
     elif file is None and labels is None:
-        fitted, record = _from_database(db, config, settings, out)
+        bundle, prepared, chosen, record = _from_database(db, config, settings, out)
     else:
         raise InputError("--db holds the transactions and their outcomes. Name no file beside it.")
-    dataset, chosen = fitted.prepared.dataset, fitted.past.settings
-    bundle, findings = fitted.bundle, fitted.prepared.audit
+    dataset, findings = prepared.dataset, prepared.audit
+    timing = _timing(dataset) if bundle.has_model else []
     serious = [finding.text for finding in findings.findings if finding.serious]
-    assumptions = (*dataset.assumptions, *_timing(dataset), *bundle.record.notes, *serious)
+    assumptions = (*dataset.assumptions, *timing, *bundle.record.notes, *serious)
     if chosen.test_from:
         assumptions += ("The fit includes the rows after --test-from, which only backtests use.",)
     result = TrainResult(bundle, findings.excluded, assumptions, record)
@@ -92,22 +111,25 @@ def train(
     return result
 
 
-def _from_files(request: RunInputs, out: str | Path | None) -> tuple[FitResult, RunRecord]:
+def _from_files(request: RunInputs, out: str | Path | None) -> _Trained:
     _check(request.settings, request.inputs, out)
     if on_spark.is_wanted(request):
-        return on_spark.train(request)[:2]
+        return _Trained.of(*on_spark.train(request)[:2])
     dataset, chosen = load(request, hold_out=False)
     dataset, record = record_run("train", request, dataset, chosen)
+    if chosen.model == "none":
+        prepared = prepare(dataset, audit_of_example(dataset, chosen), chosen)
+        return _Trained(rules_alone(prepared, chosen), prepared, chosen, record)
     dataset = windowed(dataset, chosen.train_window)
     log.info("Auditing the columns")
     require_timely_rows(dataset, chosen)
     fitted = fit_bundle(dataset, audit(dataset, chosen), chosen, with_rivals=False)
-    return refreshed(fitted) if chosen.train_window else fitted, record
+    return _Trained.of(refreshed(fitted) if chosen.train_window else fitted, record)
 
 
 def _from_database(
     db: str | Path, config: str | Path | None, flags: dict[str, Any], out: str | Path | None
-) -> tuple[FitResult, RunRecord]:
+) -> _Trained:
     # The database libraries take a second to import, and a file needs none of them.
     from frauddesk.training.stored_traffic import load_stored
 
@@ -120,7 +142,7 @@ def _from_database(
     dataset, record = record_run("train --db URL", request, stored.dataset, stored.settings)
     fitted = refit(stored.champion, dataset, stored.for_features, stored.settings)
     fitted = replace(fitted, bundle=stored.without_published(fitted.bundle))
-    return fitted, replace(record, from_frames=False)
+    return _Trained.of(fitted, replace(record, from_frames=False))
 
 
 def _check(settings: Settings, inputs: list[Path], out: str | Path | None) -> None:

@@ -17,7 +17,7 @@ from frauddesk.features import Feature, compute
 from frauddesk.features.catalogue import AnyFeature
 from frauddesk.models.calibration import Calibrator
 from frauddesk.models.inputs import Inputs, Layout
-from frauddesk.models.scorer import Scorer
+from frauddesk.models.scorer import Ensemble, Scorer
 from frauddesk.policy.policy import Policy
 from frauddesk.policy.vocabulary import NO_PROBABILITY, Vocabulary
 
@@ -108,6 +108,43 @@ class Bundle(BaseModel, frozen=True):
         bundle = cls.model_validate_json(content)
         vars(bundle)["id"] = checksum[:_ID_LENGTH]
         return bundle
+
+    @classmethod
+    def without_model(
+        cls, reading: Schema, policy: Policy, rows: int = 0, notes: tuple[str, ...] = ()
+    ) -> Self:
+        """A policy that decides alone, on transactions that are written as some `rows` were."""
+        record = FitRecord(
+            regime="no labels",
+            model="no model",
+            periods=(),
+            rows=rows,
+            frauds=None,
+            calibration_fraud_rate=None,
+            candidates=(),
+            features=(),
+            dropped_features=(),
+            notes=notes,
+        )
+        return cls(
+            reading=reading,
+            label_delay=None,
+            features={},
+            typical={},
+            scorer=Scorer(model=Ensemble(members=()), anomalies=None),
+            calibrator=None,
+            policy=policy,
+            record=record,
+        )
+
+    @property
+    def has_model(self) -> bool:
+        return bool(self.scorer.model is None or self.scorer.model.members)
+
+    @property
+    def takes_payments(self) -> bool:
+        """A desk for on-chain traffic alone has never been shown one."""
+        return self.record.rows > 0
 
     @cached_property
     def id(self) -> str:

@@ -18,7 +18,7 @@ _FEWEST_AT_RISK = 10
 
 TEST_SHARE = 0.2
 FEWEST_ROWS = 100
-_FEWEST_REPORTS = 5
+FEWEST_REPORTS = 5
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,7 @@ def _last_fifth(time: Ints, matured_before: int) -> int:
 
 def _estimate_delay(log: OutcomeLog, time: Ints, before: int) -> int:
     curve = delay_curve(log, time, before)
-    if curve is None or curve.reports < _FEWEST_REPORTS:
+    if curve is None or curve.reports < FEWEST_REPORTS:
         raise InputError(
             f"Only {curve.reports if curve else 0} frauds had been reported by the end of the "
             "training period, too few to measure how long reports take. "

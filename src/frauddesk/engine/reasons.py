@@ -1,5 +1,7 @@
 """Reasons for single decisions, and the importance of each feature overall."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from frauddesk.arrays import Bools, Floats, Ints
@@ -26,11 +28,12 @@ def reasons(
     """The policy's part in what was `made`, and then what raised each row's score most or, where
     it is `explored`, what is unusual about it."""
     unusual = explored | (bundle.calibrator is None)
-    found: dict[int, list[Reason]] = {}
-    if len(rows := np.flatnonzero(~unusual)):
+    scored = bundle.has_model
+    found: dict[int, list[Reason]] = defaultdict(list)
+    if len(rows := np.flatnonzero(~unusual & scored)):
         seen, shares = bundle.scorer.contributions(inputs.rows(rows))
         found.update(zip(rows.tolist(), _strongest(bundle, seen, shares, ""), strict=True))
-    if len(rows := np.flatnonzero(unusual)):
+    if len(rows := np.flatnonzero(unusual & scored)):
         seen = inputs.rows(rows)
         shares = bundle.scorer.what_is_unusual(seen)
         found.update(zip(rows.tolist(), _strongest(bundle, seen, shares, UNUSUAL), strict=True))
@@ -42,9 +45,10 @@ def reasons(
 def policy_reasons(bundle: Bundle, made: Decisions) -> list[list[Reason]]:
     """The rules that each row hits, and the limits that it met."""
     found = [[rule.reason for rule in own] for own in bundle.policy.rules.matched(made.hits)]
+    left_to = "the policy" if made.probability is None else "the model"
     for row in np.flatnonzero(made.queue_full):
         word = DECISIONS[made.decision[row]]
-        who = "the model" if made.ruling[row] == MUST_REVIEW else "the rule"
+        who = left_to if made.ruling[row] == MUST_REVIEW else "the rule"
         text = f"the review queue was full, so {who} says {word}"
         found[row].append(Reason("rule:queue full", word, 0.0, text))
     for row in np.flatnonzero(made.over_limit):

@@ -18,7 +18,6 @@ from frauddesk.engine.answer import Answer, explained, with_reasons
 from frauddesk.errors import UnavailableError
 from frauddesk.review.pages.request import route_of
 from frauddesk.serving.messages import decision_fields, flag, json_object
-from frauddesk.serving.no_model import NO_MODEL, has_model
 from frauddesk.serving.runtime import Runtime
 from frauddesk.serving.session import DecisionRequest, NotFoundError
 from frauddesk.serving.writer import PATIENCE, Writer
@@ -28,6 +27,7 @@ log = logging.getLogger(__name__)
 
 LARGEST_BODY = 256 * 1024
 LARGEST_BODIES = {"/v1/chain/traces": 16 * 2**20, "/v1/chain/transactions": 2 * 2**20}
+_NO_PAYMENTS = "This desk has no model for payments. Start it with one: frauddesk serve BUNDLE"
 _NEED_A_MODEL = ("/v1/decisions", "/v1/outcomes")
 _STATUS = {NotFoundError: 404, ConflictError: 409}
 _HEADERS = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
@@ -94,8 +94,8 @@ class ApiGuard:
                 await run_in_threadpool(keys.refresh)
             if scheme.lower() != b"bearer" or not keys.admits(key.strip()):
                 raise RefusedError(401, "Send a valid key as Authorization: Bearer KEY.")
-            if path.startswith(_NEED_A_MODEL) and not has_model(self._runtime.bundle):
-                raise RefusedError(404, NO_MODEL)
+            if path.startswith(_NEED_A_MODEL) and not self._runtime.bundle.takes_payments:
+                raise RefusedError(404, _NO_PAYMENTS)
             largest = LARGEST_BODIES.get(path, LARGEST_BODY)
             if (body := await _body(receive, headers, largest)) is None:
                 return

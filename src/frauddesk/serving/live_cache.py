@@ -20,7 +20,6 @@ from frauddesk.features.live import LiveState
 from frauddesk.features.live.arrivals import Arrivals
 from frauddesk.features.live.questions import NEVER
 from frauddesk.serving.live_policy import LivePolicy
-from frauddesk.serving.no_model import has_model
 from frauddesk.store import models, traffic
 from frauddesk.store.database import Database
 from frauddesk.store.list_matching import DeskLists
@@ -390,7 +389,7 @@ class ModelCaches:
     def _built(self, policy: LivePolicy, book: Log) -> LiveCache:
         cache = LiveCache(policy.bundle, self._lateness, book)
         cache.policy = policy
-        if has_model(policy.bundle):
+        if policy.bundle.takes_payments:
             cache.scorer.warm_up()
         cache.called_for = models.succession(book)[-1]
         return cache

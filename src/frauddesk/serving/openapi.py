@@ -21,7 +21,6 @@ from frauddesk.data.schema import Column, Schema
 from frauddesk.serving import messages
 from frauddesk.serving import messages as chain
 from frauddesk.serving.guard import LARGEST_BODIES, LARGEST_BODY
-from frauddesk.serving.no_model import has_model
 
 _AMOUNTS = (24, 180, 2_400)
 _EXCEL_1970 = 25_569
@@ -160,7 +159,7 @@ def describe(bundle: Bundle, now: int | None) -> Json:
             "get": _open("Made-up transactions", {"type": "array", "items": _named("Transaction")})
         },
     }
-    decides = has_model(bundle)
+    decides = bundle.takes_payments
     schemas = shared["$defs"] | ({"Transaction": _transaction(bundle, now)} if decides else {})
     return {
         "openapi": "3.1.0",

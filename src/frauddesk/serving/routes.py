@@ -15,7 +15,6 @@ from frauddesk.data.masking import mask_card_numbers
 from frauddesk.data.outcomes import UNDATED
 from frauddesk.engine.answer import explained, with_reasons
 from frauddesk.serving.messages import Amendment, Outcome, decision_fields, flag, parse
-from frauddesk.serving.no_model import has_model
 from frauddesk.serving.openapi import examples
 from frauddesk.serving.runtime import Runtime
 from frauddesk.serving.session import NotFoundError
@@ -114,7 +113,7 @@ async def post_outcome(request: Request) -> Response:
 @router.get("/v1/examples")
 def get_examples(request: Request) -> Response:
     runtime = _runtime(request)
-    return _json(examples(runtime.bundle, runtime.now) if has_model(runtime.bundle) else [])
+    return _json(examples(runtime.bundle, runtime.now) if runtime.bundle.takes_payments else [])
 
 
 @router.get("/health")

@@ -5,13 +5,18 @@ import hashlib
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from frauddesk.bundle.bundle import Bundle
+from frauddesk.config import Costs
 from frauddesk.config.serving import API_KEY_VARIABLE, Serving
+from frauddesk.data.clock import Clock
 from frauddesk.data.events.history import read_history
 from frauddesk.data.files.read import Source, files_in
+from frauddesk.data.schema import Schema
+from frauddesk.errors import InputError
+from frauddesk.policy.policy import Policy
 from frauddesk.review import people
 from frauddesk.review.casework import Casework, chosen_customer
 from frauddesk.review.people import ADMIN, list_users, random_password
@@ -23,7 +28,7 @@ from frauddesk.store.compatibility import ColumnChanges
 from frauddesk.store.database import Database
 from frauddesk.store.entities import EntityKeys, stored_customer
 from frauddesk.store.importing import import_history
-from frauddesk.store.lock import ServeLock
+from frauddesk.store.lock import ServeLock, migrate_for_command
 from frauddesk.store.log import Log
 from frauddesk.store.replicas import SharedState, set_settings
 from frauddesk.store.sql import fact, set_fact
@@ -43,6 +48,21 @@ def _collecting_seldom() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*usual)
+
+
+def chain_only(settings: Serving) -> Bundle:
+    """A bundle with no model and no columns. It never displaces one that takes payments."""
+    with closing(Database(settings.db)) as database, database.blamed():
+        migrate_for_command(database)
+        with database.reading() as connection:
+            serving = models.succession(Log(connection))[-1:]
+            if serving and models.read_model(connection, serving[0]).takes_payments:
+                raise InputError(
+                    f"This database serves the model {serving[0]}. Name its bundle in place of "
+                    "--chain-only: a desk with a model takes on-chain transactions too."
+                )
+    nothing = Schema(clock=Clock(), id=None, amount=None, entities=(), columns={})
+    return Bundle.without_model(nothing, Policy(costs=Costs(), capacity=0))
 
 
 @_collecting_seldom()

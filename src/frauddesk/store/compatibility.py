@@ -78,7 +78,7 @@ def check_serving(
     changes: ColumnChanges,
 ) -> None:
     """Refuse a bundle that can't take the place of the last of the `earlier` ones."""
-    if not bundle.record.rows:  # the stand-in of `--chain-only`, which reads and logs nothing
+    if not bundle.takes_payments:
         return
     check_live(bundle.all_features.values())
     connection, schema = log.connection, bundle.reading

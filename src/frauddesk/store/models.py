@@ -118,7 +118,7 @@ def _recent(log: Log) -> tuple[list[Bundle], list[Event]]:
     before = sum(entry.seq <= min(recent, default=log.head) for entry in switches)
     latest_first = dict.fromkeys(entry.id for entry in reversed(switches[max(before - 1, 0) :]))
     bundles = [read_model(log.connection, id_) for id_ in reversed(latest_first)]
-    return [bundle for bundle in bundles if bundle.record.rows], list(recent.values())
+    return [bundle for bundle in bundles if bundle.takes_payments], list(recent.values())
 
 
 class Challenger(NamedTuple):

@@ -21,7 +21,7 @@ from frauddesk.data.outcomes import FRAUD, Outcomes, after_declines
 from frauddesk.data.rows.roles import entity_of, key_columns
 from frauddesk.data.rows.timing import read_moment
 from frauddesk.data.schema import Labelling, Schema
-from frauddesk.data.timeline import settle_timeline
+from frauddesk.data.timeline import FEWEST_REPORTS, paid_fraud_curve, settle_timeline
 from frauddesk.errors import InputError
 from frauddesk.features.catalogue import parse_feature
 from frauddesk.features.defaults import LOOK_BACK
@@ -77,13 +77,20 @@ def load_stored(db: str | Path, config: Settings, flags: dict[str, Any]) -> Refi
             delay = parse_duration(settings.label_delay)
         now = present(book) if as_of is None else min(present(book), as_of)
         window = parse_duration(settings.train_window or "")
-        traffic = read_traffic(
-            book,
-            champion.model_copy(update={"label_delay": delay}),
-            since=now - window,
-            look_back=_look_back(champion, settings),
-            as_of=as_of,
-        )
+
+        def read(delay: int | None) -> StoredTraffic:
+            return read_traffic(
+                book,
+                champion.model_copy(update={"label_delay": delay}),
+                since=now - window,
+                look_back=_look_back(champion, settings),
+                as_of=as_of,
+            )
+
+        traffic = read(delay)
+        if estimated := delay is None and not champion.has_model and settings.model != "anomaly":
+            delay = _delay_shown(traffic)
+            traffic = traffic if delay is None else read(delay)
         ahead = count_after(book, traffic.as_of) if as_of is None else 0
 
     outcomes, notes = _to_learn_from(traffic, champion)
@@ -106,6 +113,7 @@ def load_stored(db: str | Path, config: Settings, flags: dict[str, Any]) -> Refi
         hold_out=False,
         train_from=_moment("--train-from", settings.train_from, schema),
     )
+    timeline = replace(timeline, delay_estimated=estimated and delay is not None)
     frauds = outcomes and int((outcomes.known_before(timeline.end) == FRAUD).sum())
     amount = None if transactions.amount is None else float(np.nansum(transactions.amount))
     source = (
@@ -151,10 +159,23 @@ def _moment(flag: str, text: str | None, schema: Schema, *, day_end: bool = Fals
 
 
 def _look_back(champion: Bundle, settings: Settings) -> int:
-    features = [*champion.features.values(), *map(parse_feature, settings.features)]
+    features = [*champion.all_features.values(), *map(parse_feature, settings.features)]
     lengths = [feature.length for feature in features]
     graph = parse_duration(settings.graph_window) + parse_duration(settings.graph_every)
     return max(parse_duration(LOOK_BACK), graph, *lengths)
+
+
+def _delay_shown(traffic: StoredTraffic) -> int | None:
+    """A bundle without a model may have had no label delay. The reports since then show one."""
+    curve = paid_fraud_curve(traffic.outcomes, traffic.as_of + 1)
+    if curve and curve.reports >= FEWEST_REPORTS:
+        return curve.label_delay()
+    if traffic.outcomes.log.fraud.any():
+        raise InputError(
+            "Too few frauds were reported with a date to show how long reports take. Give the "
+            "delay, as --label-delay 30d, or do without outcomes with --model anomaly."
+        )
+    return None
 
 
 def _to_learn_from(traffic: StoredTraffic, champion: Bundle) -> tuple[Outcomes | None, list[str]]:
