@@ -92,32 +92,36 @@ def test_a_preview_decides_as_the_service_does_under_that_policy(world, new_data
 
 
 @pytest.fixture
-def judged(world, sqlite_db):
-    """Payments of about 77: two old frauds, an old good one, one that was declined, and two young
-    ones, of which one is disputed."""
+def judged(world, sqlite_db, tmp_path):
+    """Payments of 7: two old frauds, an old good one, one that was declined, and two young
+    ones, of which one is disputed. With no reviews, the model approves them all."""
+    with serving(world.bundle(), sqlite_db):
+        text = frauddesk.show_policy(db=sqlite_db).replace("capacity = 3", "capacity = 0")
+        (file := tmp_path / "no reviews.toml").write_text(text)
+        frauddesk.publish_policy(file, db=sqlite_db)
     with open_desk(world, sqlite_db) as desk:
         for card, id_ in enumerate(["fraud 1", "fraud 2", "good", "declined"]):
-            desk.pay(id_, card + 901, 77)
+            desk.pay(id_, card + 901, 7)
         desk.client.patch("/v1/decisions/declined", json={"status": "declined"}).raise_for_status()
         for number in range(40):  # past the label delay
             desk.pay(f"other {number}", 910 + number, 5)
-        desk.pay("disputed", 905, 77), desk.pay("young", 906, 77)
+        desk.pay("disputed", 905, 7), desk.pay("young", 906, 7)
         for id_ in ("fraud 1", "fraud 2", "disputed"):
             desk.client.post("/v1/outcomes", json={"id": id_, "fraud": True}).raise_for_status()
         yield desk
 
 
 def test_the_change_is_priced_on_matured_outcomes_alone(judged, sqlite_db, tmp_path):
-    file, out = with_rule(sqlite_db, tmp_path, "amount = 77"), tmp_path / "preview.json"
+    file, out = with_rule(sqlite_db, tmp_path, "amount = 7"), tmp_path / "preview.json"
     done = CliRunner().invoke(app, ["policy", "check", str(file), "--db", sqlite_db, "--out", out])
     assert done.exit_code == 0, done.output
     summary = json.loads(out.read_text())
 
     outcomes = {"frauds": 2, "good": 1, "disputed": 1, "young": 1, "unknown": 1}
     assert summary["changed"]["each"] == [
-        {"from": "approve", "to": "decline", "count": 6, "amount": 6 * 77, **outcomes}
+        {"from": "approve", "to": "decline", "count": 6, "amount": 6 * 7, **outcomes}
     ]
-    loss, lost_sale = 77 + 15, 20 + 7.7
+    loss, lost_sale = 7 + 15, 20 + 0.7
     cost, rule = summary["cost"], rule_named(summary, "new")
     assert cost["change"]["value"] == pytest.approx(lost_sale - 2 * loss)
     assert cost["change"]["low"] < cost["change"]["value"] < 0 < cost["change"]["high"]
@@ -127,17 +131,17 @@ def test_the_change_is_priced_on_matured_outcomes_alone(judged, sqlite_db, tmp_p
     said = " ".join(done.output.split())
     assert "disputed already (provisional)" in said
     assert "raise the decline rate from 0% to 13%" in said
-    assert len(frauddesk.policy_history(db=sqlite_db)) == 1
+    assert len(frauddesk.policy_history(db=sqlite_db)) == 2
 
     recent = frauddesk.check_policy(file, db=sqlite_db, days=2).summary
     assert (recent["rows"], recent["cost"]["change"]["value"]) == (4, None)
 
 
 def test_a_rule_in_shadow_changes_nothing_and_has_a_worth(judged, sqlite_db, tmp_path):
-    file = with_rule(sqlite_db, tmp_path, "amount = 77", more="shadow = true")
+    file = with_rule(sqlite_db, tmp_path, "amount = 7", more="shadow = true")
     summary = frauddesk.check_policy(file, db=sqlite_db).summary
     assert (summary["changed"]["count"], summary["cost"]["change"]["value"]) == (0, 0)
-    assert rule_named(summary, "new")["adds"]["value"] == pytest.approx(2 * 92 - 27.7)
+    assert rule_named(summary, "new")["adds"]["value"] == pytest.approx(2 * 22 - 20.7)
 
 
 def test_listed_cards_are_found_behind_their_stand_ins(judged, sqlite_db, tmp_path, monkeypatch):

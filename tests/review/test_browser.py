@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import httpx2
@@ -211,3 +212,69 @@ def test_the_demo_prints_a_sign_in_to_a_full_queue(world, tmp_path):
     finally:
         process.terminate()
         assert process.wait() == 0
+
+
+@pytest.fixture
+def live_traffic(site):
+    """Payments keep arriving, one in four for 77. Gives each one's amount and answer."""
+    answered, stop = [], threading.Event()
+
+    def send():
+        while not stop.wait(0.05):
+            amount = 20 if len(answered) % 4 else 77
+            answered.append((amount, site.pay(f"live {len(answered)}", 901, amount)))
+
+    with ThreadPoolExecutor(1) as pool:
+        sending = pool.submit(send)
+        yield answered
+        stop.set()
+    sending.result()
+
+
+def test_a_rule_is_written_previewed_published_and_reverted_under_traffic(sign_in, live_traffic):
+    def decided_under(version):
+        """Each amount, and whether it was declined."""
+        own = [(paid, one) for paid, one in live_traffic if one["policy"] == version]
+        return {(paid, one["decision"] == "decline") for paid, one in own}
+
+    page = sign_in("lead")
+    eventually(lambda: len(live_traffic) > 4)
+    visit(page, "Policy")
+    expect(page.get_by_role("row", name="huge")).to_contain_text("No hits")
+    condition = page.get_by_role("textbox", name="If")
+    condition.fill("hour < 24 AND amont = 77")
+    expect(page.locator("#fault mark")).to_have_text("amont")
+    condition.fill("count(card, '5d') >= 0 AND ")
+    condition.press_sequentially("amou")
+    expect(page.get_by_role("listbox").get_by_role("option").first).to_contain_text("amount")
+    page.keyboard.press("Tab")
+    page.keyboard.type("= 77")
+    expect(condition).to_have_value("count(card, '5d') >= 0 AND amount = 77")
+    expect(page.locator("#fault")).to_be_hidden()
+    page.get_by_label("Then").select_option("decline")
+    page.get_by_role("textbox", name="Name").fill(HOSTILE)
+
+    submit(page, "Preview")
+    expect(page.locator("#samples tbody tr").first).to_contain_text("77.00")
+    page.get_by_label("Expires").fill("2040-01-01")
+    expect(page.get_by_role("button", name="Publish")).to_be_disabled()
+    submit(page, "Preview")
+    page.get_by_label("Note for the history").fill("An attack at 77")
+    page.get_by_label("would raise the decline rate").check()
+    assert not decided_under(2)
+    submit(page, "Publish")
+    expect(page.get_by_role("status")).to_have_text("Version 2 is in force.")
+    expect(page.get_by_role("row", name="Until 2040").locator(".hits")).not_to_have_text("0")
+    eventually(lambda: len(decided_under(2)) > 1)
+
+    visit(page, "History")
+    expect(page.get_by_role("article", name="Version 2")).to_contain_text("An attack at 77")
+    expect(page.get_by_role("article", name="Version 2")).to_contain_text(f"+ rule “{HOSTILE}”")
+    submit(page, "Revert to version 1")
+    submit(page, "Publish")
+    expect(page.get_by_role("row", name="Until 2040")).to_have_count(0)
+    eventually(lambda: len(decided_under(3)) > 1)
+    assert decided_under(1) == decided_under(3) == {(20, False), (77, False)}
+    assert decided_under(2) == {(20, False), (77, True)}
+    versions = [answer["policy"] for _, answer in live_traffic]
+    assert versions == sorted(versions)
