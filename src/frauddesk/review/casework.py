@@ -165,8 +165,14 @@ class Casework:
         # With no probability all of it is at risk, but unusual is not reason enough to decline.
         fallback, at_risk = "approve", prices.loss.item()
         if answer.probability is not None:
-            fallback = DECISIONS[prices.without_review(np.array([answer.probability]))[0].item()]
+            probability, floor = np.array([answer.probability]), bundle.policy.decline_floor
+            fallback = DECISIONS[prices.without_review(probability, floor)[0].item()]
             at_risk *= answer.probability
+        # A review that is never done is as one that found the queue full.
+        said = {reason.feature for reason in answer.reasons}
+        asked = {r.when_full for r in bundle.policy.rules.reviewing if r.reason.feature in said}
+        if asked == {"approve"} or "decline" in asked:
+            fallback = max(asked & {"approve", "decline"}, key=DECISIONS.index)
         return cases.Alert(
             seq=decided.seq,
             id=event.id or "",
