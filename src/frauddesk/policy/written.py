@@ -86,7 +86,8 @@ class WrittenPolicy(BaseModel, frozen=True):
         for part in dict.fromkeys([*before, *after]):
             old, new = before.get(part), after.get(part)
             if part[0] == "list" and old is not None and new is not None:
-                old, new = sorted({*old} - {*new}) or None, sorted({*new} - {*old}) or None
+                was, now = set(old), set(new)
+                old, new = sorted(was - now) or None, sorted(now - was) or None
             for sign, value in (("-", old), ("+", new)) if old != new else ():
                 lines += [f"{sign} {_told(part, value)}"] if value is not None else []
         orders = [
