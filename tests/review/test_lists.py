@@ -92,6 +92,8 @@ def test_patterns_and_batches_match_and_are_counted(shop):
     assert card_number(2) not in stored
     assert "Acme, Inc. 400 why" in shop.add("allow", "shop", "Acme, Inc.")[1]
 
+    assert "SQ *COFFEE 0 why" in shop.add("block", "shop", "SQ *COFFEE")[1]
+
     for entity, value in (
         ("card", "411111******1111"),
         ("card", f"{card_number(5)}\n10.0.0.0/8"),

@@ -45,7 +45,7 @@ _ADVICE = {
     "email": "Give a whole address, or a domain as *@example.com",
     "ip": "Give an address, or a range as 10.250.0.0/24",
 }
-_LOOKS_SPECIAL = re.compile(r"[*,;\t•]|^@|[\d:]/\d+$|[xX]{4}\d{4}$").search
+_LOOKS_SPECIAL = re.compile(r"[,;\t•]|\*[*@]|^[*@]|\*$|[\d:]/\d+$|[xX]{4}\d{4}$").search
 _NEEDS_QUOTES = re.compile(r'[*%,;\t•"]|^@|[\d:]/\d|\.\d+ ?- ?\d').search
 _MASKED = re.compile(r"[\d -]*[*xX•][*xX• -]+\d{2,4}").fullmatch
 

@@ -83,7 +83,8 @@ class DeskLists:
         for row in connection.execute(added):
             self._add(Entry.of(row))
         known = sa.select(column.id).where(column.id <= self._last_id)
-        if connection.scalar(known.with_only_columns(sa.func.count(column.id))) < len(self._by_id):
+        count = known.with_only_columns(sa.func.count(column.id))
+        if connection.execute(count).scalar_one() < len(self._by_id):
             for id_ in self._by_id.keys() - set(read_frame(connection, known)["id"].to_list()):
                 gone = self._by_id.pop(id_)
                 if self._entries[gone.entity].get(gone.key) is gone:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
 
 from starlette.responses import Response
 
@@ -18,7 +17,12 @@ from frauddesk.store.log import Log
 _LONGEST_VALUE, _MOST_DAYS, _MOST_AT_ONCE = 300, 3_650, 10_000
 
 
-def show(visit: PageRequest, problem: str | None = None, **checked: Any) -> Response:
+def show(
+    visit: PageRequest,
+    problem: str | None = None,
+    checked: Sequence[tuple[str, int | None]] = (),
+    checked_against: int = 0,
+) -> Response:
     with visit.runtime.database.reading() as connection:
         total, rows = lists.latest(connection, visit.start, PAGE_LENGTH)
     naming, offered = visit.naming, _of_transaction(visit)
@@ -33,7 +37,8 @@ def show(visit: PageRequest, problem: str | None = None, **checked: Any) -> Resp
         seq=visit.number("seq") if offered else None,
         recent_days=RECENT_DAYS,
         most_days=_MOST_DAYS,
-        **{"checked": None, "checked_against": 0} | checked,
+        checked=checked,
+        checked_against=checked_against,
     )
 
 
