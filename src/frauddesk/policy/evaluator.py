@@ -1,9 +1,10 @@
 """Runs checked conditions in an in-memory SQLite, for one row or many, so that both agree."""
 
 import math
+import re
 import sqlite3
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -11,12 +12,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from frauddesk.arrays import Bools
+from frauddesk.arrays import Bools, Ints
 
 Values = pl.Series | NDArray[Any] | list[Any]  # of one operand
 
 _CHUNK = 100_000
 _FEW = 8  # rows, for which filling a table costs more than it saves
+_MANY = 5_000  # rows, for which it pays to find their distinct values
+_STRUCTURE = re.compile(r"'[^']*'|[()]| (?:AND|OR|BETWEEN) ")
 _FUNCTIONS = {
     "abs", "coalesce", "instr", "length", "like", "listed", "lower", "remainder", "substr",
 }  # fmt: skip
@@ -39,7 +42,6 @@ class Evaluator:
         names = [f"v{index}" for index in range(width)]
         row = ", ".join(f"? AS {name}" for name in names)
         self._one = f"SELECT {', '.join(conditions)} FROM (SELECT {row})"
-        self._insert = f"INSERT INTO operands VALUES ({', '.join('?' * width)})"
         self._lock = threading.Lock()
         self._db = _connect(names, lists)
 
@@ -48,18 +50,62 @@ class Evaluator:
         condition that hangs on a missing value does not hit."""
         size = len(operands[0])
         hits = np.zeros((size, len(self._conditions)), bool, order="F")
-        for start in range(0, size, _CHUNK):
-            rows = zip(*(_cells(one[start : start + _CHUNK]) for one in operands), strict=True)
+        if size <= _FEW:
+            rows = zip(*map(_cells, operands), strict=True)
             with self._lock, self._db as db:
-                if size <= _FEW:
-                    hits[:] = [db.execute(self._one, row).fetchone() for row in rows]
-                    break
-                db.executemany(self._insert, rows)
-                for index, condition in enumerate(self._conditions):
+                hits[:] = [db.execute(self._one, row).fetchone() for row in rows] or False
+        elif size < _MANY:
+            self._fill(hits, self._conditions, dict(enumerate(operands)))
+        else:
+            columns = [pl.Series(_cells(v) if isinstance(v, list) else v) for v in operands]
+            for index, condition in enumerate(self._conditions):
+                hits[self._narrowed(condition, columns), index] = True
+        return hits
+
+    def _narrowed(self, condition: str, columns: Sequence[pl.Series]) -> Ints:
+        """The rows that hit. Each part of `a AND b` is run once for each distinct value that it
+        reads among the rows that are left, which are mostly few."""
+        rows = pl.int_range(len(columns[0]), eager=True)
+        for part in _conjuncts(condition):
+            places = places_read(part, len(columns)) or [0]
+            values = pl.DataFrame({f"v{place}": columns[place].gather(rows) for place in places})
+            distinct = values.unique()
+            hit = np.zeros((len(distinct), 1), bool)
+            self._fill(hit, [part], dict(zip(places, distinct, strict=True)))
+            rows = values.with_columns(row=rows).join(
+                distinct.filter(hit[:, 0]), on=values.columns, how="semi", nulls_equal=True
+            )["row"]
+        return rows.to_numpy()
+
+    def _fill(self, hits: Bools, conditions: Sequence[str], operands: Mapping[int, Values]) -> None:
+        names, marks = ", ".join(f"v{place}" for place in operands), ", ".join("?" * len(operands))
+        for start in range(0, len(hits), _CHUNK):
+            cells = [_cells(one[start : start + _CHUNK]) for one in operands.values()]
+            with self._lock, self._db as db:
+                db.executemany(
+                    f"INSERT INTO operands ({names}) VALUES ({marks})", zip(*cells, strict=True)
+                )
+                for index, condition in enumerate(conditions):
                     found = db.execute(f"SELECT rowid - 1 FROM operands WHERE {condition}")
                     hits[start + np.fromiter((row for (row,) in found), np.int64), index] = True
                 db.execute("DELETE FROM operands")
-        return hits
+
+
+def _conjuncts(condition: str) -> list[str]:
+    """The parts of `(a AND b)`, in which every operation has its own brackets."""
+    depth, cuts = 0, [0]
+    for token in _STRUCTURE.finditer(condition):
+        depth += {"(": 1, ")": -1}.get(token[0], 0)
+        if depth == 1 and token[0] == " AND ":
+            cuts += [token.start(), token.end() - 1]
+        elif (depth == 1 and token[0] in (" OR ", " BETWEEN ")) or (
+            depth == 0 and token.end() < len(condition)
+        ):
+            return [condition]
+    if len(cuts) == 1 or not condition.startswith("("):
+        return [condition]
+    ends = zip(cuts[::2], [*cuts[1::2], len(condition) - 1], strict=True)
+    return [part for start, end in ends for part in _conjuncts(condition[start + 1 : end])]
 
 
 def places_read(condition: str, width: int) -> list[int]:

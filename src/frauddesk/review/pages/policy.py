@@ -84,7 +84,7 @@ def check(visit: PageRequest) -> Response:
             if visit.secret("change") == "text":
                 policies.draft(log, visit.secret("text"), author=visit.name)
             else:
-                name = visit.text("name") or "above"
+                name = visit.text("name") or "unnamed"
                 rule = _valid(
                     {"name": name, "when": visit.secret("when").strip(), "action": "review"}
                 )
