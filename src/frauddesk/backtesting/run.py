@@ -27,6 +27,7 @@ from frauddesk.models.scorer import AnomalyScorer, Ensemble, Reason, Scorer
 from frauddesk.policy.actions import REVIEW, is_alert, ruling_of
 from frauddesk.policy.policy import Policy
 from frauddesk.policy.rows import PolicyRows
+from frauddesk.policy.rules import GUARD
 from frauddesk.training.fit import FitResult, fit_bundle
 from frauddesk.training.prepare import AppliedRule
 from frauddesk.training.refit import windowed
@@ -61,8 +62,15 @@ def period_decisions(
     in_force = [rule for rule in prepared.applied if rule.in_force]
     kept = [rule for rule in in_force if rule.unmeasurable]
 
+    def obeyed(name: str) -> Bools:
+        return (
+            scored.hits[name] & ~assessed.stood_down
+            if name.startswith(GUARD)
+            else scored.hits[name]
+        )
+
     def ruling(rules: list[AppliedRule]) -> Labels:
-        hits = np.array([scored.hits[rule.setting.name] for rule in rules], bool)
+        hits = np.array([obeyed(rule.setting.name) for rule in rules], bool)
         ruled = ruling_of([r.setting for r in rules], hits.reshape(len(rules), len(rows)).T)
         ruled[list(scored.overruled)] = list(scored.overruled.values())
         return ruled
@@ -70,7 +78,16 @@ def period_decisions(
     def under(rules: list[AppliedRule], policy: Policy | None = None) -> Labels:
         """The same scores under other rules, by default with the policy learnt again."""
         policy = policy or fitted.tune(fitted.past.under(prepared.ruling(rules)))
-        return replay(policy, assessed.scores, rows, ruling(rules))
+        return replay(policy, assessed.scores, rows, ruling(rules), assessed.proposal.marks)
+
+    def toggled(rule: AppliedRule) -> Labels:
+        """With a rule that is not in force, or without one that is."""
+        others = [other for other in in_force if other is not rule]
+        rules = others if rule.in_force else [*others, rule]
+        if not rule.setting.name.startswith(GUARD):
+            return under(rules)
+        # Guards are many, and too seldom hit to move a threshold.
+        return under(rules, bundle.policy) if obeyed(rule.setting.name).any() else assessed.decision
 
     without_exploring = under(in_force, fitted.plain_policy) if bundle.policy.reserved else None
     labels = {name: feature.label for name, feature in prepared.features.items()}
@@ -101,10 +118,8 @@ def period_decisions(
                 rule.in_force,
                 rule.unmeasurable,
                 scored.hits[rule.setting.name],
-                decision_with=assessed.decision if rule.in_force else under([*in_force, rule]),
-                decision_without=under([other for other in in_force if other is not rule])
-                if rule.in_force
-                else assessed.decision,
+                decision_with=assessed.decision if rule.in_force else toggled(rule),
+                decision_without=toggled(rule) if rule.in_force else assessed.decision,
             )
             for rule in prepared.applied
         ),

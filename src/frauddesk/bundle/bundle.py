@@ -185,7 +185,7 @@ class Bundle(BaseModel, frozen=True):
     @cached_property
     def all_features(self) -> dict[str, Feature]:
         """The model's, and then those that only the policy reads."""
-        ruled = self.policy.rules.features
+        ruled = self.policy.features
         return {**self.features, **{n: one for n, one in ruled.items() if n not in self.features}}
 
     @property

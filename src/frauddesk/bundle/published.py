@@ -19,6 +19,7 @@ from frauddesk.config.policy import RuleSetting
 from frauddesk.data.schema import Schema
 from frauddesk.policy.actions import PRECEDENCE
 from frauddesk.policy.compile import compile_rules
+from frauddesk.policy.memory import Guarding
 from frauddesk.policy.policy import LetThrough, Policy, reserved_of
 from frauddesk.policy.rules import Operand, Rule, RuleSet, ValueList
 from frauddesk.policy.written import LET_THROUGH, SETTINGS, Part, WrittenPolicy, in_use, lists_read
@@ -65,11 +66,13 @@ def under(bundle: Bundle, written: WrittenPolicy) -> Bundle:
     ]
     compiled = compile_rules(new, written.lists, bundle.vocabulary())
     by_name = {rule.name: (rules, rule) for rules in (came, compiled) for rule in rules.rules}
-    rules = _combined(compiled, [by_name[rule.name] for rule in written.rules])
+    rules = combined(compiled, [by_name[rule.name] for rule in written.rules])
     policy = bundle.policy
     if written.settings != own.settings:
         policy = _with_settings(bundle, Settings(**written.settings))
-    return bundle.revised(policy=policy.changed(rules=rules))
+    guarded = any(rule.is_guard for rule in rules.rules)
+    guarding = (policy.guarding or Guarding.of(bundle.reading)) if guarded else None
+    return bundle.revised(policy=policy.changed(rules=rules, guarding=guarding))
 
 
 def with_cards_hidden(written: WrittenPolicy, compiled: RuleSet) -> WrittenPolicy:
@@ -91,7 +94,7 @@ def as_it_came(fitted: RuleSet, trained: Bundle, published: Collection[Part]) ->
 
     picked = {rule.name: (fitted, rule) for rule in fitted.rules if not is_published(rule)}
     picked |= {rule.name: (came, rule) for rule in came.rules if is_published(rule)}
-    return _combined(fitted, list(picked.values()))
+    return combined(fitted, list(picked.values()))
 
 
 def cannot_follow(bundle: Bundle, written: WrittenPolicy) -> tuple[str, str] | None:
@@ -110,7 +113,7 @@ def _rules_in(bundle: Bundle) -> RuleSet:
     return rules.model_copy(update={"features": features | rules.features})
 
 
-def _combined(like: RuleSet, picked: Sequence[tuple[RuleSet, Rule]]) -> RuleSet:
+def combined(like: RuleSet, picked: Sequence[tuple[RuleSet, Rule]]) -> RuleSet:
     """Rules from several sets as one, which holds only what they read."""
     operands: dict[Operand, int] = {}
     lists: dict[int, ValueList] = {}  # by identity, since comparing long ones is slow

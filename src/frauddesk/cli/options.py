@@ -68,6 +68,7 @@ _SECTIONS: dict[type[Section], str] = {
     Analysis: "Report",
 }
 _PANELS = {name: title for section, title in _SECTIONS.items() for name in section.model_fields}
+_PANELS["guards"] = "Model"
 _ROLES = {
     "time",
     "id",

@@ -122,6 +122,9 @@ class Rules(Section):
     rules: Annotated[tuple[RuleSetting, ...], BeforeValidator(_parsed_rules)] = Field(
         (), max_length=MOST_RULES, description="Conditions that overrule the model."
     )
+    guards: bool = Field(
+        True, description="Write rules against card testing, and remember confident declines."
+    )
     lists: dict[str, Annotated[tuple[str, ...] | ListFile, BeforeValidator(_parsed_list)]] = Field(
         {}, description="Named lists of values, for rules to look in."
     )

@@ -5,7 +5,7 @@ step runs, and which ledger holds the day's capacity.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import Reason
 from frauddesk.policy.actions import APPROVE, MUST_APPROVE, MUST_DECLINE, REVIEW, asks_review
 from frauddesk.policy.capacity import Allocation, CapacityLedger, LeapCheck, allocate
+from frauddesk.policy.memory import Marks
 from frauddesk.policy.policy import Policy, Proposal
 from frauddesk.policy.rows import PolicyRows
 
@@ -44,7 +45,20 @@ class Decisions(Allocation, Assessment):
 
     @classmethod
     def of(cls, assessment: Assessment, allocation: Allocation) -> "Decisions":
+        if (marks := (proposal := assessment.proposal).marks) is not None:
+            ruled = allocation.remembered | (marks.customer.astype(bool) & ~allocation.stood_down)
+            if ruled.any():  # the second step has declined these as a rule would
+                assessment = replace(
+                    assessment,
+                    ruling=np.where(ruled, np.int8(MUST_DECLINE), assessment.ruling),
+                    proposal=replace(proposal, review=proposal.review & ~ruled),
+                )
         return cls(**vars(assessment), **vars(allocation))
+
+    def obeyed(self, policy: Policy) -> Bools:
+        """The hits, without those of guards that stood down."""
+        guards = np.array([rule.is_guard for rule in policy.rules.rules], bool)
+        return self.hits & ~np.outer(self.stood_down, guards)
 
     @property
     def queue_full(self) -> Bools:
@@ -80,10 +94,35 @@ def propose(
     unusualness = scorer.unusualness(inputs) if policy.reserved else None
     scores = Scores.of(scorer.score(inputs), bundle.calibrator, unusualness)
     hits = policy.rules.hits(rows, inputs, scores.probability)
-    ruling = policy.rules.ruling(hits)
-    for row, given in (overruled or {}).items():
-        ruling[row] = given
-    return Assessment(scores, hits, ruling, policy.propose(scores, rows, ruling))
+    return assess(policy, scores, hits, inputs, rows, overruled or {})
+
+
+def assess(
+    policy: Policy,
+    scores: Scores,
+    hits: Bools,
+    inputs: Inputs,
+    rows: PolicyRows,
+    overruled: Mapping[int, int],
+) -> Assessment:
+    """The rest of the first step, from the scores and the rules' hits."""
+
+    def ruling_under(some: Bools) -> Labels:
+        ruling = policy.rules.ruling(some)
+        for row, given in overruled.items():
+            ruling[row] = given
+        return ruling
+
+    ruling = with_guards = ruling_under(hits)
+    if (guarding := policy.guarding) is None:
+        return Assessment(scores, hits, ruling, policy.propose(scores, rows, ruling))
+    # Whether guards may decline a returning customer is left to the second step.
+    if hits.any():
+        guards = [rule.is_guard and rule.action == "decline" for rule in policy.rules.rules]
+        ruling = ruling_under(hits & ~np.outer(guarding.returning(inputs), guards))
+    marks = guarding.marks(inputs, rows, scores.probability, ruling, ruling != with_guards)
+    proposal = replace(policy.propose(scores, rows, ruling), marks=marks)
+    return Assessment(scores, hits, ruling, proposal)
 
 
 def decide(
@@ -100,6 +139,10 @@ def decide(
     return Decisions.of(assessment, allocate(bundle.policy, assessment.proposal, ledger, leaps))
 
 
-def replay(policy: Policy, scores: Scores, rows: PolicyRows, ruling: Labels) -> Labels:
-    """What a policy would have decided on scores that were made already."""
-    return allocate(policy, policy.propose(scores, rows, ruling)).decision
+def replay(
+    policy: Policy, scores: Scores, rows: PolicyRows, ruling: Labels, marks: Marks | None = None
+) -> Labels:
+    """What a policy would have decided on scores that were made already. With the `marks` that
+    came with them, it remembers its declines."""
+    proposal = replace(policy.propose(scores, rows, ruling), marks=marks and marks.under(ruling))
+    return allocate(policy, proposal).decision

@@ -4,11 +4,11 @@ import math
 import threading
 from collections import defaultdict, deque
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.config.durations import DAY
-from frauddesk.data.events import Event
+from frauddesk.data.events import Event, FieldError
 from frauddesk.data.events.event import OutcomeReport, TransactionRecord
 from frauddesk.data.events.history import LoadedHistory
 from frauddesk.data.events.reader import read_id
@@ -16,6 +16,7 @@ from frauddesk.data.masking import mask_card_numbers
 from frauddesk.engine.answer import Answer, explained
 from frauddesk.engine.intake import admit, after_waiting, new_report, stamp_for
 from frauddesk.engine.live import LiveEngine
+from frauddesk.policy.actions import Action
 from frauddesk.policy.capacity import MemoryLedger
 
 _LONGEST_DISPUTE = 180 * DAY
@@ -74,7 +75,28 @@ class Decider:
                 reports.append(report)
             if record:
                 state.revise(record.event, before, record.label_spans(self.bundle.label_delay))
+                if not fraud and (guarding := self.bundle.policy.guarding):
+                    guarding.lift(self._ledger.declines, record.event, state.clock, at)
         return record is not None
+
+    def amend(self, id: str | int, *, status: Literal["approved", "declined"]) -> bool:
+        """Record the issuer's answer to a transaction. Returns whether that has been decided.
+
+        It counts as a refusal only if the decision was to approve.
+        """
+        if status not in ("approved", "declined"):
+            raise FieldError("status", "must be approved or declined.")
+        id_, delay = read_id("id", id), self.bundle.label_delay
+        with self._lock:
+            if (answer := self._answers.get(id_)) is None or not (record := self._record(id_)):
+                return False
+            before, was = record.label_spans(delay), record.event.declined
+            record.event.declined = (
+                status == "declined" and not Action.named(answer.decision).is_alert
+            )
+            after = record.label_spans(delay)
+            self._scorer.state.revise(record.event, before, after, was_declined=was)
+        return True
 
     def _answer(self, event: Event) -> Answer:
         if event.id is None:

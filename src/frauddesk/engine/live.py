@@ -36,6 +36,7 @@ class LiveFeatures:
     features: Matrix
     complete: list[bool]  # false for one so late that part of its past had expired
     now: int | None  # before they arrived
+    keyed: Arrivals | None = None  # with stand-ins for the values that must not be kept
 
 
 class LiveEngine:
@@ -84,7 +85,7 @@ class LiveEngine:
         arrivals = Arrivals(events, state.clock)
         disguised = None if keyed is None or keyed == events else Arrivals(keyed, state.clock)
         return LiveFeatures(
-            arrivals, state.observe(arrivals, label_spans, disguised), complete, now
+            arrivals, state.observe(arrivals, label_spans, disguised), complete, now, disguised
         )
 
     def decide(
@@ -102,7 +103,8 @@ class LiveEngine:
         bundle, arrivals, listed = self.bundle, observed.arrivals, listed or {}
         inputs = _Few(observed.features, bundle.all_layout)
         overruled = overruling(listed)
-        rows, self.leaps.now = PolicyRows.live(arrivals, bundle.reading), observed.now
+        rows = PolicyRows.live(arrivals, bundle.reading, observed.keyed)
+        self.leaps.now = observed.now
         made = decide(self._compiled, inputs, rows, ledger, overruled=overruled, leaps=self.leaps)
         decisions, probability = made.decision.tolist(), made.probability
         chances = made.let_through_chance
@@ -122,7 +124,7 @@ class LiveEngine:
             )
             for row, event in enumerate(arrivals.events)
         ]
-        if made.hits.any() or made.over_limit.any():
+        if made.hits.any() or made.over_limit.any() or made.remembered.any():
             said = explain.policy_reasons(bundle, made)
             unsaid = bundle.policy.rules.matched(made.hits, shadow=True)
             for answer, own, in_shadow in zip(answers, said, unsaid, strict=True):

@@ -12,6 +12,7 @@ from frauddesk.features import words
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import Reason
 from frauddesk.policy.actions import DECISIONS, MUST_REVIEW
+from frauddesk.policy.memory import REMEMBERED, STOOD_DOWN
 
 MOST_REASONS = 3
 _IMPORTANCE_ROWS, _QUICK_ROWS = 500, 50
@@ -44,7 +45,13 @@ def reasons(
 
 def policy_reasons(bundle: Bundle, made: Decisions) -> list[list[Reason]]:
     """The rules that each row hits, and the limits that it met."""
-    found = [[rule.reason for rule in own] for own in bundle.policy.rules.matched(made.hits)]
+    found = [
+        [rule.reason for rule in own]
+        for own in bundle.policy.rules.matched(made.obeyed(bundle.policy))
+    ]
+    for reason, rows in ((REMEMBERED, made.remembered), (STOOD_DOWN, made.stood_down)):
+        for row in np.flatnonzero(rows):
+            found[row].append(reason)
     left_to = "the policy" if made.probability is None else "the model"
     for row in np.flatnonzero(made.queue_full):
         word = DECISIONS[made.decision[row]]

@@ -111,7 +111,8 @@ def decided_table(
 
 def alerts(assessed: Decisions) -> Ints:
     """The rows that come with reasons, among them those that a limit kept from being alerts."""
-    return np.flatnonzero(is_alert(assessed.decision) | assessed.queue_full | assessed.over_limit)
+    kept = assessed.queue_full | assessed.over_limit | assessed.stood_down
+    return np.flatnonzero(is_alert(assessed.decision) | kept)
 
 
 def riskiest(score: Floats, top: int) -> Ints:

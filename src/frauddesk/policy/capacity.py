@@ -13,6 +13,7 @@ import numpy as np
 from frauddesk.arrays import Bools, Floats, Labels
 from frauddesk.config.durations import DAY
 from frauddesk.policy.actions import APPROVE, DECLINE, REVIEW, Action
+from frauddesk.policy.memory import DeclinesInMemory, MemoryOfDeclines, Recall
 from frauddesk.policy.policy import HUNDREDTHS, LetThrough, Policy, Proposal
 from frauddesk.policy.week import weekday_of
 
@@ -24,6 +25,9 @@ LIMIT_DAYS = 30  # over which the share of declines is taken
 
 class CapacityLedger(Protocol):
     """What each day has used of its reviews, and of its money for letting declines through."""
+
+    @property
+    def declines(self) -> MemoryOfDeclines: ...
 
     def claim(self, day: int, pool: Pool, limit: int) -> bool:
         """Take one of a day's places, unless `limit` of them are taken."""
@@ -46,6 +50,7 @@ class MemoryLedger:
 
     def __init__(self) -> None:
         self.taken: Counter[tuple[int, Pool]] = Counter()
+        self.declines = DeclinesInMemory()
         self._staked: Counter[int] = Counter()
         self._tallies: Counter[tuple[int, Tally]] = Counter()
 
@@ -137,6 +142,8 @@ class Allocation:
     explored: Bools  # reviewed only for being unusual
     # Where the policy lets declines through: NaN outside the draw, and 0 where a limit stopped it.
     let_through_chance: Floats | None
+    remembered: Bools  # declined for an earlier confident decline
+    stood_down: Bools  # a guard hit a returning customer, and was not obeyed
 
 
 def allocate(
@@ -152,10 +159,15 @@ def allocate(
     rows = range(size) if leaps else np.flatnonzero(proposal.claims).tolist()
     main, reserved = (week.tolist() for week in policy.pools())
     limit = _DeclineLimit(policy.max_decline_rate, proposal, ledger)
+    recall = Recall(policy.guarding, proposal.marks, proposal.time, ledger.declines)
     for row in rows:
         time, day = proposal.time.item(row), proposal.day.item(row)
         if leaps:
             leaps.arrived(time, ledger)
+        if recall.declines(row):
+            decision[row] = DECLINE
+            recall.declined(row)
+            continue
         pool: Pool
         places = main[weekday_of(day)] - (0 if proposal.held is None else proposal.held.item(row))
         if proposal.review[row] and ledger.claim(day, "main", places):
@@ -173,12 +185,14 @@ def allocate(
                 decision[row] = Action.named(terms.to) if let else decision[row]
             if limit.covers(row) and decision[row] == DECLINE:
                 ledger.tally(day, "declines", 1)
+            if decision[row] == DECLINE:
+                recall.declined(row)
             continue
         decision[row], explored[row] = REVIEW, pool == "reserved"
         if leaps:
             leaps.reviewed(time, day, pool)
     limit.count(size)
-    return Allocation(decision, explored, chance)
+    return Allocation(decision, explored, chance, recall.remembered, recall.stood_down)
 
 
 def _let_through(

@@ -14,6 +14,7 @@ from frauddesk.arrays import Bools, Floats, Ints, Labels, take
 from frauddesk.config import Costs
 from frauddesk.config.durations import DAY, HOUR
 from frauddesk.config.policy import Weekday
+from frauddesk.features import Feature
 from frauddesk.models.calibration import Scores
 from frauddesk.policy.actions import (
     APPROVE,
@@ -25,6 +26,7 @@ from frauddesk.policy.actions import (
     left_to_model,
     must_decline,
 )
+from frauddesk.policy.memory import Guarding, Marks
 from frauddesk.policy.rows import PolicyRows
 from frauddesk.policy.rules import RuleSet
 from frauddesk.policy.week import week_of, weekday_of
@@ -34,6 +36,7 @@ _FLOOR_FILLS = 0.9  # of the limit on declines, so that a burst finds room
 _LEARNT: Mapping[str, Any] = {
     "review_threshold": True, "unusual_threshold": True, "decline_threshold": True,
     "let_through": {"key"}, "held_places": True, "held_for": True, "decline_floors": True,
+    "guarding": True,
 }  # fmt: skip
 
 
@@ -59,6 +62,7 @@ class Proposal:
     limited: Bools | None = None  # its fallback is such a decline
     reviewable: Bools | None = None  # no rule keeps it out of the queue
     arrivals: Ints | None = None  # itself, and the plain approvals before it that were left out
+    marks: Marks | None = None  # with guards: where our earlier decisions come before all of this
 
     @classmethod
     def fixed(cls, rows: PolicyRows, review: Bools, decline: Bools) -> Self:
@@ -70,6 +74,8 @@ class Proposal:
     def claims(self) -> Bools:
         """The rows that are not simply approved and, if all are counted, each day's last."""
         claims = self.review | self.explore | is_alert(self.fallback)
+        if self.marks is not None:
+            claims |= self.marks.any
         if self.arrivals is not None and len(claims):
             claims |= np.append(np.diff(self.day) != 0, True)
         return claims
@@ -116,6 +122,7 @@ class Policy(BaseModel, frozen=True):
     weekdays: dict[Weekday, int] = {}  # and on the days that differ
     reserved: int = 0  # the part of the capacity kept for unusual rows that look safe
     rules: RuleSet = RuleSet()
+    guarding: Guarding | None = None
     let_through: LetThrough | None = None
     max_decline_rate: float | None = None  # of the model's declines among all transactions
 
@@ -133,6 +140,11 @@ class Policy(BaseModel, frozen=True):
     def version(self) -> str:
         """A checksum of what the team chose. What was learnt belongs to the model."""
         return hashlib.sha256(self.model_dump_json(exclude=_LEARNT).encode()).hexdigest()[:12]
+
+    @property
+    def features(self) -> dict[str, Feature]:
+        """All that it reads, beside the model's inputs."""
+        return {**self.rules.features, **(self.guarding.features if self.guarding else {})}
 
     def changed(self, **fields: Any) -> Self:
         return self.model_copy(update=fields)

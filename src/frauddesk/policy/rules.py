@@ -12,7 +12,8 @@ from pydantic import BaseModel
 from frauddesk.arrays import Bools, Floats, Ints, Labels
 from frauddesk.config.policy import WEEKDAYS, RuleAction, RuleSetting, WhenFull
 from frauddesk.data.clock import Clock
-from frauddesk.features.catalogue import AnyFeature
+from frauddesk.features.attempts import AttemptFeature
+from frauddesk.features.catalogue import RuleFeature
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import Reason
 from frauddesk.policy.actions import ruling_of
@@ -20,6 +21,7 @@ from frauddesk.policy.evaluator import Evaluator, Values, places_read
 from frauddesk.policy.lists import ValueList
 from frauddesk.policy.rows import PolicyRows
 
+GUARD = "guard: "  # how the name of every guard starts
 SHADOW = "shadow"  # in a reason, in place of the action
 
 TIME_PARTS: dict[str, Callable[[pl.Series], pl.Series]] = {
@@ -67,6 +69,10 @@ class Rule(BaseModel, frozen=True):
         return hashlib.sha256(self.when.encode()).hexdigest()[:12]
 
     @property
+    def is_guard(self) -> bool:
+        return self.name.startswith(GUARD)
+
+    @property
     def setting(self) -> RuleSetting:
         return RuleSetting(**self.model_dump(include=set(RuleSetting.model_fields)))
 
@@ -93,7 +99,7 @@ class RuleSet(BaseModel, frozen=True):
     operands: tuple[Operand, ...] = ()
     lists: tuple[ValueList, ...] = ()
     # Those that the rules read, so that they run under any model. Older bundles hold them instead.
-    features: dict[str, AnyFeature] = {}
+    features: dict[str, RuleFeature] = {}
     clock: Clock = Clock()
 
     def reads(self, source: Source) -> set[str]:
@@ -101,8 +107,10 @@ class RuleSet(BaseModel, frozen=True):
 
     @property
     def columns(self) -> set[str]:
-        """The user's columns that the rules read, themselves or through a feature."""
-        return self.reads("column").union(*(one.columns for one in self.features.values()))
+        """The user's columns that the rules read, themselves or through a feature. Guards
+        do without theirs, so that no caller is refused for want of one."""
+        needed = (one for one in self.features.values() if not isinstance(one, AttemptFeature))
+        return self.reads("column").union(*(one.columns for one in needed))
 
     @property
     def reviewing(self) -> list[Rule]:

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -17,6 +17,7 @@ from frauddesk.data.names import folded
 from frauddesk.data.rows.roles import key_columns
 from frauddesk.data.schema import Column, Schema
 from frauddesk.features import Count, Distinct, Feature, Hour, Sum, Weekday
+from frauddesk.policy.guards import guard_features
 from frauddesk.policy.lists import (
     ListError,
     Members,
@@ -128,6 +129,10 @@ class Vocabulary:
             return Term(f"substr({address}, instr({address}, '@') + 1)", "text", lowered)
         if feature := self.features.get(name) or _CLOCK.get(name):
             return _feature_term(name, feature, slot)
+        if feature := self._of_guards.get(name):
+            for column in feature.columns:
+                self._check_key(column)
+            return _feature_term(name, feature, slot)
         if name in _PROBABILITY:
             if self.no_probability:
                 raise ConditionError(f"reads the probability, but {self.no_probability}.")
@@ -198,6 +203,10 @@ class Vocabulary:
         reading = partial(read_members, name=name, column=column, is_key=is_key)
         spelling, any_case = partial(_as_read, name, column, is_key), column.spelling is not None
         return Term(sql, "text", spelling, column.kind == "card", any_case, reading)
+
+    @cached_property
+    def _of_guards(self) -> Mapping[str, Feature]:
+        return guard_features(self.schema)
 
     @property
     def _time_parts(self) -> list[str]:

@@ -9,8 +9,10 @@ import polars as pl
 
 from frauddesk.arrays import Bools, Labels
 from frauddesk.data.schema import Schema
-from frauddesk.engine.decide import replay
+from frauddesk.engine.decide import Decisions, assess, replay
 from frauddesk.policy.actions import MUST_APPROVE, MUST_DECLINE, NO_RULE
+from frauddesk.policy.capacity import allocate
+from frauddesk.policy.memory import Marks
 from frauddesk.policy.policy import Policy
 from frauddesk.policy.rows import PolicyRows
 from frauddesk.policy.rules import Rule, RuleSet
@@ -28,6 +30,8 @@ class Replay:
     rows: PolicyRows
     listed: Labels  # the ruling of the desk's lists, as they stood for each row
     hits: Bools
+    obeyed: Bools  # the hits, but for those of guards that stood down
+    marks: Marks | None
     ruling: Labels
     decision: Labels
 
@@ -51,21 +55,25 @@ class Replay:
         for column, rule in enumerate(policy.rules.rules):
             if rule.name in as_served:
                 hits[:, column] |= as_served[rule.name]
-        ruling = np.where(listed == NO_RULE, policy.rules.ruling(hits), listed)
-        return cls(
-            policy, traffic, rows, listed, hits, ruling, replay(policy, scores, rows, ruling)
-        )
+        overruled = {row: listed.item(row) for row in np.flatnonzero(listed != NO_RULE).tolist()}
+        assessed = assess(policy, scores, hits, traffic.inputs, rows, overruled)
+        made = Decisions.of(assessed, allocate(policy, assessed.proposal))
+        obeyed = made.obeyed(policy)
+        ruling = np.where(listed == NO_RULE, policy.rules.ruling(obeyed), listed)
+        marks = assessed.proposal.marks
+        return cls(policy, traffic, rows, listed, hits, obeyed, marks, ruling, made.decision)
 
     def toggled(self, column: int) -> Labels:
         """The decisions with one rule in shadow or, if it is in shadow, with that rule deciding."""
         rules = list(self.policy.rules.rules)
         rules[column] = rules[column].model_copy(update={"shadow": not rules[column].shadow})
         other = self.policy.rules.model_copy(update={"rules": tuple(rules)})
-        ruling, hit = self.ruling.copy(), self.hits[:, column] & (self.listed == NO_RULE)
-        ruling[hit] = other.ruling(self.hits[hit])
+        ruling, hit = self.ruling.copy(), self.obeyed[:, column] & (self.listed == NO_RULE)
+        ruling[hit] = other.ruling(self.obeyed[hit])
         if np.array_equal(ruling, self.ruling):
             return self.decision
-        return replay(self.policy.changed(rules=other), self.traffic.scores, self.rows, ruling)
+        policy = self.policy.changed(rules=other)
+        return replay(policy, self.traffic.scores, self.rows, ruling, self.marks)
 
 
 def reading_cards(rules: RuleSet, schema: Schema) -> list[Rule]:

@@ -57,8 +57,11 @@ def read_recent(
 ) -> RecentTraffic:
     """The transactions after `since`, for `bundle`'s model under any of some policies."""
     as_of, start = now + SECOND - 1, since - DAY
-    known = bundle.features | {n: f for one in policies for n, f in one.rules.features.items()}
+    known = bundle.features | {n: f for one in policies for n, f in one.features.items()}
     ruled_on = {name: known[name] for one in policies for name in one.rules.reads("feature")}
+    ruled_on |= {
+        name: f for one in policies if one.guarding for name, f in one.guarding.features.items()
+    }
     explores = any(policy.reserved for policy in policies)
     wanted: dict[str, Feature] = {**(bundle.features if explores else {}), **ruled_on}
     places = [place for place, name in enumerate(bundle.features) if name in wanted]

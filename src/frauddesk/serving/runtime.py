@@ -22,6 +22,7 @@ from frauddesk.serving.metrics import Metrics
 from frauddesk.serving.session import WriteSession
 from frauddesk.store import keys, models, replicas
 from frauddesk.store.database import Database, wall_clock
+from frauddesk.store.declines import lift_cleared
 from frauddesk.store.lock import ServeLock
 from frauddesk.store.log import Log
 from frauddesk.store.replicas import SharedState
@@ -139,6 +140,8 @@ class Runtime:
                 committed, leaps = book.head, cache.scorer.leaps
                 leaps.leap = agreed.leap
                 yield WriteSession(book, cache, self.cards, self.settings.shadow, self.listeners)
+                if book.cleared:
+                    lift_cleared(book, cache.bundle)
                 if book.reported:
                     self.casework.take_in_outcomes(book, cache.bundle)
                 if leaps.leap != agreed.leap:

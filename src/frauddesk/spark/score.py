@@ -79,7 +79,10 @@ class Grants:
         if granted.let_through_chance is not None:
             chance = np.full(len(position), np.nan)
             chance[claimed] = granted.let_through_chance
-        return Decisions.of(assessment, Allocation(decision, explored, chance))
+        remembered, stood_down = np.zeros((2, len(position)), bool)
+        remembered[claimed], stood_down[claimed] = granted.remembered, granted.stood_down
+        allocation = Allocation(decision, explored, chance, remembered, stood_down)
+        return Decisions.of(assessment, allocation)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from frauddesk.policy.capacity import Pool, Tally
 from frauddesk.policy.rules import is_shadow
 from frauddesk.store import cases
 from frauddesk.store.database import wall_clock
+from frauddesk.store.declines import StoredDeclines
 from frauddesk.store.desk_tables import alerts
 from frauddesk.store.sql import insert_rows, upsert
 from frauddesk.store.tables import decisions, let_through_days, review_days
@@ -77,6 +78,7 @@ class StoredLedger:
 
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
+        self.declines = StoredDeclines(connection)
         self._full: set[tuple[int, Pool]] = set()
 
     def claim(self, day: int, pool: Pool, limit: int) -> bool:

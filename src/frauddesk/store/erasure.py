@@ -116,6 +116,9 @@ def remove_transactions(log: Log, seqs: Sequence[int]) -> int:
     connection, entry, touched = log.connection, tables.log.c, set[int]()
     for part in in_parts(seqs):
         ids = connection.scalars(sa.select(entry.id).where(entry.seq.in_(part))).all()
+        times = sa.select(entry.time).where(entry.seq.in_(part))
+        for table in (tables.remembered_declines, tables.guarded_customers):
+            connection.execute(table.delete().where(table.c.time.in_(times)))
         connection.execute(tables.log.delete().where(entry.id.in_(ids), entry.kind != MODEL))
         connection.execute(tables.aliases.delete().where(tables.aliases.c.id.in_(ids)))
         own = desk.alerts.c.seq.in_(part)

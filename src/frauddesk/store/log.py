@@ -74,6 +74,8 @@ class Log:
         self.head: int = last[0]
         self.head_recorded_at: int = last[1]
         self.reported: set[str] = set()  # the ids whose outcomes or verdicts it has added
+        # Of those, the ones called legitimate, and from when if not from now.
+        self.cleared: dict[str, int | None] = {}
         self._pending: list[tuple[Any, ...]] = []
         self._now = wall_clock()
 
@@ -104,10 +106,14 @@ class Log:
         body = {"fraud": report.fraud, "source": report.source}
         self.append(OUTCOME, id_, body | {"stamped": True} if report.stamped else body, known_at)
         self.reported.add(id_)
+        if not report.fraud and known_at is not None:
+            self.cleared[id_] = None if report.stamped else known_at
 
     def add_verdict(self, id_: str, fraud: bool | None, known_at: int) -> None:
         body = {"fraud": fraud, "source": VERDICT_SOURCE, "stamped": True}
         self.append(VERDICT, id_, body, known_at)
+        if fraud is False:
+            self.cleared[id_] = None
         self.reported.add(id_)
 
     def add_status(self, id_: str, status: str, *, declined: bool) -> None:

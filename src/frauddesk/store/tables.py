@@ -78,6 +78,24 @@ review_days = Table(
     Column("taken", Integer, nullable=False),
 )
 
+# See `store.declines`. Both go with the transaction that has their `time`.
+remembered_declines = Table(
+    "remembered_declines",
+    metadata,
+    Column("device", BigInteger, primary_key=True, autoincrement=False),  # and customer, hashed
+    Column("time", BigInteger, nullable=False, index=True),
+    Column("until", BigInteger, nullable=False),
+)
+
+guarded_customers = Table(
+    "guarded_customers",
+    metadata,
+    Column(
+        "customer", BigInteger, primary_key=True, autoincrement=False
+    ),  # a returning one, hashed
+    Column("time", BigInteger, nullable=False, index=True),  # of the latest hit
+)
+
 # Other systems' ids for our transactions.
 aliases = Table(
     "aliases",

@@ -10,6 +10,7 @@ from frauddesk.config import Settings
 from frauddesk.data.dataset import Dataset
 from frauddesk.policy.policy import Policy
 from frauddesk.policy.thresholds import default_capacity
+from frauddesk.training.guards import WATCHING
 from frauddesk.training.prepare import PreparedData
 from frauddesk.training.record import lineage_of
 from frauddesk.wording import counted
@@ -36,6 +37,7 @@ def rules_alone(prepared: PreparedData, settings: Settings) -> Bundle:
         "There is no model, so whatever no rule or list stops is approved. Once the service has "
         "traffic and outcomes, frauddesk train --db adds one."
     ]
+    notes += [WATCHING] if WATCHING in prepared.notes else []
     if capacity is None:  # an example says nothing of the traffic to come
         usual = default_capacity(transactions.clock.day(transactions.time))
         capacity = max(usual, settings.reviews_per_analyst)
@@ -45,6 +47,7 @@ def rules_alone(prepared: PreparedData, settings: Settings) -> Bundle:
         capacity=capacity,
         weekdays=settings.weekday_capacity,
         rules=rules,
+        guarding=prepared.guarding,
         max_decline_rate=settings.max_decline_rate,
     )
     reading = schema_to_save(dataset, prepared.audit.excluded, rules.columns, settings)

@@ -146,6 +146,7 @@ def fit_bundle(
 
     given = {
         "rules": prepared.rules,
+        "guarding": prepared.guarding,
         "let_through": let_through_of(settings, scorer),
         "held_for": tuple(rule.checksum for rule in prepared.rules.reviewing),
     }

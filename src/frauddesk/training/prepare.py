@@ -28,9 +28,11 @@ from frauddesk.features.plan import FeaturePlan
 from frauddesk.models.inputs import Inputs
 from frauddesk.policy.actions import APPROVE, DECLINE, REVIEW, ruling_of
 from frauddesk.policy.compile import compile_rules, read_lists
+from frauddesk.policy.memory import Guarding
 from frauddesk.policy.rows import PolicyRows
-from frauddesk.policy.rules import RuleSet
+from frauddesk.policy.rules import GUARD, RuleSet
 from frauddesk.policy.vocabulary import NO_PROBABILITY, Vocabulary
+from frauddesk.training.guards import WATCHING, GuardPlan, OrdinaryTraffic, plan_guards
 
 log = logging.getLogger(__name__)
 
@@ -142,6 +144,7 @@ class PreparedData:
     today_score: Floats | None  # None too where today's rules set the cut-offs on it
     today_decision: Labels | None
     blocked: Bools
+    guarding: Guarding | None
 
     @property
     def offered(self) -> Inputs:
@@ -171,11 +174,12 @@ def prepare(
     settings: Settings,
     elsewhere: Callable[[Sequence[Feature]], Matrix] | None = None,
     further: Mapping[str, Feature] | None = None,
+    earlier: RuleSet | None = None,
 ) -> PreparedData:
     """Check the rules, and only then compute the features and find each rule's hits.
 
     A sample lacks its rows' history, so its features are computed `elsewhere`. `further`
-    features are for rules that come from another bundle.
+    features are for rules that come from another bundle, and `earlier` has that bundle's guards.
     """
     score, decision, columns = _today_columns(dataset, settings)
     judged, audit = audit.excluded, _without(audit, columns, settings)
@@ -195,14 +199,23 @@ def prepare(
     since = {rule.name: _since(rule, dataset) for rule in settings.rules}
 
     features = {} if settings.model == "none" else features
-    ruled = {**every.features, **(further or {})}
+    unreadable = tuple(sorted(dataset.schema.columns.keys() & judged.keys() - audit.readable))
+    end = dataset.transactions.count_before(dataset.timeline.cutoff)
+    planned = GuardPlan(dataset.schema, (), None)
+    if settings.guards:
+        planned = plan_guards(dataset.schema, dataset.transactions, end, {*unreadable, *columns})
+    ruled = {**every.features, **(further or {}), **planned.features}
     computed = features | {name: one for name, one in ruled.items() if name not in features}
     log.info("Computing %d features", len(computed))
     # No feature depends on a rule's decisions, so `score` and the service give the same values.
     here = partial(compute, transactions=dataset.transactions, outcomes=dataset.outcomes)
     inputs = Inputs((elsewhere or here)(list(computed.values())), layout_of(computed))
 
+    guards, guarding = OrdinaryTraffic.of(dataset, inputs).learn(planned, earlier)
     by_name = {rule.name: rule for rule in settings.rules}
+    by_name |= {guard.name: guard for guard in guards if guard.name not in by_name}
+    every = compile_rules(list(by_name.values()), lists, lenient) if guards else every
+    since = dict.fromkeys(by_name) | since
     hits = every.hits(PolicyRows.of(dataset.transactions), inputs)
     found = {by_name[rule.name]: hit for rule, hit in zip(every.rules, hits.T, strict=True)}
     applied, blocked = _judged(found, since, dataset)
@@ -219,10 +232,11 @@ def prepare(
         applied=applied,
         every=every,
         rules=compile_rules(in_force, lists, lenient, unmeasurable),
-        unreadable=tuple(sorted(dataset.schema.columns.keys() & judged.keys() - audit.readable)),
+        unreadable=unreadable,
         today_score=None if todays.reads("column") & set(columns) else score,
         today_decision=decision,
         blocked=blocked,
+        guarding=guarding,
     )
 
 
@@ -301,7 +315,11 @@ def _notes(applied: tuple[AppliedRule, ...], *, sampled: bool) -> tuple[str, ...
             f"Today's {subject} {', '.join(names)} {verb} unmeasurable: what was blocked has no "
             "outcomes. That blocking stays on, and savings come on top of it."
         )
-    if names := [quoted(rule.setting.name) for rule in applied if not rule.hits.any()]:
+    guards = [rule for rule in applied if rule.setting.name.startswith(GUARD)]
+    if guards and all(rule.setting.shadow for rule in guards):
+        notes.append(WATCHING)
+    own = [rule for rule in applied if not rule.setting.name.startswith(GUARD)]
+    if names := [quoted(rule.setting.name) for rule in own if not rule.hits.any()]:
         rows = "transaction of the sample" if sampled else "transaction"
         notes.append(f"No {rows} matches {', '.join(names)}. Check the values' spelling.")
     return tuple(notes)

@@ -6,6 +6,7 @@ from typing import Any
 
 from frauddesk.audit import Audit, audit
 from frauddesk.bundle.bundle import Bundle
+from frauddesk.bundle.published import combined
 from frauddesk.config import Settings
 from frauddesk.config.durations import parse_duration
 from frauddesk.config.model import REFIT_WINDOW
@@ -34,6 +35,7 @@ def inherited(champion: Bundle) -> dict[str, Any]:
         "review_capacity": policy.capacity,
         "weekday_capacity": policy.weekdays,
         "max_decline_rate": policy.max_decline_rate,
+        "guards": policy.guarding is not None,
         "train_window": REFIT_WINDOW,
     }
     if terms := champion.policy.let_through:
@@ -76,7 +78,8 @@ def refit(
 ) -> FitResult:
     """In `dataset` our own declines are unknown, and features read `for_features` instead.
 
-    The champion's rules stay in force, unless the settings name rules.
+    The champion's rules stay in force, unless the settings name rules. Its guards learn their
+    limits again.
     """
     dataset = windowed(_as_left_out(dataset, champion, settings), settings.train_window)
     log.info("Auditing the columns")
@@ -85,9 +88,10 @@ def refit(
     keeps_rules = "rules" not in settings.model_fields_set
     settings = _with_missing_features(settings, champion, seen, findings)
     rules = _rules_of(champion)
-    prepared = prepare(seen, findings, settings, further=rules.features if keeps_rules else None)
+    own = combined(rules, [(rules, rule) for rule in rules.rules if not rule.is_guard])
+    prepared = prepare(seen, findings, settings, None, own.features if keeps_rules else None, rules)
     prepared = replace(prepared, dataset=without_outcomes(dataset, prepared.blocked))
-    prepared = _under(rules, prepared) if keeps_rules else prepared
+    prepared = _under(own, prepared) if keeps_rules else prepared
     return refreshed(fit_bundle(dataset, findings, settings, with_rivals=False, prepared=prepared))
 
 
@@ -128,6 +132,8 @@ def _rules_of(champion: Bundle) -> RuleSet:
 
 def _under(rules: RuleSet, prepared: PreparedData) -> PreparedData:
     """Their lists may hold keyed hashes of cards, so they can't be compiled again."""
+    learnt = [(prepared.rules, rule) for rule in prepared.rules.rules if rule.is_guard]
+    rules = combined(prepared.rules, [*((rules, rule) for rule in rules.rules), *learnt])
     hits = rules.hits(PolicyRows.of(prepared.dataset.transactions), prepared.inputs)
     applied = tuple(
         AppliedRule(rule.setting, hit, in_force=not rule.shadow, unmeasurable=rule.unmeasurable)

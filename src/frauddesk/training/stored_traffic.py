@@ -60,7 +60,10 @@ class RefitData:
         rules = as_it_came(fitted.policy.rules, self.trained, self.policy.published)
         ruled = fitted.policy.rules.reads("column") - rules.reads("column")
         required = tuple(n for n in fitted.required if n not in ruled or n in self.trained.required)
-        policy = fitted.policy.changed(rules=rules)
+        guarded = any(rule.is_guard for rule in rules.rules)
+        policy = fitted.policy.changed(
+            rules=rules, guarding=fitted.policy.guarding if guarded else None
+        )
         return fitted.model_copy(update={"policy": policy, "required": required})
 
 

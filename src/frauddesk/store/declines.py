@@ -1,0 +1,65 @@
+"""The policy's memory of its own declines, which the replicas share through the database."""
+
+import hashlib
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from frauddesk.bundle.bundle import Bundle
+from frauddesk.config.durations import DAY
+from frauddesk.store.log import Log, transaction_record
+from frauddesk.store.sql import in_parts, select, select_among, upsert
+from frauddesk.store.tables import guarded_customers, remembered_declines
+
+_REMEMBERED = "SELECT device, time, until FROM remembered_declines WHERE device IN"
+_OTHERS = (
+    "SELECT count(*) FROM (SELECT 1 FROM guarded_customers "
+    "WHERE time BETWEEN ? AND ? AND customer <> ? LIMIT ?) AS others"
+)
+
+
+class StoredDeclines:
+    """A memory of declines that is written in the transaction that stores the decision."""
+
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+
+    def remembered(self, devices: Collection[str]) -> dict[str, range]:
+        names = {_key(device): device for device in devices}
+        return {
+            names[key]: range(time, until)
+            for part in in_parts(list(names))
+            for key, time, until in select_among(self._connection, _REMEMBERED, part)
+        }
+
+    def remember(self, device: str, during: range) -> None:
+        times = {"time": during.start, "until": during.stop}
+        insert = upsert(self._connection, remembered_declines).values(device=_key(device), **times)
+        self._connection.execute(insert.on_conflict_do_update(["device"], set_=times))
+
+    def guards_hit(self, customer: str, time: int, most: int) -> bool:
+        key = _key(customer)
+        insert = upsert(self._connection, guarded_customers).values(customer=key, time=time)
+        later = guarded_customers.c.time < time
+        self._connection.execute(
+            insert.on_conflict_do_update(["customer"], set_={"time": time}, where=later)
+        )
+        return bool(
+            select(self._connection, _OTHERS, (time - DAY, time + DAY, key, most))[0][0] >= most
+        )
+
+
+def lift_cleared(log: Log, bundle: Bundle) -> None:
+    """Stop declining the customers whose transactions this write has called legitimate."""
+    if (guarding := bundle.policy.guarding) is None:
+        return
+    memory = StoredDeclines(log.connection)
+    for part in in_parts(list(log.cleared)):
+        for id_, entries in log.about(part).items():
+            event = transaction_record(entries).event.spelled_for(bundle.reading)
+            guarding.lift(memory, event, bundle.reading.clock, log.cleared[id_])
+
+
+def _key(name: str) -> int:
+    """The names are of stored values, in which a card number is a keyed hash already."""
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest()) >> 1
