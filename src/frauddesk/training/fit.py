@@ -100,13 +100,16 @@ def fit_bundle(
     fingerprints = [name for name, feature in features.items() if is_fingerprint(feature)]
     past = TrainingSet(dataset, offered, settings, fingerprints).under(prepared.ruling())
     # Detectors must work where there are no labels. An id says nothing about what is usual, and
-    # an entity's spending level only that it is a large or a small one.
+    # an entity's spending level only that it is a large or a small one. Their score has no
+    # direction, so a model that may read it gets refusals only as features of its own.
+    learns = dataset.outcomes is not None and settings.model != "anomaly"
     watched = [
         name
         for name, feature in features.items()
         if name in offered.layout.names
         and name not in raw_ids
         and not feature.reads_outcomes
+        and not (learns and feature.group == "refusals")
         and (feature.group != "amounts" or name in requested)
     ]
     detectors = earlier.trainer.detectors if earlier else RollingDetectors(past, watched)
