@@ -35,8 +35,11 @@ if TYPE_CHECKING:
     from frauddesk.api.monitor import MonitorResult as MonitorResult
     from frauddesk.api.monitor import monitor as monitor
     from frauddesk.api.policy import PublishResult as PublishResult
+    from frauddesk.api.policy import add_guards as add_guards
+    from frauddesk.api.policy import pause_guards as pause_guards
     from frauddesk.api.policy import policy_history as policy_history
     from frauddesk.api.policy import publish_policy as publish_policy
+    from frauddesk.api.policy import resume_guards as resume_guards
     from frauddesk.api.policy import revert_policy as revert_policy
     from frauddesk.api.policy import show_policy as show_policy
     from frauddesk.api.policy_check import check_policy as check_policy
@@ -66,7 +69,8 @@ _NAMES_IN = {
     "api.init": "init InitResult",
     "api.keys": "add_key list_keys revoke_key",
     "api.monitor": "monitor MonitorResult",
-    "api.policy": "policy_history publish_policy revert_policy show_policy PublishResult",
+    "api.policy": "add_guards pause_guards policy_history publish_policy resume_guards "
+    "revert_policy show_policy PublishResult",
     "api.policy_check": "check_policy",
     "api.promote": "compare_challenger promote promote_if_better "
     "rollback start_challenger stop_challenger",

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import timedelta
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,7 @@ from serving_kit import (  # noqa: F401
 import frauddesk
 from frauddesk.bundle.storage import load_bundle
 from frauddesk.data.simulator.online import BUSINESSES, simulate_business
+from frauddesk.errors import InputError
 from frauddesk.policy.guards import tripped_on
 from frauddesk.policy.memory import REMEMBERED, STOOD_DOWN
 
@@ -308,3 +309,43 @@ def test_a_backtest_prices_a_guard_like_any_rule(shop, tmp_path):
     summary = frauddesk.backtest(rows, out=tmp_path, **settings).summary
     hits = {rule["name"]: rule["hits"] for rule in summary["rules"]["each"] if rule["hits"]}
     assert hits == {"guard: new cards per device": 7}
+
+
+def test_commands_add_pause_and_resume_guards_and_a_refit_keeps_them(shop, tmp_path, sqlite_db):  # noqa: F811
+    frauddesk.train(shop.history, model="none", guards=False, out=tmp_path / "b", **UNLABELLED)
+    bundle, seconds = load_bundle(tmp_path / "b"), count()
+
+    def last_of_an_attack(history=None):
+        with serving(bundle, sqlite_db, history) as client:
+            attack = [shop.payment(next(seconds), device="bot") for _ in range(60)]
+            return [decide(client, unanswered(payment)) for payment in attack][-1]["decision"]
+
+    def refitted():
+        frauddesk.train(db=sqlite_db, out=tmp_path / "next")
+        return limits(tmp_path / "next")
+
+    assert last_of_an_attack(shop.folder / "history.csv") == "approve"
+    assert refitted() == {}
+    with pytest.raises(InputError, match="policy guards add"):
+        frauddesk.pause_guards(db=sqlite_db)
+    added = frauddesk.add_guards(db=sqlite_db)
+    assert all(
+        any(when in line for line in added.difference) for when in limits(shop.bundle).values()
+    )
+    assert not frauddesk.add_guards(db=sqlite_db).difference
+    assert last_of_an_attack() == "decline"
+    with pytest.raises(InputError, match="There are: burst per customer"):
+        frauddesk.pause_guards("devices", db=sqlite_db)
+    frauddesk.pause_guards("guard: burst per device", "new cards per device", db=sqlite_db)
+    assert last_of_an_attack() == "approve"
+    frauddesk.resume_guards(db=sqlite_db)
+    assert last_of_an_attack() == "decline"
+
+
+def test_what_a_guard_declined_raises_no_limit_at_a_refit(shop, tmp_path, sqlite_db):  # noqa: F811
+    with serving(load_bundle(shop.bundle), sqlite_db, shop.folder / "history.csv") as client:
+        for day, n in product(range(10), range(12)):
+            decide(client, unanswered(shop.payment(day * DAY + n, device=f"bot{day}")))
+    frauddesk.train(db=sqlite_db, out=tmp_path / "next")
+    name = "guard: new cards per device"
+    assert limits(tmp_path / "next")[name] == limits(shop.bundle)[name]

@@ -1,14 +1,18 @@
-"""`frauddesk policy show`, `publish`, `history` and `revert`, with or without a running service."""
+"""`frauddesk policy show`, `publish`, `history`, `revert` and `guards`, even with no service."""
 
 import getpass
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from frauddesk.config.policy import RuleSetting
 from frauddesk.config.serving import DEFAULT_DATABASE
+from frauddesk.data.masking import quoted
 from frauddesk.data.output import check_targets, write_text
 from frauddesk.errors import InputError
+from frauddesk.policy.rules import GUARD
 from frauddesk.policy.written import entries_text, read_text, rebased
 from frauddesk.preview.run import preview
 from frauddesk.store import lists, policies
@@ -16,11 +20,13 @@ from frauddesk.store.audit import COMMAND_LINE
 from frauddesk.store.lock import opened
 from frauddesk.store.log import Log
 from frauddesk.store.policies import Draft, Version
+from frauddesk.training.guards import WATCHING, with_guards
 
 log = logging.getLogger(__name__)
 
 # Whether to publish despite a steep rise in declines, or a function that is told of it and answers.
 Consent = bool | Callable[[str], bool]
+Rules = tuple[RuleSetting, ...]
 
 
 @dataclass(frozen=True, repr=False)
@@ -103,6 +109,68 @@ def revert_policy(
     return _publish(
         db, lambda book: policies.draft_of_version(book, version), author or _user(), note, yes
     )
+
+
+def add_guards(
+    *,
+    db: str | Path = DEFAULT_DATABASE,
+    note: str = "",
+    author: str | None = None,
+    yes: Consent = False,
+) -> PublishResult:
+    """Publish the guards that the policy lacks, with limits learnt from the stored traffic."""
+    result = _with_rules(db, with_guards, author, note or "Added guards", yes)
+    if any(line.endswith("shadow = true") for line in result.difference):
+        log.warning(WATCHING)
+    return result
+
+
+def pause_guards(
+    *names: str, db: str | Path = DEFAULT_DATABASE, note: str = "", author: str | None = None
+) -> PublishResult:
+    """Stop the named guards, or all, from declining at once. They go on watching."""
+    paused = partial(_in_shadow, names, shadow=True)
+    return _with_rules(db, lambda _, rules: paused(rules), author, note or "Paused guards", True)
+
+
+def resume_guards(
+    *names: str,
+    db: str | Path = DEFAULT_DATABASE,
+    note: str = "",
+    author: str | None = None,
+    yes: Consent = False,
+) -> PublishResult:
+    """Let the named guards, or all, decline after a pause or after only watching."""
+    resumed = partial(_in_shadow, names, shadow=False)
+    return _with_rules(db, lambda _, rules: resumed(rules), author, note or "Resumed guards", yes)
+
+
+def _in_shadow(names: Sequence[str], rules: Rules, *, shadow: bool) -> Rules:
+    guards = [rule.name.removeprefix(GUARD) for rule in rules if rule.name.startswith(GUARD)]
+    if not guards:
+        raise InputError("The policy has no guards. Add them with: frauddesk policy guards add")
+    wanted = [name.removeprefix(GUARD) for name in names] or guards
+    for name in sorted({*wanted} - {*guards}):
+        raise InputError(f"There is no guard {quoted(name)}. There are: {'; '.join(guards)}.")
+    chosen = {GUARD + name for name in wanted}
+    return tuple(r.model_copy(update={"shadow": shadow}) if r.name in chosen else r for r in rules)
+
+
+def _with_rules(
+    db: str | Path,
+    changed: Callable[[Log, Rules], Rules],
+    author: str | None,
+    note: str,
+    yes: Consent,
+) -> PublishResult:
+    by = author or _user()
+
+    def drafted(book: Log) -> Draft:
+        now = policies.latest(book)
+        written = now.written.model_copy(update={"rules": changed(book, now.written.rules)})
+        return policies.draft(book, written.text(now.number), author=by)
+
+    return _publish(db, drafted, by, note, yes)
 
 
 def _publish(

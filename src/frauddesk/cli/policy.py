@@ -18,10 +18,15 @@ policy = typer.Typer(
     no_args_is_help=True, help="Change rules, lists, costs and capacity, and keep the model."
 )
 app.add_typer(policy, name="policy")
+guards = typer.Typer(no_args_is_help=True, help="Add, pause and resume the guards.")
+policy.add_typer(guards, name="guards")
 
 Note = Annotated[str, typer.Option("--note", "-m", help="Why, for the history.")]
 Author = Annotated[
     str | None, typer.Option(help="Who, for the history; by default your login name.")
+]
+Guards = Annotated[
+    list[str] | None, typer.Argument(help="Guards' names, as policy show gives them; else all.")
 ]
 Yes = Annotated[
     bool,
@@ -113,6 +118,43 @@ def revert(
         from frauddesk.api.policy import revert_policy
 
         _tell(revert_policy(version, db=db, note=note, author=author, yes=_consent(yes)))
+
+
+@guards.command()
+def add(
+    db: Db = DEFAULT_DATABASE, note: Note = "", author: Author = None, yes: Yes = False
+) -> None:
+    """Add the guards that the policy lacks, with limits learnt from the stored traffic."""
+    with refusing():
+        from frauddesk.api.policy import add_guards
+
+        _tell(add_guards(db=db, note=note, author=author, yes=_consent(yes)))
+
+
+@guards.command()
+def pause(
+    names: Guards = None, db: Db = DEFAULT_DATABASE, note: Note = "", author: Author = None
+) -> None:
+    """Stop guards from declining, at once. They go on watching."""
+    with refusing():
+        from frauddesk.api.policy import pause_guards
+
+        _tell(pause_guards(*names or (), db=db, note=note, author=author))
+
+
+@guards.command()
+def resume(
+    names: Guards = None,
+    db: Db = DEFAULT_DATABASE,
+    note: Note = "",
+    author: Author = None,
+    yes: Yes = False,
+) -> None:
+    """Let guards decline that were paused, or that only watched."""
+    with refusing():
+        from frauddesk.api.policy import resume_guards
+
+        _tell(resume_guards(*names or (), db=db, note=note, author=author, yes=_consent(yes)))
 
 
 def _consent(yes: bool) -> bool | Callable[[str], bool]:

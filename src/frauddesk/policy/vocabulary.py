@@ -17,6 +17,7 @@ from frauddesk.data.names import folded
 from frauddesk.data.rows.roles import key_columns
 from frauddesk.data.schema import Column, Schema
 from frauddesk.features import Count, Distinct, Feature, Hour, Sum, Weekday
+from frauddesk.features.attempts import AttemptFeature
 from frauddesk.policy.guards import guard_features
 from frauddesk.policy.lists import (
     ListError,
@@ -130,7 +131,7 @@ class Vocabulary:
         if feature := self.features.get(name) or _CLOCK.get(name):
             return _feature_term(name, feature, slot)
         if feature := self._of_guards.get(name):
-            for column in feature.columns:
+            for column in key_columns([feature.per]):
                 self._check_key(column)
             return _feature_term(name, feature, slot)
         if name in _PROBABILITY:
@@ -205,7 +206,7 @@ class Vocabulary:
         return Term(sql, "text", spelling, column.kind == "card", any_case, reading)
 
     @cached_property
-    def _of_guards(self) -> Mapping[str, Feature]:
+    def _of_guards(self) -> Mapping[str, AttemptFeature]:
         return guard_features(self.schema)
 
     @property

@@ -9,19 +9,25 @@ from typing import Self
 import numpy as np
 
 from frauddesk.arrays import Bools, Floats, Ints
+from frauddesk.bundle.bundle import layout_of
 from frauddesk.bundle.published import combined
+from frauddesk.config.durations import DAY
 from frauddesk.config.policy import RuleSetting
 from frauddesk.data.dataset import Dataset
 from frauddesk.data.entities import name_parts
 from frauddesk.data.outcomes import FRAUD, Outcomes
 from frauddesk.data.schema import Schema
 from frauddesk.data.transactions import Transactions
-from frauddesk.features import Feature
+from frauddesk.errors import InputError
+from frauddesk.features import Feature, compute
+from frauddesk.features.attempts import KNOWN_WITHIN
+from frauddesk.features.declaration import window_length
 from frauddesk.features.source import FeatureSource, Key
 from frauddesk.models.inputs import Inputs
 from frauddesk.policy.compile import compile_rules
 from frauddesk.policy.guards import (
     REFUSED,
+    Entities,
     Guard,
     guards_for,
     is_issuer,
@@ -31,8 +37,12 @@ from frauddesk.policy.memory import FEWEST_RETURNING, Guarding
 from frauddesk.policy.rows import PolicyRows
 from frauddesk.policy.rules import Rule, RuleSet
 from frauddesk.policy.vocabulary import Vocabulary
+from frauddesk.store import models
+from frauddesk.store.log import Log
+from frauddesk.store.traffic import read_past, read_present
 
 FEWEST_DAYS, FEWEST_ROWS = 7, 500
+_STORED_DAYS = 90
 _MOST_SEGMENTS = 6
 _SAMPLE_ROWS = 200_000
 # An attack that nobody noticed fills only a few days, so the busiest say nothing of what is usual.
@@ -202,3 +212,24 @@ class OrdinaryTraffic:
         refused = np.bincount(self.day[new], self.source.refused[self.rows][new])
         usual = np.quantile(refused[tried > 0] / tried[tried > 0], 0.25) if new.any() else 0
         return round(float(np.clip(usual + _MORE_REFUSED, REFUSED, _MOST_REFUSED)), 2)
+
+
+def with_guards(log: Log, rules: Sequence[RuleSetting]) -> tuple[RuleSetting, ...]:
+    """The rules and the guards that they lack, with limits learnt from a service's traffic."""
+    bundle, now = models.serving(log), read_present(log).now
+    schema, left_out = bundle.reading, bundle.lineage.left_out if bundle.lineage else ()
+    if not Entities.of(schema).payer:
+        raise InputError(
+            "Guards need a customer, card, e-mail, device or IP address among the entities. "
+            "Train again with --entity, and --entity-kind to say what it is."
+        )
+    since, end = (now or 0) - _STORED_DAYS * DAY, (now or 0) + 1
+    look_back = window_length(KNOWN_WITHIN)
+    past, outcomes = read_past(
+        log, schema, schema.columns, since - look_back, end, bundle.label_delay or 0
+    )
+    plan = plan_guards(schema, past, len(past), {*left_out, *schema.secrets})
+    inputs = Inputs(compute(list(plan.features.values()), past), layout_of(plan.features))
+    guards, _ = OrdinaryTraffic(past, inputs, outcomes, end, past.count_before(since)).learn(plan)
+    names = {rule.name for rule in rules}
+    return (*rules, *(guard for guard in guards if guard.name not in names))

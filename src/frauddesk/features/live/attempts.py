@@ -55,7 +55,7 @@ class _Track:
 _NOTHING = _Track()
 
 
-class _Tracks(dict[str, _Track]):
+class Tracks(dict[str, _Track]):
     """A track for each entity of one key, of all its attempts or of some payers'."""
 
     def __init__(self) -> None:
@@ -83,7 +83,7 @@ class _Arriving:
     """Answers about the entity of the transaction that is arriving, for one key."""
 
     def __init__(self) -> None:
-        self.tracks: dict[Payers | None, _Tracks] = {}
+        self.tracks: dict[Payers | None, Tracks] = {}
         self.entity, self.time = "", 0
         self.picked: Mapping[Payers | None, bool] = {}
         # If it is part of the past already: its id, and those of the later ones at its time.
@@ -159,9 +159,9 @@ class LiveAttempts:
         )
         for feature in order:
             for payers in feature.picked or (None,):
-                tracks = self._by_key[feature.per].tracks.setdefault(payers, _Tracks())
+                tracks = self._by_key[feature.per].tracks.setdefault(payers, Tracks())
                 tracks.length = max(tracks.length, feature.length)
-        self._everyone = _Tracks()  # the order of arrival, under the entity ""
+        self._everyone = Tracks()  # the order of arrival, under the entity ""
         # Whether an attempt was a new payer's follows from a past of its own.
         counted_within = max((feature.length for feature in counted), default=0)
         self.longest = max(feature.length for feature in plain) + counted_within

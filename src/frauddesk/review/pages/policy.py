@@ -19,6 +19,7 @@ from frauddesk.preview.worker import preview_beside_service
 from frauddesk.review.pages.request import PAGE_LENGTH, PageRequest
 from frauddesk.store import policies
 from frauddesk.store.log import Log
+from frauddesk.training.guards import with_guards
 
 LARGEST_POLICY = 32 * 2**20
 _PERIODS = (1, 7, 30, 90)  # days
@@ -160,6 +161,8 @@ def _draft(visit: PageRequest, change: str | None = None) -> policies.Draft:
 def _changed_rules(
     visit: PageRequest, change: str, log: Log, in_force: tuple[RuleSetting, ...]
 ) -> tuple[RuleSetting, ...]:
+    if change == "guards":
+        return with_guards(log, in_force)
     rules = {rule.name: rule for rule in in_force}
     old = visit.secret("replaces")
     if old not in rules and (old or change != "rule"):
