@@ -358,16 +358,19 @@ def test_the_challenger_follows_each_version_and_keeps_its_log(
     assert [one == "decline" for one in shadowed] == [False] * 3 + [True] * 2 + [False]
 
 
+@pytest.mark.parametrize("config", ["", "review_cost = 9" + rule("huge", "amount > 6000")])
 def test_a_refit_learns_under_the_policy_and_a_revert_still_undoes_it(
-    world, bundle, sqlite_db, publish
+    world, bundle, sqlite_db, publish, config, tmp_path
 ):
     with serving(bundle, sqlite_db, world.history, [world.labels]):
         pass
     queue = rule("busy", "count(merchant, '19d') >= 0", "exclude")
     publish(sqlite_db, queue, ("review_cost = 5", "review_cost = 0"))
-    refitted = frauddesk.train(db=sqlite_db).bundle
+    (file := tmp_path / "frauddesk.toml").write_text(config)
+    refitted = frauddesk.train(db=sqlite_db, config=file).bundle
     assert refitted.policy.costs.review_cost == 0
     assert refitted.policy.review_threshold == 0  # free reviews, and no row that may ask for one
+    assert ("amount > 6000" in refitted.model_dump_json()) == bool(config)
     assert "busy" not in refitted.model_dump_json()
     frauddesk.promote(refitted, db=sqlite_db)
     assert names(sqlite_db) == {"huge", "busy"}

@@ -140,8 +140,7 @@ def _from_database(
     request = RunInputs(stored.dataset.transactions.columns, [], stored.settings)
     _check(stored.settings, request.inputs, out)
     dataset, record = record_run("train --db URL", request, stored.dataset, stored.settings)
-    fitted = refit(stored.champion, dataset, stored.for_features, stored.settings)
-    fitted = replace(fitted, bundle=stored.without_published(fitted.bundle))
+    fitted = refit(stored.champion, dataset, stored.for_features, stored.settings, stored.published)
     return _Trained.of(fitted, replace(record, from_frames=False))
 
 

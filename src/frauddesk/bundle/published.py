@@ -7,11 +7,12 @@ removed stays so under every model. What was learnt, such as the review threshol
 import hashlib
 import re
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import sqlglot
-from sqlglot.tokens import TokenType
+from sqlglot import tokenize
+from sqlglot.tokenizer_core import TokenType
 
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.config import Settings
@@ -19,9 +20,10 @@ from frauddesk.config.policy import RuleSetting
 from frauddesk.data.schema import Schema
 from frauddesk.policy.actions import PRECEDENCE
 from frauddesk.policy.compile import compile_rules
+from frauddesk.policy.lists import ValueList
 from frauddesk.policy.memory import Guarding
 from frauddesk.policy.policy import LetThrough, Policy, reserved_of
-from frauddesk.policy.rules import Operand, Rule, RuleSet, ValueList
+from frauddesk.policy.rules import Operand, Rule, RuleSet
 from frauddesk.policy.written import LET_THROUGH, SETTINGS, Part, WrittenPolicy, in_use, lists_read
 
 # Text, in which nothing counts; an operand; a list.
@@ -58,7 +60,7 @@ def under(bundle: Bundle, written: WrittenPolicy) -> Bundle:
     own = written_in(bundle)
     if not written.difference_from(own):
         return bundle
-    changed, came = written.changes_from(own), _rules_in(bundle)
+    changed, came = written.changes_from(own), rules_in(bundle)
     new = [
         rule
         for rule in written.rules
@@ -70,9 +72,7 @@ def under(bundle: Bundle, written: WrittenPolicy) -> Bundle:
     policy = bundle.policy
     if written.settings != own.settings:
         policy = _with_settings(bundle, Settings(**written.settings))
-    guarded = any(rule.is_guard for rule in rules.rules)
-    guarding = (policy.guarding or Guarding.of(bundle.reading)) if guarded else None
-    return bundle.revised(policy=policy.changed(rules=rules, guarding=guarding))
+    return bundle.revised(policy=_with_rules(policy, rules, bundle.reading))
 
 
 def with_cards_hidden(written: WrittenPolicy, compiled: RuleSet) -> WrittenPolicy:
@@ -81,20 +81,30 @@ def with_cards_hidden(written: WrittenPolicy, compiled: RuleSet) -> WrittenPolic
     return WrittenPolicy.of(written.parts | hidden, written.published)
 
 
-def as_it_came(fitted: RuleSet, trained: Bundle, published: Collection[Part]) -> RuleSet:
-    """The rules for the successor of a `trained` bundle, from those that it was fitted under.
+@dataclass(frozen=True)
+class Published:
+    """Which parts of a policy the team has published, over the bundle as it was `trained`."""
 
-    It takes in nothing that was published, or a revert could no longer remove that.
-    """
-    came = _rules_in(trained)
+    trained: Bundle
+    parts: Collection[Part]
 
-    def is_published(rule: Rule) -> bool:
-        parts = {("rule", rule.name), *(("list", name) for name in lists_read(rule.setting))}
-        return not parts.isdisjoint(published)
+    def touches(self, rule: Rule) -> bool:
+        own = {("rule", rule.name), *(("list", name) for name in lists_read(rule.setting))}
+        return not own.isdisjoint(self.parts)
 
-    picked = {rule.name: (fitted, rule) for rule in fitted.rules if not is_published(rule)}
-    picked |= {rule.name: (came, rule) for rule in came.rules if is_published(rule)}
-    return combined(fitted, list(picked.values()))
+    def left_out_of(self, fitted: Bundle, given: RuleSet | None = None) -> Bundle:
+        """A successor that was fitted under them, with its predecessor's or the `given` rules in
+        their place. If it took them in, a revert could no longer remove them."""
+        if not self.parts:
+            return fitted
+        under, came = fitted.policy.rules, given or rules_in(self.trained)
+        picked = {rule.name: (under, rule) for rule in under.rules if not self.touches(rule)}
+        picked |= {rule.name: (came, rule) for rule in came.rules if self.touches(rule)}
+        rules = combined(under, list(picked.values()))
+        ruled = under.reads("column") - rules.reads("column") - {*self.trained.required}
+        policy = _with_rules(fitted.policy, rules, fitted.reading)
+        required = tuple(name for name in fitted.required if name not in ruled)
+        return fitted.model_copy(update={"policy": policy, "required": required})
 
 
 def cannot_follow(bundle: Bundle, written: WrittenPolicy) -> tuple[str, str] | None:
@@ -106,7 +116,7 @@ def cannot_follow(bundle: Bundle, written: WrittenPolicy) -> tuple[str, str] | N
     return None
 
 
-def _rules_in(bundle: Bundle) -> RuleSet:
+def rules_in(bundle: Bundle) -> RuleSet:
     """With the features that they read, which an older bundle holds among the model's."""
     rules = bundle.policy.rules
     features = {name: bundle.all_features[name] for name in sorted(rules.reads("feature"))}
@@ -158,6 +168,12 @@ def _settings_of(bundle: Bundle) -> dict[str, Any]:
     return settings
 
 
+def _with_rules(policy: Policy, rules: RuleSet, schema: Schema) -> Policy:
+    guarded = any(rule.is_guard for rule in rules.rules)
+    guarding = (policy.guarding or Guarding.of(schema)) if guarded else None
+    return policy.changed(rules=rules, guarding=guarding)
+
+
 def _with_settings(bundle: Bundle, settings: Settings) -> Policy:
     policy, capacity, let_through = bundle.policy, settings.review_capacity or 0, None
     if settings.let_through and bundle.calibrator:
@@ -178,7 +194,7 @@ def _with_settings(bundle: Bundle, settings: Settings) -> Policy:
 def _renamed(rule: RuleSetting, schema: Schema) -> RuleSetting:
     """With the names that this model has for columns that were renamed."""
     when = rule.when
-    for token in reversed(sqlglot.tokenize(when)) if schema.synonyms else ():
+    for token in reversed(tokenize(when)) if schema.synonyms else ():
         own = schema.own_name(token.text)
         if own != token.text and token.token_type != TokenType.STRING:
             name = own if own.isidentifier() else '"' + own.replace('"', '""') + '"'

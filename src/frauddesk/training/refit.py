@@ -6,7 +6,7 @@ from typing import Any
 
 from frauddesk.audit import Audit, audit
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.published import combined
+from frauddesk.bundle.published import Published, combined, rules_in
 from frauddesk.config import Settings
 from frauddesk.config.durations import parse_duration
 from frauddesk.config.model import REFIT_WINDOW
@@ -74,12 +74,16 @@ def refreshed(fitted: FitResult) -> FitResult:
 
 
 def refit(
-    champion: Bundle, dataset: Dataset, for_features: Outcomes | None, settings: Settings
+    champion: Bundle,
+    dataset: Dataset,
+    for_features: Outcomes | None,
+    settings: Settings,
+    published: Published | None = None,
 ) -> FitResult:
     """In `dataset` our own declines are unknown, and features read `for_features` instead.
 
-    The champion's rules stay in force, unless the settings name rules. Its guards learn their
-    limits again.
+    The champion's rules stay in force, unless the settings name rules; the `published` ones stay
+    even then. Its guards learn their limits again.
     """
     dataset = windowed(_as_left_out(dataset, champion, settings), settings.train_window)
     log.info("Auditing the columns")
@@ -87,12 +91,21 @@ def refit(
     seen = replace(dataset, outcomes=for_features)
     keeps_rules = "rules" not in settings.model_fields_set
     settings = _with_missing_features(settings, champion, seen, findings)
-    rules = _rules_of(champion)
-    own = combined(rules, [(rules, rule) for rule in rules.rules if not rule.is_guard])
-    prepared = prepare(seen, findings, settings, None, own.features if keeps_rules else None, rules)
+    rules, published = rules_in(champion), published or Published(champion, ())
+    kept = [r for r in rules.rules if not r.is_guard and (keeps_rules or published.touches(r))]
+    own = combined(rules, [(rules, rule) for rule in kept])
+    prepared = prepare(seen, findings, settings, None, own.features, rules)
     prepared = replace(prepared, dataset=without_outcomes(dataset, prepared.blocked))
-    prepared = _under(own, prepared) if keeps_rules else prepared
-    return refreshed(fit_bundle(dataset, findings, settings, with_rivals=False, prepared=prepared))
+    given = None if keeps_rules else prepared.rules
+    if given and (kept or any(map(published.touches, given.rules))):
+        named = [(given, r) for r in given.rules if not r.is_guard and not published.touches(r)]
+        prepared = _under(combined(given, [*named, *((rules, rule) for rule in kept)]), prepared)
+    elif keeps_rules:
+        prepared = _under(own, prepared)
+    fitted = refreshed(
+        fit_bundle(dataset, findings, settings, with_rivals=False, prepared=prepared)
+    )
+    return replace(fitted, bundle=published.left_out_of(fitted.bundle, given))
 
 
 def _as_left_out(dataset: Dataset, champion: Bundle, settings: Settings) -> Dataset:
@@ -121,13 +134,6 @@ def _with_missing_features(
 
 def _given(settings: Settings) -> set[str]:
     return set(settings.model_dump(exclude_defaults=True))
-
-
-def _rules_of(champion: Bundle) -> RuleSet:
-    """With the features that they read, which an older bundle holds among the model's."""
-    rules = champion.policy.rules
-    features = {name: champion.all_features[name] for name in sorted(rules.reads("feature"))}
-    return rules.model_copy(update={"features": features})
 
 
 def _under(rules: RuleSet, prepared: PreparedData) -> PreparedData:

@@ -10,7 +10,7 @@ import polars as pl
 
 from frauddesk.arrays import Bools
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.published import as_it_came
+from frauddesk.bundle.published import Published
 from frauddesk.config import Settings, load_settings
 from frauddesk.config.durations import describe_duration, parse_duration
 from frauddesk.data.dataset import Dataset
@@ -50,21 +50,7 @@ class RefitData:
     dataset: Dataset  # in which our own declines are unknown
     for_features: Outcomes | None
     settings: Settings
-    trained: Bundle  # the champion as it came
-    policy: WrittenPolicy
-
-    def without_published(self, fitted: Bundle) -> Bundle:
-        """The successor learns under the published rules, and those stay the database's."""
-        if not self.policy.published or "rules" in self.settings.model_fields_set:
-            return fitted
-        rules = as_it_came(fitted.policy.rules, self.trained, self.policy.published)
-        ruled = fitted.policy.rules.reads("column") - rules.reads("column")
-        required = tuple(n for n in fitted.required if n not in ruled or n in self.trained.required)
-        guarded = any(rule.is_guard for rule in rules.rules)
-        policy = fitted.policy.changed(
-            rules=rules, guarding=fitted.policy.guarding if guarded else None
-        )
-        return fitted.model_copy(update={"policy": policy, "required": required})
+    published: Published
 
 
 def load_stored(db: str | Path, config: Settings, flags: dict[str, Any]) -> RefitData:
@@ -135,7 +121,11 @@ def load_stored(db: str | Path, config: Settings, flags: dict[str, Any]) -> Refi
         assumptions=(source, *notes),
     )
     return RefitData(
-        champion, dataset, outcomes and traffic.for_features, settings, trained, version.written
+        champion,
+        dataset,
+        outcomes and traffic.for_features,
+        settings,
+        Published(trained, version.written.published),
     )
 
 
@@ -143,10 +133,12 @@ def _settings(
     champion: Bundle, policy: WrittenPolicy, config: Settings, flags: dict[str, Any]
 ) -> Settings:
     given = config.model_dump(exclude_unset=True, exclude={"file", "labels"})
+    # What was published outlives the model, so its thresholds must be learnt under that.
+    given |= {
+        name: policy.settings.get(name) for kind, name in policy.published if kind == "setting"
+    }
     given |= {name: value for name, value in flags.items() if value is not None}
     earlier = inherited(champion)
-    for name in (name for kind, name in policy.published if kind == "setting"):
-        earlier[name] = policy.settings.get(name)
     if given.get("model", earlier.get("model")) != earlier.get("model"):
         earlier.pop("parameters", None)
     settings = load_settings(**earlier | given)
