@@ -43,7 +43,7 @@ def payment(shop, number, status=None, **changes):
 
 def inputs_of(bundle, rows, labels=()):
     data = load_for_scoring(bundle.reading, rows, None, labels, delay=bundle.label_delay, needed=())
-    return bundle.inputs(data.transactions, data.outcomes)
+    return bundle.inputs(data.transactions, data.outcomes).columns(list(bundle.features))
 
 
 def test_refusals_are_default_features_and_every_habit_leaves_out_failures(bundle):
@@ -86,14 +86,10 @@ def test_a_refused_attempt_teaches_no_habit_however_it_is_told(shop, bundle, db,
             if told == "later" and row["status"] == "refused":
                 client.patch(f"/v1/decisions/{row['transaction_id']}", json={"status": "declined"})
         decide(client, rows[3])
-        np.testing.assert_array_equal(
-            stored_features(client, "p3")[: wanted.x.shape[1]], wanted.x[3]
-        )
+        np.testing.assert_array_equal(stored_features(client, "p3"), wanted.x[3])
     with serving(bundle, db, shadow=True) as client:
         decide(client, rows[4])
-        np.testing.assert_array_equal(
-            stored_features(client, "p4")[: wanted.x.shape[1]], wanted.x[4]
-        )
+        np.testing.assert_array_equal(stored_features(client, "p4"), wanted.x[4])
 
 
 def test_a_fraud_stops_being_a_habit_once_it_is_known(shop, bundle, sqlite_db):
