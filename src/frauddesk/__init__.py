@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from frauddesk.api.desk import list_users as list_users
     from frauddesk.api.desk import purge as purge
     from frauddesk.api.desk import reset_password as reset_password
+    from frauddesk.api.drill import DrillResult as DrillResult
+    from frauddesk.api.drill import drill as drill
     from frauddesk.api.graph import RingsResult as RingsResult
     from frauddesk.api.graph import Tracer as Tracer
     from frauddesk.api.graph import TraceResult as TraceResult
@@ -65,6 +67,7 @@ _NAMES_IN = {
     "api.compare": "compare CompareResult",
     "api.demo": "demo serve_demo",
     "api.desk": "add_user change_user erase export list_users purge reset_password",
+    "api.drill": "drill DrillResult",
     "api.graph": "rings trace RingsResult TraceResult Tracer",
     "api.init": "init InitResult",
     "api.keys": "add_key list_keys revoke_key",

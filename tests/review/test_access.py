@@ -11,12 +11,14 @@ from frauddesk.review.pages import PAGES
 
 OPEN = {"/static/{name}", "/sign-in"}
 FOR_ANALYSTS = {"/", "/sign-out", "/account", "/search", "/next", "/release", "/cases/{case}"}
+FOR_ANALYSTS |= {"/incidents", "/incidents/{incident}"}
 FOR_ANALYSTS |= {f"/cases/{{case}}/{step}" for step in ("claim", "renew", "verdict", "note")}
 
 
 def test_every_route_enforces_its_role_and_its_token(sqlite_desk):
     desk = sqlite_desk
     desk.alert("a")
+    desk.sql("INSERT INTO incidents VALUES (1, 0, 0, 0, 0, '[]', 1, 0, 0, 1)")
     stranger, ana, lead = Person(desk.client), desk.person("ana"), desk.person("lead")
     routes = [r for r in desk.client.app.app.app.routes if hasattr(r, "methods")]
     routes = [
@@ -26,7 +28,7 @@ def test_every_route_enforces_its_role_and_its_token(sqlite_desk):
     ]
     assert len(routes) == len(PAGES)
     for route in sorted(routes, key=lambda route: route.path == "/sign-out"):
-        path = route.path.format(name="console.css", case=1, table="cases")
+        path = route.path.format(name="console.css", case=1, incident=1, table="cases")
         method = "POST" if "POST" in route.methods else "GET"
 
         def send(person, csrf=None, headers=(), path=path, method=method):

@@ -38,6 +38,7 @@ _SETTINGS = {
 
 _REPLAYED = timedelta(days=21)
 _AT_ONCE = 256
+_TESTED_CARDS = 120
 
 
 def demo(out: str | Path = "frauddesk-demo") -> BacktestResult:
@@ -69,12 +70,27 @@ def write_example(out: Path) -> Path:
     return out / CONFIG_NAME
 
 
+def _card_testing(traffic: pl.DataFrame) -> pl.DataFrame:
+    """Small payments with new cards from two devices, in the minutes after the traffic ends."""
+    number = pl.int_range(pl.len())
+    attempts = traffic.drop_nulls("device").tail(_TESTED_CARDS)
+    pause = pl.duration(seconds=40 * (number + 1).sqrt().cast(pl.Int64) + number)
+    return attempts.with_columns(
+        transaction_id=pl.format("txn_{}", 9_000_000_000 + number),
+        time=(pl.lit(traffic["time"][-1]).str.to_datetime() + pause).dt.strftime(_TIME_FORMAT),
+        amount=pl.format("1.{}", 10 + number * 37 % 90),
+        card=pl.format("card_{}", 90_000 + number),
+        device=pl.format("dev_{}", 9_000_000_001 + number % 2),
+    )
+
+
 def serve_demo(
     folder: str | Path = "frauddesk-demo", *, port: int = 8000, say: Callable[[str], None] = print
 ) -> None:
     """Serve what `demo` wrote, with its last three weeks decided as live traffic.
 
     The database is thrown away at the end, so every run has a full queue and a new password.
+    The traffic ends with an attack, which opens an incident.
     """
     folder = Path(folder)
     transactions = pl.read_csv(folder / "transactions.csv", infer_schema=False)
@@ -82,6 +98,8 @@ def serve_demo(
     time = pl.col("time").str.to_datetime()
     traffic = transactions.filter(time > time.max() - _REPLAYED).sort("time", "transaction_id")
     is_new = pl.col("transaction_id").is_in(traffic["transaction_id"].implode())
+
+    traffic = pl.concat([traffic, _card_testing(traffic)])
 
     def fill_queue(runtime: Runtime) -> None:
         for part in traffic.iter_slices(_AT_ONCE):

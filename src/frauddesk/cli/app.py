@@ -19,7 +19,7 @@ from frauddesk.errors import InputError
 WRONG_INPUT = 2
 
 _PANELS = {
-    "Test a model": ("demo", "init", "backtest", "compare", "train", "score"),
+    "Test a model": ("demo", "init", "backtest", "compare", "train", "score", "drill"),
     "Run it live": ("serve", "policy", "keys", "users", "export", "erase"),
     "Keep it fresh": ("monitor", "challenger", "promote", "rollback"),
     "Investigate": ("graph", "chain"),

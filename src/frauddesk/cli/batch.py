@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import frauddesk
-from frauddesk.cli.app import app, refusing, say, say_list, working
+from frauddesk.cli.app import app, refusing, say, say_list, say_table, working
 from frauddesk.cli.options import (
     ALL_FLAGS,
     BACKTEST_FLAGS,
@@ -164,6 +164,34 @@ def score(
         )
     say(repr(result))
     say(f"\nWrote {out}")
+
+
+@app.command()
+def drill(
+    bundle: BundlePlace,
+    history: Annotated[Path, typer.Option(help="Your own transactions, to plant attacks in.")],
+    labels: Labels = None,
+    db: Annotated[
+        str | None, typer.Option(help="Use the policy in force in this database, not the bundle's.")
+    ] = None,
+    seeds: Annotated[int, typer.Option(help="Runs of each scenario, at other moments.")] = 5,
+    only: Annotated[
+        list[str] | None, typer.Option(help="Run only this scenario. Repeatable.")
+    ] = None,
+    out: Folder = Path("frauddesk-out/drill"),
+) -> None:
+    """Plant attacks and innocent rushes in your traffic, and see what gets through."""
+    with working():
+        from frauddesk.api.drill import REPORT
+        from frauddesk.report.drill import advice, table
+
+        result = frauddesk.drill(
+            bundle, history=history, labels=labels, db=db, seeds=seeds, only=only, out=out
+        )
+    say(f"{result!r}\n")
+    say_table(table(result.summary))
+    say_list("What this drill can't show", advice(result.summary))
+    say(f"\nOpen {out / REPORT}", "bold")
 
 
 def _show_backtest(result: "BacktestResult", out: Path) -> None:

@@ -23,6 +23,7 @@ from frauddesk.cli.options import (
     Renamed,
 )
 from frauddesk.config.serving import (
+    CHAT_WEBHOOK_VARIABLE,
     DEFAULT_CONFIRMATIONS,
     DEFAULT_DATABASE,
     DEFAULT_DEADLINE,
@@ -79,7 +80,16 @@ def serve(
         str, typer.Option(help="Idle time after which an analyst's case is free again.")
     ] = DEFAULT_LAPSE,
     webhook: Annotated[
-        str | None, typer.Option(help=f"URL for verdicts, signed with {WEBHOOK_SECRET_VARIABLE}.")
+        str | None,
+        typer.Option(
+            help=f"URL for verdicts and incidents, signed with {WEBHOOK_SECRET_VARIABLE}."
+        ),
+    ] = None,
+    chat_webhook: Annotated[
+        str | None,
+        typer.Option(
+            envvar=CHAT_WEBHOOK_VARIABLE, help="A chat's incoming webhook, to tell of incidents."
+        ),
     ] = None,
     retention: Annotated[
         str | None, typer.Option(help="Delete what is older than this, such as 400d.")
@@ -116,6 +126,7 @@ def serve(
             review_deadline=review_deadline,
             claim_lapse=claim_lapse,
             webhook=webhook,
+            chat_webhook=chat_webhook,
             retention=retention,
             node=node,
             confirmations=confirmations,

@@ -15,6 +15,7 @@ DEFAULT_DEADLINE = "24h"
 DEFAULT_LAPSE = "15m"
 NO_CUSTOMER = "none"
 WEBHOOK_SECRET_VARIABLE = "FRAUDDESK_WEBHOOK_SECRET"
+CHAT_WEBHOOK_VARIABLE = "FRAUDDESK_CHAT_WEBHOOK"
 
 NODE_VARIABLE = "FRAUDDESK_NODE"
 DEFAULT_MAX_GAS = 50_000_000
@@ -54,6 +55,7 @@ class Reviewing(Section):
     review_deadline: Duration = DEFAULT_DEADLINE
     claim_lapse: Duration = DEFAULT_LAPSE
     webhook: str | None = Field(None, repr=False)  # a URL may hold a token
+    chat_webhook: str | None = Field(None, repr=False)
     retention: Duration | None = None
 
     @field_validator("review_deadline", "claim_lapse", "retention")
@@ -63,7 +65,7 @@ class Reviewing(Section):
             raise ValueError("it must be longer than zero")
         return duration
 
-    @field_validator("webhook")
+    @field_validator("webhook", "chat_webhook")
     @classmethod
     def _web_address(cls, url: str | None) -> str | None:
         if url is None:
@@ -137,6 +139,7 @@ class Serving(Reviewing, OnChain):
             "customer": f"--customer {'+'.join(customer) or NO_CUSTOMER}",
             "shadow": "--shadow" if self.shadow else "no --shadow",
             "webhook": "a --webhook" if self.webhook else "no --webhook",
+            "chat_webhook": "a --chat-webhook" if self.chat_webhook else "no --chat-webhook",
             "retention": f"a --retention of {kept}" if kept else "no --retention",
             "node": "a --node" if self.node else "no --node",
             "confirmations": f"--confirmations {self.confirmations}",

@@ -12,12 +12,14 @@ from frauddesk.bundle.reference import Baseline, DailyShare, Figure, angle
 from frauddesk.metrics.figures import Figures
 
 Kind = Literal[
-    "inputs", "features", "scores", "queue", "alerts", "unmatched", "reviews", "reports", "matured"
-]
+    "attacks", "inputs", "features", "scores", "queue", "alerts", "unmatched", "reviews", "reports",
+    "matured",
+]  # fmt: skip
 # `watch` is worth knowing, and `over` has ended. Only `attention` sets the exit status.
 Level = Literal["attention", "watch", "over"]
 
 CHECKS: dict[Kind, str] = {
+    "attacks": "Attacks",
     "inputs": "Broken inputs",
     "queue": "Reviews against capacity",
     "reports": "Fraud reported so far",

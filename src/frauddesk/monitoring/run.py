@@ -1,6 +1,6 @@
 """The transactions to check, with what the model made of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from frauddesk.data.transactions import Transactions
 from frauddesk.engine.decide import decide
 from frauddesk.models.calibration import Scores
 from frauddesk.monitoring import signals
+from frauddesk.monitoring.attacks import find_attacks
 from frauddesk.policy.actions import APPROVE, DECISIONS, DECLINE
 from frauddesk.policy.rows import PolicyRows
 
@@ -49,23 +50,35 @@ class MonitoredTraffic:
 class MonitorRun:
     """The transactions to check, with what the model made of them.
 
-    Each array has a value per row under watch. Rows that another model decided are replayed.
+    Each array has a value per row under watch. Rows that another model decided are replayed,
+    and those of attacks are left out.
     """
 
     def __init__(
         self, bundle: Bundle, observed: MonitoredTraffic, tested: Performance | None
     ) -> None:
-        self.bundle, self.observed, self.reference = bundle, observed, bundle.reference
+        self.bundle, self.reference = bundle, bundle.reference
         self.expected = tested or (self.reference.performance if self.reference else None)
         transactions, position = observed.transactions, observed.rows
         inputs = bundle.inputs(transactions, observed.for_features).rows(position)
+        asked = PolicyRows.of(transactions, position)
+        assessed = decide(bundle, inputs, asked)
+        self.attacks = find_attacks(bundle, transactions, position, assessed.hits)
+        calm = np.ones(len(position), bool)
+        for attack in self.attacks:
+            calm &= ~np.isin(position, attack.rows)
+        if calm.any() and not calm.all():
+            position, inputs = position[calm], inputs.rows(np.flatnonzero(calm))
+            kept = None if observed.stored is None else observed.stored.filter(calm)
+            observed = replace(observed, rows=position, stored=kept)
+            asked = PolicyRows.of(transactions, position)
+            assessed = decide(bundle, inputs, asked)
+
+        self.observed = observed
         self.rows = signals.MonitoredRows(transactions, bundle.reading, position, inputs)
         self.time = transactions.time[position]
         self.calendar = DailyTotals(transactions.clock.day(self.time))
         self.amount = None if transactions.amount is None else transactions.amount[position]
-
-        asked = PolicyRows.of(transactions, position)
-        assessed = decide(bundle, inputs, asked)
         self.score, self.probability = assessed.score, assessed.probability
         decision, explored = assessed.decision, assessed.explored
         self.own = own = np.zeros(len(position), bool)  # which rows this model decided live

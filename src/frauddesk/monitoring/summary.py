@@ -10,6 +10,7 @@ from frauddesk.config.durations import DAY
 from frauddesk.data.clock import Clock
 from frauddesk.metrics.figures import Figures, masked, plain
 from frauddesk.monitoring import drift, inputs, matured, workload
+from frauddesk.monitoring.attacks import check_attacks
 from frauddesk.monitoring.findings import CHECKS, CheckResult, HealthFinding, Kind, Level, unchecked
 from frauddesk.monitoring.outcomes import check_reports, check_reviews, check_unmatched
 from frauddesk.monitoring.run import MonitorRun
@@ -28,6 +29,7 @@ _UNITS = {
     "step": "step",
 }
 _RUN: dict[Kind, Callable[[MonitorRun], CheckResult]] = {
+    "attacks": lambda watch: check_attacks(watch.bundle, watch.attacks),
     "inputs": inputs.check_inputs,
     "queue": workload.check_queue,
     "reports": check_reports,

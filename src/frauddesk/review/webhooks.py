@@ -1,4 +1,4 @@
-"""Sends signed messages to the operator's URL, and to no other: no redirect and no proxy."""
+"""Sends messages to the operator's URLs, and to no other: no redirect and no proxy."""
 
 import hmac
 import logging
@@ -11,10 +11,11 @@ from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
+import sqlalchemy as sa
+
 from frauddesk.config.serving import WEBHOOK_SECRET_VARIABLE
 from frauddesk.errors import InputError
 from frauddesk.store import deliveries
-from frauddesk.store.cards import CardKey
 from frauddesk.store.database import Database
 from frauddesk.store.log import Write
 
@@ -26,14 +27,17 @@ _PATIENCE = 5  # seconds
 _AT_ONCE = 8
 _LOOK_AGAIN = 0.5  # seconds
 
+# The body of a stored message, or None if there is no longer anything to say.
+Compose = Callable[[sa.Connection, Any], bytes | None]
+
 
 class Webhook:
-    """Posts signed messages to the operator's URL."""
+    """Posts messages to the operator's URL. Those for the caller are signed."""
 
-    def __init__(self, url: str) -> None:
-        self._url = urlsplit(url)
+    def __init__(self, url: str, to: str = deliveries.CALLER) -> None:
+        self._url, self.to = urlsplit(url), to
         self._secret = os.fsencode(os.environ.get(WEBHOOK_SECRET_VARIABLE, "").strip())
-        if len(self._secret) < _SHORTEST_SECRET:
+        if to == deliveries.CALLER and len(self._secret) < _SHORTEST_SECRET:
             raise InputError(
                 f"--webhook signs its messages. Set {WEBHOOK_SECRET_VARIABLE} to a secret of "
                 f"{_SHORTEST_SECRET} or more random characters (openssl rand -hex 32)."
@@ -42,13 +46,10 @@ class Webhook:
     def post(self, body: bytes) -> str | None:
         """None if the message was accepted, and otherwise why not."""
         url, sent = self._url, str(int(time.time()))
-        signature = hmac.new(self._secret, f"{sent}.".encode() + body, "sha256").hexdigest()
-        headers = {
-            "Content-Type": "application/json",
-            "User-Agent": "frauddesk",
-            "Frauddesk-Timestamp": sent,
-            "Frauddesk-Signature": f"v1={signature}",
-        }
+        headers = {"Content-Type": "application/json", "User-Agent": "frauddesk"}
+        if self.to == deliveries.CALLER:
+            signature = hmac.new(self._secret, f"{sent}.".encode() + body, "sha256").hexdigest()
+            headers |= {"Frauddesk-Timestamp": sent, "Frauddesk-Signature": f"v1={signature}"}
         kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
         target = urlunsplit(("", "", url.path or "/", url.query, ""))
         try:
@@ -67,8 +68,11 @@ class WebhookSender:
     Several messages are under way at once, so that a slow one does not hold up the rest.
     """
 
-    def __init__(self, database: Database, cards: CardKey, write: Write, webhook: Webhook) -> None:
-        self._database, self._cards, self._write, self._webhook = database, cards, write, webhook
+    def __init__(
+        self, database: Database, compose: Compose, write: Write, webhook: Webhook
+    ) -> None:
+        self._database, self._write = database, write
+        self._compose, self._webhook = compose, webhook
 
     def deliver(self, may_go_on: Callable[[], bool]) -> None:
         """Returns when none is due or under way."""
@@ -76,9 +80,10 @@ class WebhookSender:
         with ThreadPoolExecutor(_AT_ONCE, "webhook") as pool:
             while may_go_on():
                 with self._database.reading() as connection:
-                    due = deliveries.due(connection, _AT_ONCE - len(under_way), under_way.values())
+                    room = _AT_ONCE - len(under_way)
+                    due = deliveries.due(connection, room, under_way.values(), self._webhook.to)
                     for delivery in due:
-                        body = deliveries.message(connection, self._cards, delivery)
+                        body = self._compose(connection, delivery)
                         under_way[pool.submit(self._send, delivery, body)] = delivery.id
                 if not under_way:
                     return
@@ -86,8 +91,8 @@ class WebhookSender:
                     del under_way[sent]
                     sent.result()
 
-    def _send(self, delivery: Any, body: bytes) -> None:
-        if problem := self._webhook.post(body):
+    def _send(self, delivery: Any, body: bytes | None) -> None:
+        if problem := None if body is None else self._webhook.post(body):
             facts = {"cause": problem, "attempts": delivery.attempts + 1}
             log.warning("A webhook message was not accepted", extra={"facts": facts})
         self._write(lambda session: deliveries.settle(session.log.connection, delivery, problem))

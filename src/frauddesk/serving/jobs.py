@@ -1,23 +1,26 @@
-"""What the desk does by the wall clock: deadlines, webhook deliveries and retention."""
+"""What the desk does by the wall clock: deadlines, incidents, webhook deliveries and retention."""
 
 import logging
 import threading
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import sqlalchemy as sa
 
 from frauddesk.chain import following
 from frauddesk.config.durations import parse_duration
 from frauddesk.errors import UnavailableError
+from frauddesk.review import incidents
 from frauddesk.review.chargebacks import drop_expired_uploads
 from frauddesk.review.people import drop_expired_sessions
 from frauddesk.review.webhooks import Webhook, WebhookSender
 from frauddesk.serving.runtime import Runtime
 from frauddesk.serving.session import WriteSession
 from frauddesk.serving.writer import ThreadWriter
-from frauddesk.store import audit, cases, retention
+from frauddesk.store import audit, cases, deliveries, retention
 from frauddesk.store.database import wall_clock
+from frauddesk.store.log import Log
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +29,7 @@ _BREATH = 0.02  # seconds between the parts of a long job, which leaves the writ
 
 
 class BackgroundJobs:
-    """Meets deadlines, sends webhooks and applies retention.
+    """Meets deadlines, opens and closes incidents, sends webhooks and applies retention.
 
     Each has a thread of its own, so that a slow webhook holds up no deadline.
 
@@ -37,17 +40,20 @@ class BackgroundJobs:
     def __init__(self, runtime: Runtime, write: ThreadWriter) -> None:
         self._runtime, self._write = runtime, write
         self._stopping = threading.Event()
+        self._incidents = incidents.IncidentWatch(runtime.database, runtime.settings, write)
         jobs: list[tuple[Callable[[], None], float]] = [
             (self.meet_deadlines, _OFTEN),
+            (self.follow_incidents, 1.0),
             (self.clear_out, _SELDOM),
             (partial(following.watch, runtime.database, runtime.settings, write), 1.0),
             (partial(following.clear_out, runtime.settings, write), _SELDOM),
         ]
-        if runtime.settings.webhook:
-            sender = WebhookSender(
-                runtime.database, runtime.cards, write, Webhook(runtime.settings.webhook)
-            )
-            jobs.append((partial(sender.deliver, self._on_duty), _OFTEN))
+        settings = runtime.settings
+        urls = {deliveries.CALLER: settings.webhook, deliveries.CHAT: settings.chat_webhook}
+        for to, url in urls.items():
+            if url:
+                sender = WebhookSender(runtime.database, self._compose, write, Webhook(url, to))
+                jobs.append((partial(sender.deliver, self._on_duty), _OFTEN))
         self._threads = [
             threading.Thread(target=self._repeat, args=job, name="job", daemon=True) for job in jobs
         ]
@@ -66,6 +72,16 @@ class BackgroundJobs:
             overdue = cases.overdue(connection, 1)
         if overdue:
             self._in_parts(self._runtime.casework.expire)
+
+    def follow_incidents(self) -> None:
+        runtime = self._runtime
+        while self._incidents.step(runtime.bundle.policy.rules, runtime.now) and self._on_duty():
+            self._stopping.wait(_BREATH)
+
+    def _compose(self, connection: sa.Connection, delivery: Any) -> bytes | None:
+        if delivery.seq:
+            return deliveries.message(connection, self._runtime.cards, delivery)
+        return incidents.message(Log(connection), self._runtime.bundle.reading, delivery)
 
     def clear_out(self) -> None:
         self._write(_drop_expired)

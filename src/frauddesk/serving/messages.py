@@ -135,6 +135,30 @@ class Record(Decision):
     label: Label | None = Field(description="What is known by now; null if nothing is.")
 
 
+class SharedValue(BaseModel):
+    """A value that an incident's transactions have far more often than others."""
+
+    column: str
+    value: str
+    share: float = Field(description="Of the incident's transactions.")
+    usual: float = Field(description="Of the ordinary traffic before it.")
+
+
+class Incident(BaseModel):
+    """One attack: which guards tripped, since when, and what its transactions share."""
+
+    id: int
+    status: Literal["open", "closed"]
+    began: str | float = Field(description="The time of its first transaction.")
+    last_attempt: str | float
+    opened_at: str = Field(description="By the wall clock.")
+    closed_at: str | None
+    attempts: int = Field(description="The transactions that tripped a guard.")
+    guards: list[str]
+    stood_down: bool = Field(description="Guards stood down for returning customers.")
+    shared: list[SharedValue] = Field(description="The most telling column first.")
+
+
 class Receipt(BaseModel):
     """Whether an outcome found its transaction."""
 

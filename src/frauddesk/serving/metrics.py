@@ -97,6 +97,9 @@ class Metrics:
         self.available = gauge("available", "1 if decisions can be stored, else 0.")
         self.model = gauge("model_info", "1 for the model that serves.", "model")
         self.policy = gauge("policy_version", "The version of the policy that decides.")
+        self.incidents = gauge("open_incidents", "Attacks that are under way.")
+        self.attempts = gauge("open_incident_attempts", "Their transactions that tripped a guard.")
+        self.stood_down = gauge("guards_stood_down", "1 if they did so in an open incident.")
         self.health = HealthMetrics()
         registry.register(self.health)
 

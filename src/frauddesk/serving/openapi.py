@@ -33,8 +33,8 @@ Json = dict[str, Any]
 
 _BODIES: tuple[type[BaseModel], ...] = (
     messages.Outcome, messages.Amendment, messages.Decision, messages.Record, messages.Receipt,
-    messages.Health, messages.Problem, chain.ChainTransaction, chain.ChainBlock,
-    chain.ChainScreenings, chain.ChainChanges,
+    messages.Incident, messages.Health, messages.Problem, chain.ChainTransaction,
+    chain.ChainBlock, chain.ChainScreenings, chain.ChainChanges,
 )  # fmt: skip
 _PROBLEMS = {
     401: "The key is missing, wrong or revoked.",
@@ -56,6 +56,12 @@ _EXPLAIN = {
     "in": "query",
     "description": "List every contribution. With base_value, they add up to score.",
     "schema": {"type": "boolean"},
+}
+_BEFORE = {
+    "name": "before",
+    "in": "query",
+    "description": "List only those with a lower id.",
+    "schema": {"type": "integer", "minimum": 0, "maximum": 10**15 - 1},
 }
 _RETRY_KEY = {
     "name": "Idempotency-Key",
@@ -148,7 +154,10 @@ def describe(bundle: Bundle, now: int | None) -> Json:
     health = _open("Whether decisions can be made", _named("Health"))
     health["responses"]["503"] = _content("They can't.", _named("Health"))
     metrics = {"200": {"description": "OK", "content": {"text/plain": {}}}, "401": _problem(401)}
+    incidents = _operation("List the 100 latest incidents, open or closed", "Incident", (422,))
+    incidents["responses"]["200"] = _content("OK", {"type": "array", "items": _named("Incident")})
     payments = {
+        "/v1/incidents": {"get": incidents | {"parameters": [_BEFORE]}},
         "/v1/decisions": {"post": decide},
         "/v1/decisions/{id}": {
             "get": read | {"parameters": [_ID, _EXPLAIN]},

@@ -10,16 +10,19 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.concurrency import run_in_threadpool
 
+from frauddesk.data.events import FieldError
 from frauddesk.data.events.reader import read_id
 from frauddesk.data.masking import mask_card_numbers
 from frauddesk.data.outcomes import UNDATED
 from frauddesk.engine.answer import explained, with_reasons
+from frauddesk.engine.incidents import ALARM
+from frauddesk.review.incidents import Description
 from frauddesk.serving.messages import Amendment, Outcome, decision_fields, flag, parse
 from frauddesk.serving.openapi import examples
 from frauddesk.serving.runtime import Runtime
 from frauddesk.serving.session import NotFoundError
 from frauddesk.serving.writer import Writer
-from frauddesk.store import cases
+from frauddesk.store import cases, incidents
 from frauddesk.store.cards import shown
 from frauddesk.store.decisions import read_answers
 from frauddesk.store.health import latest as latest_check
@@ -33,6 +36,8 @@ from frauddesk.store.log import (
 )
 
 router = APIRouter()
+
+INCIDENTS_LISTED = 100
 
 
 def record_of(runtime: Runtime, either_id: str, *, explain: bool = False) -> dict[str, Any]:
@@ -110,6 +115,17 @@ async def post_outcome(request: Request) -> Response:
     return _json({"id": shown, "matched": matched})
 
 
+@router.get("/v1/incidents")
+def get_incidents(request: Request) -> Response:
+    runtime, before = _runtime(request), request.query_params.get("before")
+    if before is not None and not (before.isascii() and before.isdecimal() and len(before) < 16):
+        raise FieldError("before", "must be an incident's id.")
+    with runtime.database.reading() as connection:
+        rows = incidents.latest(connection, INCIDENTS_LISTED, int(before) if before else None)
+        book, schema = Log(connection), runtime.bundle.reading
+        return _json([Description.of(book, schema, row).fields() for row in rows])
+
+
 @router.get("/v1/examples")
 def get_examples(request: Request) -> Response:
     runtime = _runtime(request)
@@ -135,6 +151,10 @@ def get_metrics(request: Request) -> Response:
     if available:
         with suppress(sa.exc.SQLAlchemyError), runtime.database.reading() as connection:
             metrics.unmatched.set(count_unmatched(connection))
+            ongoing = [*map(incidents.as_incident, incidents.ongoing(connection))]
+            metrics.incidents.set(len(ongoing))
+            metrics.attempts.set(sum(one.attempts for one in ongoing))
+            metrics.stood_down.set(any(ALARM in one.guards for one in ongoing))
             metrics.health.check = latest_check(connection, runtime.model)
     return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 

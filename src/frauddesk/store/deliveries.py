@@ -13,12 +13,14 @@ from frauddesk.store.database import wall_clock
 from frauddesk.store.desk_tables import alerts, deliveries, sealed_ids
 from frauddesk.store.sql import upsert
 
+CALLER, CHAT = "msg", "chat"  # how the ids of the messages for each begin
 _LONGEST_WAIT = HOUR
 _DELIVERY = deliveries.c
 
 
-def add(connection: sa.Connection, seq: int, fields: dict[str, Any]) -> None:
-    id_ = f"msg_{secrets.token_urlsafe(16)}"
+def add(connection: sa.Connection, seq: int, fields: dict[str, Any], to: str = CALLER) -> None:
+    """`seq` is 0 for a message that is about no one transaction."""
+    id_ = f"{to}_{secrets.token_urlsafe(16)}"
     body = orjson.dumps({"message": id_} | fields).decode()
     row = {"id": id_, "seq": seq, "body": body, "attempts": 0, "next_at": wall_clock()}
     connection.execute(deliveries.insert(), row)
@@ -47,9 +49,9 @@ def message(connection: sa.Connection, cards: CardKey, delivery: Any) -> bytes:
     return orjson.dumps(fields)
 
 
-def due(connection: sa.Connection, most: int, apart_from: Iterable[str]) -> Sequence[Any]:
+def due(connection: sa.Connection, most: int, apart_from: Iterable[str], to: str) -> Sequence[Any]:
     query = deliveries.select().where(_DELIVERY.next_at <= wall_clock())
-    query = query.where(_DELIVERY.id.not_in(list(apart_from)))
+    query = query.where(_DELIVERY.id.not_in(list(apart_from)), _DELIVERY.id.startswith(to))
     return connection.execute(query.order_by(_DELIVERY.next_at).limit(most)).all()
 
 

@@ -33,7 +33,7 @@ class EntityLedgers:
         self.width, self.sums, self.peak = width, sums, peak
         self.ledgers: dict[str, Ints] = {}
         self.empty = self._blank(0)
-        self._rota: deque[str] = deque()
+        self.rota: deque[str] = deque()
 
     def load(self, entries: Ints, rows: Ints, begins: Bools, names: Sequence[str | None]) -> None:
         """Take in the `rows` of `entries`, grouped by entity and in order of time within each."""
@@ -41,7 +41,7 @@ class EntityLedgers:
         for name, (first, end) in zip(names, bounds, strict=True):
             ledger = self.ledgers[name or ""] = self._blank(end - first)
             ledgers.fill(ledger, entries, rows, first, end, self.sums, self.peak)
-        self._rota = deque(self.ledgers)
+        self.rota = deque(self.ledgers)
 
     def add(self, entity: str, entries: Ints, index: int, horizon: int) -> None:
         if ledgers.insert(self.open(entity), entries, index, self.sums, self.peak):
@@ -50,7 +50,7 @@ class EntityLedgers:
     def open(self, entity: str) -> Ints:
         if (ledger := self.ledgers.get(entity)) is None:
             ledger = self.ledgers[entity] = self._blank(1)
-            self._rota.append(entity)
+            self.rota.append(entity)
         return ledger
 
     def refit(self, entity: str, horizon: int) -> None:
@@ -62,8 +62,8 @@ class EntityLedgers:
 
     def expire(self, horizon: int, visits: int) -> None:
         """Look in on the next few entities, so that no transaction waits for a whole sweep."""
-        for _ in range(min(visits, len(self._rota))):
-            entity = self._rota.popleft()
+        for _ in range(min(visits, len(self.rota))):
+            entity = self.rota.popleft()
             ledger = self.ledgers[entity]
             rows = ledger.item(0)
             if not rows or ledger.item(rows, 0) < horizon:
@@ -71,7 +71,7 @@ class EntityLedgers:
                 continue
             if ledger.item(rows // 2 + 1, 0) < horizon:
                 self.refit(entity, horizon)
-            self._rota.append(entity)
+            self.rota.append(entity)
 
     def _blank(self, rows: int) -> Ints:
         return np.zeros((rows + rows // 8 + 2, self.width), np.int64)

@@ -2,7 +2,16 @@
 
 from fastapi import FastAPI
 
-from frauddesk.review.pages import accounts, case, chargebacks, lead, lists, policy, queue
+from frauddesk.review.pages import (
+    accounts,
+    case,
+    chargebacks,
+    incidents,
+    lead,
+    lists,
+    policy,
+    queue,
+)
 from frauddesk.review.pages.accounts import (
     change_password,
     show_account,
@@ -35,6 +44,8 @@ PAGES = (
     Page("POST", "/cases/{case}/verdict", ANALYST, case.judge),
     Page("POST", "/cases/{case}/note", ANALYST, case.add_note),
     Page("POST", "/cases/{case}/take-over", ADMIN, case.take_over),
+    Page("GET", "/incidents", ANALYST, incidents.show_list),
+    Page("GET", "/incidents/{incident}", ANALYST, incidents.show),
     Page("GET", "/overview", ADMIN, lead.overview),
     Page("GET", "/model-health", ADMIN, show),
     Page("GET", "/disagreements", ADMIN, lead.disagreements),

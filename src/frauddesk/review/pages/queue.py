@@ -14,7 +14,7 @@ from frauddesk.data.values.times import local_time
 from frauddesk.errors import InputError
 from frauddesk.review import queue
 from frauddesk.review.pages.request import PAGE_LENGTH, PageRequest, Service
-from frauddesk.store import cases
+from frauddesk.store import cases, incidents
 from frauddesk.store.log import Log, LogSession, find_transaction
 
 _LONGEST_SEARCH = 300
@@ -38,6 +38,7 @@ def show(visit: PageRequest) -> Response:
         total, rows = queue.search(connection, wanted, visit.name, visit.start, PAGE_LENGTH)
         backlog, load = queue.backlog(connection), todays_load(visit.runtime, connection)
         saved = cases.find(connection, visit.number("saved") or 0)
+        attacks = incidents.ongoing(connection)
     filters = {"view": wanted.view, "order": wanted.order, "q": wanted.text, "key": key}
     filters |= {"seq": str(wanted.seq or ""), "least": "" if least is None else f"{least:.12g}"}
     return visit.page(
@@ -48,6 +49,7 @@ def show(visit: PageRequest) -> Response:
         backlog=backlog,
         load=load,
         saved=saved,
+        attacks=attacks,
         none_free=bool(visit.secret("none")),
     )
 

@@ -1,0 +1,72 @@
+"""The report of `frauddesk drill`, and its lines for the terminal."""
+
+from typing import Any
+
+from frauddesk.config.durations import SECOND, describe_duration
+from frauddesk.report.page import fill, static
+from frauddesk.wording import counted, number, percent
+
+Summary = dict[str, Any]
+
+_VERDICTS = {
+    "met": "On target",
+    "missed": "Off target",
+    "no target": "No target",
+    "untried": "Never came to it",
+    "unseen": "Can't be seen",
+}
+
+
+def render_drill(summary: Summary) -> str:
+    """It has no chart, and so goes without the library that draws them."""
+    frame = {"page": {}, "style": static("report.css"), "scripts": []}
+    words = {"headline": headline(summary), "advice": advice(summary), "verdicts": _VERDICTS}
+    return fill("drill.html", **summary, **frame, **words, noticed=_noticed)
+
+
+def headline(summary: Summary) -> str:
+    verdicts = [one["verdict"] for one in summary["scenarios"]]
+    missed, judged = verdicts.count("missed"), verdicts.count("missed") + verdicts.count("met")
+    if not judged:
+        return "No scenario with a target could be tried."
+    if missed:
+        return f"{missed} of {counted(judged, 'scenario')} with a target missed it."
+    return f"Every scenario with a target met it: {judged} of {judged}."
+
+
+def advice(summary: Summary) -> list[str]:
+    guards, said = summary["guards"], []
+    if not guards["deciding"] and not guards["watching"]:
+        said.append("This policy has no guards. Add them with: frauddesk policy guards add")
+    elif guards["watching"]:
+        said.append(
+            f"{guards['watching']} of the {sum(guards.values())} guards only watch: they open "
+            "incidents and decline nothing."
+        )
+    for one in summary["scenarios"]:
+        if one["lacks"]:
+            lacks = " and none for ".join(one["lacks"])
+            said.append(f"{one['name'].capitalize()}: the data has no column for {lacks}.")
+    return said
+
+
+def table(summary: Summary) -> list[list[str]]:
+    """The first row is the heading."""
+    rows = [["Scenario", "Got through", "Money", "Incident", "Hurt", "Result"]]
+    for one in summary["scenarios"]:
+        cells = ["", "", "", ""]
+        if not one["lacks"]:
+            cells[2:] = _noticed(one, summary["seeds"]), number(one["hurt"])
+        if one.get("attempts"):
+            share = f"{percent(one['share_through']['value'])} of {number(one['attempts'])}"
+            cells[:2] = share, number(one["money_through"])
+        rows.append([one["name"], *cells, _VERDICTS[one["verdict"]].lower()])
+    return rows
+
+
+def _noticed(scenario: Summary, seeds: int) -> str:
+    if (seconds := scenario["seconds_to_incident"]) is None:
+        return "none"
+    runs = scenario["runs_with_incident"]
+    wait = f"after {describe_duration(seconds * SECOND)}" if seconds else "at once"
+    return wait if runs == seeds else f"{wait}, in {runs} of {seeds} runs"
