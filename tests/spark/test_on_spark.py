@@ -26,7 +26,17 @@ SETTINGS = ROLES | {
     "entity": ["card", "merchant"],
     "label_time": "reported_at",
     "as_of": "2025-05-02",
-    "rules": [{"name": "large", "when": "amount > 400", "action": "review"}],
+    "rules": [
+        {"name": "large", "when": "amount > 400", "action": "review"},
+        {
+            "name": "busy",
+            "when": "count(card, '5h') > 0 AND probability > 0.01",
+            "action": "review",
+            "when_full": "decline",
+        },
+        {"name": "night", "when": "hour < 5", "action": "decline", "shadow": True},
+    ],
+    "max_decline_rate": 0.002,
     "anomaly_share": 0.5,
     "review_capacity": 2,
     "let_through": 0.5,

@@ -77,6 +77,10 @@ def test_todays_formats_have_an_archive():
 
 def test_a_config_means_what_it_meant(stored, expected):
     settings = load_settings(stored / CONFIG_NAME).model_dump(mode="json")
+    # What rules have gained since must be at the values that change nothing.
+    as_before = {"shadow": False, "expires": None, "when_full": "model"}
+    rules = [as_before | rule for rule in expected["settings"]["rules"]]
+    expected = expected | {"settings": expected["settings"] | {"rules": rules}}
     assert {name: settings[name] for name in expected["settings"]} == expected["settings"]
 
 

@@ -63,7 +63,8 @@ class Decisions(Allocation, Assessment):
     @property
     def queue_full(self) -> Bools:
         """The rows for which a rule asked for a review, and found no place."""
-        return asks_review(self.ruling) & self.proposal.review & (self.decision != REVIEW)
+        full: Bools = asks_review(self.ruling) & self.proposal.review & (self.decision != REVIEW)
+        return full
 
     @property
     def over_limit(self) -> Bools:
