@@ -23,7 +23,7 @@ from frauddesk.engine.answer import Answer
 from frauddesk.engine.decide import decide
 from frauddesk.policy.actions import DECISIONS
 from frauddesk.policy.rows import PolicyRows
-from frauddesk.store import models
+from frauddesk.store import policies
 from frauddesk.store.decisions import save_answers
 from frauddesk.store.lock import opened
 from frauddesk.store.log import Log
@@ -47,7 +47,7 @@ def store_decisions(db: str) -> int:
     """Decide on the loaded history in one batch, and store the answers as the service would."""
     with opened(db) as database, database.writing() as connection:
         database.allow_stall(connection, 3_600)
-        bundle = models.serving(log := Log(connection))
+        bundle = policies.serving(log := Log(connection))
         traffic = read_traffic(log, bundle)
         inputs = bundle.inputs(traffic.transactions, traffic.for_features)
         made = decide(bundle, inputs, PolicyRows.of(traffic.transactions))
@@ -98,8 +98,8 @@ def main() -> None:
 
     small = simulate(cards=400, days=120)
     per_card = len(small.transactions) / 400 / 120 * _DAYS
-    large = simulate(cards=max(int(1.2 * options.decisions / per_card), 100), days=_DAYS)
-    rows = large.transactions.sort("time", "transaction_id").tail(options.decisions)
+    large = simulate(cards=max(int(1.05 * options.decisions / per_card), 100), days=_DAYS)
+    rows = large.transactions.sort("time", "transaction_id").head(options.decisions)
     with TemporaryDirectory() as name:
         scratch = Path(name)
         db, model, policy = (
@@ -108,17 +108,20 @@ def main() -> None:
             scratch / "p.toml",
         )
         timing = {"labels": small.chargebacks, "label_time": "reported_at", "label_delay": "14d"}
-        timing["review_capacity"] = max(len(rows) // _DAYS // 100, 1)
         frauddesk.train(small.transactions, out=model, model="trees", **ROLES, **timing)
         rows.write_parquet(history := scratch / "history.parquet")
         large.chargebacks.write_parquet(labels := scratch / "chargebacks.parquet")
         serve = ["frauddesk", "serve", model, "--history", history, "--labels", labels, "--db", db]
         with running(*serve) as server:
+            capacity = f"review_capacity = {max(len(rows) // _DAYS // 100, 1)}"
+            policy.write_text(
+                re.sub(r"review_capacity = \d+", capacity, frauddesk.show_policy(db=db))
+            )
+            frauddesk.publish_policy(policy, db=db, yes=True)
             stored = store_decisions(db)
             password = frauddesk.add_user("lead", role="admin", db=db)
             command = [sys.executable, "-m", "frauddesk", "policy"]
-            subprocess.run([*command, "show", "--db", db, "--out", policy], check=True)
-            policy.write_text(text := policy.read_text().replace("rules = []", "") + RULES)
+            policy.write_text(text := frauddesk.show_policy(db=db) + RULES)
             check = [*command, "check", policy, "--db", db, "--out", scratch / "preview.json"]
             started = time.perf_counter()
             subprocess.run(check, check=True, stdout=sys.stderr)

@@ -177,3 +177,10 @@ def test_an_empty_database_and_wrong_days(world, sqlite_db, tmp_path):
         frauddesk.check_policy(file, db=sqlite_db, days=0)
     with pytest.raises(frauddesk.InputError, match="would change the input"):
         frauddesk.check_policy(file, db=sqlite_db, out=file)
+
+
+def test_a_rule_is_run_again_when_only_its_list_changes(judged, sqlite_db, tmp_path):
+    file = with_rule(sqlite_db, tmp_path, "amount IN odd", more="[lists]\nodd = [7]")
+    frauddesk.publish_policy(file, db=sqlite_db, yes=True)
+    file.write_text(file.read_text().replace("[7]", "[5]"))
+    assert rule_named(frauddesk.check_policy(file, db=sqlite_db).summary, "new")["hits"] == 40

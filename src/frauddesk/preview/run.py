@@ -146,11 +146,15 @@ def replay_both(
     traffic = read_recent(log, current, (current.policy, proposed.policy), now - days * DAY, now)
     before = _replay(current, current, traffic, cards)
     same = proposed.policy == current.policy
-    return before, before if same else _replay(proposed, current, traffic, cards)
+    return before, before if same else _replay(proposed, current, traffic, cards, before)
 
 
 def _replay(
-    bundle: Bundle, current: Bundle, traffic: RecentTraffic, cards: Mapping[str, str]
+    bundle: Bundle,
+    current: Bundle,
+    traffic: RecentTraffic,
+    cards: Mapping[str, str],
+    earlier: Replay | None = None,
 ) -> Replay:
     in_force = {(rule.name, rule.when) for rule in current.policy.rules.rules}
     as_served = {
@@ -158,7 +162,7 @@ def _replay(
         for rule in reading_cards(bundle.policy.rules, bundle.reading)
         if (rule.name, rule.when) in in_force
     }
-    return Replay.of(bundle.policy, traffic, as_served, cards)
+    return Replay.of(bundle.policy, traffic, as_served, cards, earlier)
 
 
 def _notes(current: Bundle, proposed: Bundle, summary: Figures) -> list[str]:

@@ -1,6 +1,5 @@
 """Runs a large preview in a process of its own, so that the service keeps its interpreter."""
 
-import os
 import pickle
 import subprocess
 import sys
@@ -41,8 +40,6 @@ def preview_beside_service(
 
 
 def _main() -> None:
-    if sys.platform != "win32":
-        os.nice(10)
     place, current, proposed, days, cards = pickle.load(sys.stdin.buffer)
     result: Preview | InputError
     try:
