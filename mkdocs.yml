@@ -30,6 +30,7 @@ nav:
       - guide/data.md
       - guide/backtest.md
       - guide/rules.md
+      - guide/guards.md
       - guide/improve.md
       - guide/serve.md
       - guide/policy.md
@@ -50,6 +51,7 @@ nav:
       - reference/features.md
       - reference/models.md
       - reference/rules.md
+      - reference/guards.md
       - reference/policy.md
       - reference/backtest.md
       - reference/summary.md

@@ -150,6 +150,16 @@ def test_an_attacker_can_not_lock_a_customer_out_of_their_usual_device(shop):
     assert not guards_of(own)
 
 
+def test_without_devices_a_returning_customer_is_held_only_for_seconds(shop, tmp_path):
+    settings = UNLABELLED | {"entity": ["customer"], "model": "none"}
+    frauddesk.train(shop.history, out=tmp_path / "b", **settings)
+    busy, robbed = shop.regulars(2)
+    payers = ((busy, 20), (robbed, 1), ({"customer": "stranger"}, 20))
+    payments = [shop.payment(apart * n, like) for like, apart in payers for n in range(25)]
+    answers = shop.decided(payments, tmp_path / "b")
+    assert [unguarded(answers[n : n + 25]) for n in (0, 25, 50)] == [25, 3, 10]
+
+
 @pytest.mark.parametrize("rush", ["sale", "office", "billing", "outage", "outage of guests"])
 def test_innocent_rushes_trip_nothing(shop, rush):
     chance, regulars = np.random.default_rng(1).random(300), list(enumerate(shop.regulars(150)))
@@ -311,7 +321,7 @@ def test_a_backtest_prices_a_guard_like_any_rule(shop, tmp_path):
     assert hits == {"guard: new cards per device": 7}
 
 
-def test_commands_add_pause_and_resume_guards_and_a_refit_keeps_them(shop, tmp_path, sqlite_db):  # noqa: F811
+def test_commands_add_pause_and_resume_guards_that_a_fit_left_out(shop, tmp_path, sqlite_db):  # noqa: F811
     frauddesk.train(shop.history, model="none", guards=False, out=tmp_path / "b", **UNLABELLED)
     bundle, seconds = load_bundle(tmp_path / "b"), count()
 
@@ -338,7 +348,7 @@ def test_commands_add_pause_and_resume_guards_and_a_refit_keeps_them(shop, tmp_p
         frauddesk.pause_guards("devices", db=sqlite_db)
     frauddesk.pause_guards("guard: burst per device", "new cards per device", db=sqlite_db)
     assert last_of_an_attack() == "approve"
-    frauddesk.resume_guards(db=sqlite_db)
+    frauddesk.resume_guards(db=sqlite_db, yes=True)
     assert last_of_an_attack() == "decline"
 
 

@@ -1,16 +1,21 @@
 """The tasks of the sweep, run one after another without Spark, against one machine's bits."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
+from features import test_attempts
 from features.test_contract import DELAY, FEATURES, as_file, payments
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from frauddesk.errors import InputError
 from frauddesk.features import Count, FraudRate, Maximum, SinceLast, ZScore, compute
+from frauddesk.features.attempts import payers_of
 from frauddesk.features.declaration import HistoryFeature
+from frauddesk.features.sweep import picked_rows
 from frauddesk.spark.partitions import Partition, by_task
 from frauddesk.spark.routes import plan_routes, refuse_unsplittable
 from frauddesk.spark.sweep import Sweep
@@ -117,3 +122,14 @@ def test_features_of_other_entities_are_refused_by_name():
     with pytest.raises(InputError) as refusal:
         refuse_unsplittable([Count(per="card", window="1d"), feature])
     assert feature.name in str(refusal.value)
+
+
+@test_attempts.seeded
+@given(rows=test_attempts.payments, size=st.integers(4, 30))
+def test_a_guard_counts_alike_when_a_hot_segment_is_cut_between_tasks(rows, size):
+    features, whole = test_attempts.FEATURES, test_attempts.as_file(rows)
+    picked = picked_rows(payers_of(features), whole)
+    marks = [pl.Series(payers.column, own) for payers, own in picked.items()]
+    marked = replace(whole, columns=whole.columns.hstack(marks))
+    partition = Partition(np.arange(len(rows)), marked, None, None, np.ones(len(rows), bool))
+    assert_same_bits(swept(features, partition, size), compute(features, whole))

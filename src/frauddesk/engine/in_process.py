@@ -82,7 +82,7 @@ class Decider:
     def amend(self, id: str | int, *, status: Literal["approved", "declined"]) -> bool:
         """Record the issuer's answer to a transaction. Returns whether that has been decided.
 
-        It counts as a refusal only if the decision was to approve.
+        What we declined never reached the issuer, so it does not count as a refusal.
         """
         if status not in ("approved", "declined"):
             raise FieldError("status", "must be approved or declined.")
@@ -91,9 +91,9 @@ class Decider:
             if (answer := self._answers.get(id_)) is None or not (record := self._record(id_)):
                 return False
             before, was = record.label_spans(delay), record.event.declined
-            record.event.declined = (
-                status == "declined" and not Action.named(answer.decision).is_alert
-            )
+            refused, made = status == "declined", Action.named(answer.decision)
+            record.event.declined = refused and not made.is_alert
+            record.event.refused_in_review = refused and made is Action.REVIEW
             after = record.label_spans(delay)
             self._scorer.state.revise(record.event, before, after, was_declined=was)
         return True

@@ -21,7 +21,7 @@ class SweepAttempts:
         self, source: FeatureSource, rows: Ints, begins: Bools, picked: Mapping[Payers, Bools]
     ) -> None:
         self._rows, self._begins, self._picked = rows, begins, picked
-        self._time, self._refused = loops.gather(source.time, rows), source.refused[rows]
+        self._time, self._refused = loops.gather(source.time, rows), source.refused_for_guards[rows]
 
     def count(self, payers: Payers | None, window: int) -> Ints:
         before = self._before(payers)

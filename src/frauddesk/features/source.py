@@ -91,6 +91,12 @@ class FeatureSource:
         return np.full(len(self.time), np.nan) if amount is None else amount
 
     @cached_property
+    def refused_for_guards(self) -> Bools:
+        """A review still gives a card tester the issuer's answer."""
+        in_review = self._transactions.refused_in_review
+        return self.refused if in_review is None else self.refused | in_review
+
+    @cached_property
     def hour(self) -> Floats:
         return self.clock.hour(self.time)
 

@@ -24,7 +24,8 @@ from frauddesk.features.source import Key
 from frauddesk.policy.rules import GUARD, Rule, RuleSet
 
 # The starting limits, by window. Learning only raises them.
-_PAYER_BURSTS = {"10s": 3, "10m": 10}
+_AT_ONCE = "10s"
+_PAYER_BURSTS = {_AT_ONCE: 3, "10m": 10}
 _DEVICE_BURST, _ADDRESS_BURST = 15, 20  # in 10 minutes
 _NEW_CARDS = 5  # in a day, for one customer or device
 _NEW_AT_AN_ADDRESS = {"1h": 8, "1d": 15}
@@ -157,6 +158,8 @@ def _of_a_payer(write: _Writer, key: Key, kind: EntityKind, entities: Entities) 
         if usual:
             own = write(Attempts(per=usual, window=window))
             spared = [f"({write.is_new(usual)} OR {own} > \0limit)"]
+        elif window != _AT_ONCE:  # nothing tells a returning payer from their attacker
+            spared = [write.is_new(key)]
         attempts = Attempts(per=key, window=window)
         yield write.guard(f"burst per {name} in {window}", attempts, start, *spared)
     if kind != "card" and entities.kinds[card] == "card":

@@ -116,8 +116,9 @@ class Log:
             self.cleared[id_] = None
         self.reported.add(id_)
 
-    def add_status(self, id_: str, status: str, *, declined: bool) -> None:
-        self.append(STATUS, id_, {"status": status, "declined": declined, "unknowable": False})
+    def add_status(self, id_: str, status: str, *, declined: bool, in_review: bool = False) -> None:
+        body = {"status": status, "declined": declined, "unknowable": False}
+        self.append(STATUS, id_, body | {"in_review": True} if in_review else body)
 
     def flush(self) -> None:
         if self._pending:
@@ -186,6 +187,7 @@ def transaction_record(entries: list[LogEntry]) -> TransactionRecord:
             verdict = entry
         else:
             record.event.declined = entry.body["declined"]
+            record.event.refused_in_review = bool(entry.body.get("in_review"))
             record.unknowable = entry.body["unknowable"]
     if verdict and (fraud := verdict.body["fraud"]) is not None:
         given = verdict.time or 0

@@ -25,7 +25,7 @@ from frauddesk.store.log import OUTCOME, STATUS, TRANSACTION, VERDICT, Log
 from frauddesk.store.sql import read_frame
 from frauddesk.store.tables import log as entries
 
-_SAID = dict.fromkeys(("fraud", "stamped", "declined", "unknowable"), pl.Boolean) | {
+_SAID = dict.fromkeys(("fraud", "stamped", "declined", "unknowable", "in_review"), pl.Boolean) | {
     "source": pl.String
 }
 _IS_TRANSACTION = entries.c.kind == TRANSACTION
@@ -110,6 +110,7 @@ def read_past(
         columns=decode_values(frame["body"], schema, columns),
         clock=schema.clock,
         refused=_by_status(heard, "declined", len(frame)),
+        refused_in_review=_by_status(heard, "in_review", len(frame)),
     )
     if delay is None or not len(frame):
         return transactions, None

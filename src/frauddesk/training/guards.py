@@ -20,7 +20,7 @@ from frauddesk.data.schema import Schema
 from frauddesk.data.transactions import Transactions
 from frauddesk.errors import InputError
 from frauddesk.features import Feature, compute
-from frauddesk.features.attempts import KNOWN_WITHIN
+from frauddesk.features.attempts import KNOWN_WITHIN, USUAL_DAYS
 from frauddesk.features.declaration import window_length
 from frauddesk.features.source import FeatureSource, Key
 from frauddesk.models.inputs import Inputs
@@ -150,8 +150,9 @@ class OrdinaryTraffic:
         # Segments come last, and so know the attacks that a device or an address gave away.
         for guard, exposed in zip(plan.guards, self._exposed(plan), strict=True):
             suspect = tripped.get(guard.name, np.zeros(len(exposed), bool))
-            if guard.is_segment:  # its pace is learnt from all its traffic
-                suspect, exposed = suspect | exposed | attacks, np.ones(len(exposed), bool)
+            if guard.is_segment:  # its pace is learnt from all its traffic, once it has a usual one
+                suspect = suspect | exposed | attacks
+                exposed = self.day >= min(USUAL_DAYS, self.day[-1] + 1 - FEWEST_DAYS)
             limit, attack = self._limit(guard, inputs, exposed, suspect)
             limits.append(limit)
             attacks[attack] |= not guard.is_segment

@@ -22,6 +22,7 @@ class Event:
     amount: float | None
     values: dict[str, Value]  # the schema's columns
     declined: bool = False  # by someone else, so that silence about it means nothing
+    refused_in_review: bool = False  # see `Transactions`
 
     def spelled_for(self, schema: Schema) -> "Event":
         """A stored transaction was read by some bundle, which may spell categories otherwise."""

@@ -150,8 +150,8 @@ class LiveState:
             for key, activity in self._activity.items():
                 if activity.reads_refusals and (entity := arrival.entities(key)[0]) is not None:
                     activity.revise(entity, arrival, was, now, self.horizon)
-        if self._attempts and was_declined not in (None, event.declined):
-            self._attempts.set_refused(arrival, event.declined)
+        if self._attempts and was_declined is not None:
+            self._attempts.set_refused(arrival, event.declined or event.refused_in_review)
         gone, new = set(before) - set(after), set(after) - set(before)
         for key, verdicts in self._verdicts.items():
             if (entity := arrival.entities(key)[0]) is not None:

@@ -181,7 +181,7 @@ class LiveAttempts:
                 own = rows[kept]
                 starts: Ints = np.flatnonzero(np.diff(owner[kept], prepend=-1))
                 times, hashes = source.time[own].tobytes(), ids[own].tobytes()
-                refused = source.refused[own].tobytes()
+                refused = source.refused_for_guards[own].tobytes()
                 bounds = pairwise([*starts.tolist(), len(own)])
                 for one, (low, high) in zip(owner[kept][starts].tolist(), bounds, strict=True):
                     wide = slice(8 * low, 8 * high)
