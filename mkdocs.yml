@@ -35,6 +35,7 @@ nav:
       - guide/serve.md
       - guide/policy.md
       - guide/review.md
+      - guide/drill.md
       - guide/monitor.md
       - guide/refit.md
       - guide/production.md
@@ -59,6 +60,7 @@ nav:
       - reference/service.md
       - reference/desk.md
       - reference/deployment.md
+      - reference/drill.md
       - reference/monitor.md
       - reference/refit.md
       - reference/spark.md

@@ -30,6 +30,7 @@ STAND_INS = {
     "0x5c504e...": f"0x{'5c' * 32}",
     "0x...": BANK,
     'label_delay = "45d"': 'label_delay = "14d"',
+    "drill model": "drill --seeds 1 model",
     "--trials 20": "--trials 1",
 }
 

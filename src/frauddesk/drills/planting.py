@@ -215,7 +215,7 @@ class Planter:
         if segment is None or self.history.segment is None:
             return rows
         own = self.history.column(self.history.segment).gather(rows) == segment
-        return rows[own.fill_null(False).to_numpy()]
+        return np.compress(own.fill_null(False).to_numpy(), rows)
 
     def _unseen(self, name: str) -> Value:
         """A value that is written as the column's own are."""

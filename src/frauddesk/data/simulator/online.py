@@ -206,4 +206,5 @@ def _time(column: str) -> pl.Expr:
 def _addresses(numbers: Ints) -> pl.Series:
     """Private addresses, spread evenly over their range."""
     mixed = (numbers + 1) * 0x9E3779 % 2**24
-    return pl.Series([f"10.{n >> 16}.{n >> 8 & 255}.{n & 255}" for n in mixed.tolist()], dtype=str)
+    written = [f"10.{n >> 16}.{n >> 8 & 255}.{n & 255}" for n in mixed.tolist()]
+    return pl.Series(written, dtype=pl.String)

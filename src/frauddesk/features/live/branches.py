@@ -42,7 +42,7 @@ class Branches:
     def new(self) -> LiveState:
         own = {name: _branch(large) for name, large in self._large.items()}
         unpickler = pickle.Unpickler(io.BytesIO(self._rest))
-        unpickler.persistent_load = own.__getitem__  # type: ignore[method-assign,assignment]
+        unpickler.persistent_load = own.__getitem__  # type: ignore[method-assign]
         state: LiveState = unpickler.load()
         return state
 
