@@ -129,7 +129,7 @@ def pages(client: httpx2.Client, password: str, cases: int) -> dict[str, Callabl
         "Queue": get("/"),
         "Queue, by deadline, last page": get(f"/?order=deadline&start={cases - 50}"),
         "Queue, closed": get("/?view=closed"),
-        "Search of closed cases": lambda: post("/search", q="card_123", view="closed"),
+        "Search of closed cases": lambda: post("/filter", q="card_123", view="closed"),
         "Case": lambda: get(f"/cases/{next(numbers)}")(),
         "Verdict, and the next case": judge,
         **{name: get(f"/{name.lower()}") for name in ("Overview", "Disagreements", "Record")},

@@ -17,7 +17,7 @@ from frauddesk.store.decisions import read_answers
 from frauddesk.store.log import Log
 
 PASSWORD = "a password for tests"
-ACCOUNTS = {"lead": "admin", "ana": "analyst", "ben": "analyst"}
+ACCOUNTS = {"lead": "admin", "ana": "analyst", "ben": "analyst", "sam": "support"}
 _password_hash = cache(lambda: people.hashed(PASSWORD))
 
 

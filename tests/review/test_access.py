@@ -10,9 +10,17 @@ from frauddesk.cli import app
 from frauddesk.review.pages import PAGES
 
 OPEN = {"/static/{name}", "/sign-in"}
-FOR_ANALYSTS = {"/", "/sign-out", "/account", "/search", "/next", "/release", "/cases/{case}"}
+FOR_SUPPORT = {"/", "/sign-out", "/account", "/search", "/cases/{case}", "/entities/{entity}"}
+FOR_SUPPORT |= {"/payments", "/payments/{payment}", "/payments/{payment}/report"}
+FOR_ANALYSTS = FOR_SUPPORT | {"/filter", "/next", "/release", "/entities/{entity}/block"}
+FOR_ANALYSTS |= {"/payments/export", "/payments/{payment}/withdraw", "/cases/{case}/block"}
 FOR_ANALYSTS |= {"/incidents", "/incidents/{incident}"}
 FOR_ANALYSTS |= {f"/cases/{{case}}/{step}" for step in ("claim", "renew", "verdict", "note")}
+
+
+def stored(desk):
+    ((seq, key),) = desk.sql("SELECT seq, customer FROM sightings")
+    return {"payment": seq, "entity": f"{key:016x}"}
 
 
 def test_every_route_enforces_its_role_and_its_token(sqlite_desk):
@@ -20,6 +28,7 @@ def test_every_route_enforces_its_role_and_its_token(sqlite_desk):
     desk.alert("a")
     desk.sql("INSERT INTO incidents VALUES (1, 0, 0, 0, 0, '[]', 1, 0, 0, 1)")
     stranger, ana, lead = Person(desk.client), desk.person("ana"), desk.person("lead")
+    sam = desk.person("sam")
     routes = [r for r in desk.client.app.app.app.routes if hasattr(r, "methods")]
     routes = [
         r
@@ -28,7 +37,9 @@ def test_every_route_enforces_its_role_and_its_token(sqlite_desk):
     ]
     assert len(routes) == len(PAGES)
     for route in sorted(routes, key=lambda route: route.path == "/sign-out"):
-        path = route.path.format(name="console.css", case=1, incident=1, table="cases")
+        path = route.path.format(
+            name="console.css", case=1, incident=1, table="cases", **stored(desk)
+        )
         method = "POST" if "POST" in route.methods else "GET"
 
         def send(person, csrf=None, headers=(), path=path, method=method):
@@ -42,6 +53,7 @@ def test_every_route_enforces_its_role_and_its_token(sqlite_desk):
             assert send(lead, headers={"Sec-Fetch-Site": "cross-site"}).status_code == 403
         if route.path not in OPEN:
             assert (send(ana).status_code == 403) == (route.path not in FOR_ANALYSTS), path
+            assert (send(sam).status_code == 403) == (route.path not in FOR_SUPPORT), path
             response = send(lead)
             assert response.status_code in (200, 204, 303, 409, 422), path
             assert "script-src 'self';" in response.headers["content-security-policy"]
@@ -136,11 +148,12 @@ def test_nonsense_in_any_field_is_no_failure(desk):
     lead = desk.person("lead")
     names = "q least key seq start saved skip show days case before actor alert revision verdict"
     names += " note upload entry entity action value reason name role account change new"
+    names += " decision rule outcome from to most after why blocked"
     pages = [page for page in PAGES if page.path not in (*OPEN, "/sign-out", "/people")]
     for value in ("\0", "9" * 15, "9" * 30, "-1", "nan", "²", "x" * 1500):
         fields = dict.fromkeys(names.split(), value)
         for page in pages:
-            path = page.path.format(case=1, table="audit")
+            path = page.path.format(case=1, table="audit", **stored(desk))
             data = fields | {"csrf": lead.csrf} if page.method == "POST" else None
             assert lead.request(page.method, path, params=fields, data=data).status_code < 500, path
     assert lead.get(f"/cases/{'9' * 30}").status_code == 404

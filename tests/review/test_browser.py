@@ -150,9 +150,10 @@ def test_hostile_text_in_every_field_stays_text(site, sign_in, world):
         expect(page.locator(f"[name={name}]")).to_have_value(HOSTILE)
         assert page.locator("img, body script").count() == 0
 
-    page.get_by_role("searchbox").fill(HOSTILE)
+    page.get_by_label("Filter the cases").fill(HOSTILE)
     go(page, "Enter")
-    keeps("q"), shows(within="#cases")
+    expect(page.get_by_label("Filter the cases")).to_have_value(HOSTILE)
+    shows(within="#cases")
     go(page, "n")
     assert page.locator("#payment").inner_text().count(HOSTILE) == 2 * len(texts) - 1
     page.keyboard.press("l")

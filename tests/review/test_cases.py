@@ -59,11 +59,11 @@ def test_the_queue_is_ordered_searched_and_claimed(desk):
     assert listed(ana, "/?least=10000") == [2, 3]
     assert "Today's reviews 2 of 3" in ana.read("/")
     for search, found in {card_number(903): [3], "pay-0": [1], "#2": [2], "%": []}.items():
-        address = ana.post("/search", q=search).headers["location"]
+        address = ana.post("/filter", q=search).headers["location"]
         assert card_number(903) not in address
         assert listed(ana, address) == found
     mistyped = "5" + card_number(903)[1:]
-    assert mistyped[4:12] not in ana.post("/search", q=mistyped).headers["location"]
+    assert mistyped[4:12] not in ana.post("/filter", q=mistyped).headers["location"]
 
     assert [ana.next_case(), ben.next_case(), ana.next_case()] == [2, 3, 2]
     assert (listed(ana, "/?view=mine"), listed(ana, "/?view=unclaimed")) == ([2], [1])

@@ -110,7 +110,7 @@ def test_chain_cases_share_the_desk_and_give_no_label(chain, world, db):
 
         assert "Paused the vault" in ana.read(f"/cases/{included}")
         for wanted in (TX, trace["from"].upper(), trace["calls"][0]["to"], "re-entrancy"):
-            found = ana.get(ana.post("/search", q=wanted).headers["location"]).text
+            found = ana.get(ana.post("/filter", q=wanted).headers["location"]).text
             assert f'href="/cases/{included}"' in found
             assert f'href="/cases/{payment}"' not in found
         overview = lead.read("/overview")

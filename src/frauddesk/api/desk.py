@@ -13,7 +13,7 @@ from frauddesk.errors import InputError
 from frauddesk.review import people
 from frauddesk.review.exports import TABLES, write_export
 from frauddesk.review.people import ANALYST, User, random_password
-from frauddesk.store import audit, erasure, models, purging, rekeying
+from frauddesk.store import audit, erasure, indexing, models, purging, rekeying
 from frauddesk.store.audit import COMMAND_LINE
 from frauddesk.store.cards import CardKey
 from frauddesk.store.database import Database
@@ -95,8 +95,8 @@ def purge(*, delete: bool = False, db: str | Path = DEFAULT_DATABASE) -> purging
 def export(
     table: str, *, out: str | Path | None = None, db: str | Path = DEFAULT_DATABASE
 ) -> pl.DataFrame:
-    """The `cases`, a row for each alert, the `audit` log, or the `transfers` that on-chain alerts
-    made. `out` is a CSV or Parquet file."""
+    """The `decisions`, each with its outcome; the `cases`, a row for each alert; the `audit` log;
+    or the `transfers` that on-chain alerts made. `out` is a CSV or Parquet file."""
     with _exporting(table, out, db) as connection:
         frame = pl.concat(TABLES[table](connection))
     if out is not None:
@@ -107,7 +107,7 @@ def export(
 def export_to_file(table: str, *, out: str | Path, db: str | Path = DEFAULT_DATABASE) -> int:
     """Like `export`, for a table of any size. Returns the number of rows."""
     with _exporting(table, out, db) as connection:
-        return write_export(connection, table, Path(out))
+        return write_export(TABLES[table](connection), Path(out))
 
 
 @contextmanager
@@ -120,4 +120,6 @@ def _exporting(table: str, out: str | Path | None, db: str | Path) -> Iterator[s
     with writing_to(db) as connection:
         audit.record(connection, COMMAND_LINE, "export", table)
     with closing(Database(db)) as database, database.blamed(), database.reading() as connection:
+        if table == "decisions":
+            indexing.follow_payments(database, models.serving(Log(connection)).label_delay)
         yield connection

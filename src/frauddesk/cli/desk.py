@@ -17,7 +17,7 @@ KeyName = Annotated[str, typer.Argument(help="Who or what uses the key.")]
 users = typer.Typer(no_args_is_help=True, help="Manage who can sign in to the review desk.")
 
 Name = Annotated[str, typer.Argument(help="The name to sign in with.")]
-Role = Literal["analyst", "admin"]
+Role = Literal["support", "analyst", "admin"]
 
 
 app.add_typer(keys, name="keys")
@@ -57,7 +57,9 @@ app.add_typer(users, name="users")
 @users.command("add")
 def add_user(
     name: Name,
-    role: Annotated[Role, typer.Option(help="An admin also has the lead's pages.")] = "analyst",
+    role: Annotated[
+        Role, typer.Option(help="Support only looks things up. An admin has every page.")
+    ] = "analyst",
     db: Db = DEFAULT_DATABASE,
 ) -> None:
     """Make an account and print its random password. It can't be shown again."""
@@ -98,8 +100,8 @@ def change_role(
     role: Annotated[Role, typer.Argument(help="The new role.")],
     db: Db = DEFAULT_DATABASE,
 ) -> None:
-    """Make an account an analyst or an admin."""
-    _change(name, db, f"{name} is now an {role}.", role=role)
+    """Give an account another role: support, analyst or admin."""
+    _change(name, db, f"{name} now has the role {role}.", role=role)
 
 
 @users.command("disable")
@@ -157,12 +159,12 @@ def purge(
 @app.command()
 def export(
     table: Annotated[
-        Literal["cases", "audit", "transfers"], typer.Argument(help="What to export.")
+        Literal["decisions", "cases", "audit", "transfers"], typer.Argument(help="What to export.")
     ],
     out: Annotated[Path, typer.Option(help="CSV or Parquet file to write.")],
     db: Db = DEFAULT_DATABASE,
 ) -> None:
-    """Write the cases, the log of who did what, or the transfers that on-chain alerts made."""
+    """Write the decisions, the cases, the log of who did what, or on-chain alerts' transfers."""
     with working():
         from frauddesk.api import desk
 

@@ -22,7 +22,7 @@ from frauddesk.engine.answer import NewDecision
 from frauddesk.engine.intake import new_report, stamp_for
 from frauddesk.errors import InputError
 from frauddesk.policy.actions import DECISIONS, Prices
-from frauddesk.store import audit, cases, deliveries, erasure, lists, retention
+from frauddesk.store import audit, cases, deliveries, erasure, indexing, lists, retention
 from frauddesk.store.cards import CardKey, shown
 from frauddesk.store.cases import Verdict, VerdictChange
 from frauddesk.store.database import wall_clock
@@ -69,6 +69,7 @@ class Casework:
         naming, sighted, linked = casework.naming(bundle), loaded_after, loaded_after
         if casework.customer != stored or is_stale(connection):
             start_over(connection, casework.customer)
+            indexing.forget_entities(connection)
             sighted = linked = 0
         if (entities := orjson.dumps(naming.entities).decode()) != fact(connection, _LINKED):
             set_fact(connection, _LINKED, entities)
@@ -79,6 +80,7 @@ class Casework:
         if linked < book.head:
             refresh_after(book, naming, bundle.label_delay, linked)
         lists.note_case_sensitive(book, naming, loaded_after)
+        indexing.catch_up(book, naming, bundle)
         return casework
 
     def naming(self, bundle: Bundle) -> EntityKeys:

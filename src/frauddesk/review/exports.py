@@ -1,4 +1,4 @@
-"""Cases, transfers and the audit log as tables for other programs, in pages."""
+"""Decisions, cases, transfers and the audit log as tables for other programs, in pages."""
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -7,13 +7,35 @@ from tempfile import TemporaryDirectory
 import polars as pl
 import sqlalchemy as sa
 
+from frauddesk.bundle.bundle import Bundle
 from frauddesk.chain.alerts import transfers
 from frauddesk.data.output import write_table
+from frauddesk.review.payment_table import payment_table
+from frauddesk.review.payments import ANY_DECISION, PaymentFilter, find
+from frauddesk.store import models
 from frauddesk.store.cards import STAND_IN_HASH
 from frauddesk.store.desk_tables import alerts, audit, cases, chain_alerts, notes
+from frauddesk.store.log import Log
 from frauddesk.store.sql import read_frame
+from frauddesk.store.traffic import read_present
 
-_PAGE = 5_000  # cases or lines
+_PAGE = 5_000  # cases, payments or lines
+
+Pages = Callable[[sa.Connection], Iterable[pl.DataFrame]]
+
+
+def payment_pages(log: Log, bundle: Bundle, wanted: PaymentFilter) -> Iterator[pl.DataFrame]:
+    """A row for each transaction that matches, latest first."""
+    rows = find(log, wanted, _PAGE)
+    yield payment_table(log, bundle, rows, wanted.known_by)
+    while len(rows) == _PAGE and (rows := find(log, wanted, _PAGE, rows[-1])):
+        yield payment_table(log, bundle, rows, wanted.known_by)
+
+
+def decision_pages(connection: sa.Connection) -> Iterator[pl.DataFrame]:
+    log = Log(connection)
+    wanted = PaymentFilter(read_present(log).now, decision=ANY_DECISION)
+    return payment_pages(log, models.serving(log), wanted)
 
 
 def case_pages(connection: sa.Connection) -> Iterator[pl.DataFrame]:
@@ -73,18 +95,19 @@ def _date(moment: pl.Expr) -> pl.Expr:
     return moment.cast(pl.Datetime("us", "UTC")).dt.to_string("%Y-%m-%dT%H:%M:%SZ")
 
 
-TABLES: dict[str, Callable[[sa.Connection], Iterable[pl.DataFrame]]] = {
+TABLES: dict[str, Pages] = {
+    "decisions": decision_pages,
     "cases": case_pages,
     "audit": audit_pages,
     "transfers": lambda connection: [transfers(connection)],
 }
 
 
-def write_export(connection: sa.Connection, table: str, out: Path) -> int:
+def write_export(pages: Iterable[pl.DataFrame], out: Path) -> int:
     """Returns the number of rows. The pages wait on disk, so memory never holds them all."""
     files, rows = list[Path](), 0
     with TemporaryDirectory() as folder:
-        for number, page in enumerate(TABLES[table](connection)):
+        for number, page in enumerate(pages):
             files.append(Path(folder, f"{number}.parquet"))
             write_table(page, files[-1])
             rows += len(page)

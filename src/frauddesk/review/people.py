@@ -25,7 +25,7 @@ ATTEMPT_WINDOW = 15 * MINUTE
 _MOST_FOR_BOTH, _MOST_FOR_NAME, _MOST_FOR_ADDRESS = 5, 25, 200
 _SESSION, _ATTEMPT = sessions.c, sign_in_attempts.c
 
-ANALYST, ADMIN = ROLES = ("analyst", "admin")
+SUPPORT, ANALYST, ADMIN = ROLES = ("support", "analyst", "admin")  # each may do more
 SHORTEST_PASSWORD, LONGEST_PASSWORD = 12, 256
 _HASHER = PasswordHasher(parallelism=1)  # Argon2id on one core, which leaves the rest for scoring
 _USER = users.c
@@ -164,7 +164,7 @@ def change(
     if role is not None:
         _check_role(role)
     admins = [user.name for user in everyone if user.active and user.role == ADMIN]
-    if admins == [name] and (role == ANALYST or active is False):
+    if admins == [name] and (role not in (None, ADMIN) or active is False):
         raise InputError(f"{name} is the only admin. Make another one first.")
     changes = {"role": role, "active": active, "password_hash": password_hash}
     if changes := {column: value for column, value in changes.items() if value is not None}:
@@ -176,7 +176,7 @@ def change(
     if password_hash is not None:
         audit.record(connection, by, "change password", name)
         forgive(connection, name)
-    if active is False:
+    if active is False or role == SUPPORT:
         cases.release(connection, name)
     if active is False or password_hash is not None:
         end_all(connection, name)
@@ -197,7 +197,7 @@ def list_users(connection: sa.Connection) -> list[User]:
 
 def _check_role(role: str) -> None:
     if role not in ROLES:
-        raise InputError(f"The role is {ANALYST} or {ADMIN}, and not {quoted(role)}.")
+        raise InputError(f"The role is {SUPPORT}, {ANALYST} or {ADMIN}, and not {quoted(role)}.")
 
 
 @cache

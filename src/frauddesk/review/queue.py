@@ -95,6 +95,12 @@ def cases_sent_by(connection: sa.Connection, sender: str, most: int) -> Sequence
     return connection.execute(query.limit(most)).all()
 
 
+def cases_on_chain(connection: sa.Connection, text: str, most: int) -> Sequence[Any]:
+    """Those whose hash, sender or other parties have this text."""
+    query = cases.select().where(_on_chain_with(text)).order_by(cases.c.id.desc())
+    return connection.execute(query.limit(most)).all()
+
+
 def notes_on(connection: sa.Connection, ids: Sequence[int], most: int) -> Sequence[Any]:
     query = notes.select().where(notes.c.case_id.in_(ids)).order_by(notes.c.id.desc())
     return connection.execute(query.limit(most)).all()
@@ -110,14 +116,18 @@ def _matching(connection: sa.Connection, wanted: Search) -> sa.ColumnElement[boo
     if (number := text.removeprefix("#")).isdecimal() and len(number) < 10:
         ways.append(column.id == int(number))
     if text.lower().startswith("0x"):
-        # Digits of a hash that look like a card's number have been masked.
-        part, alert = f"%{_escaped(text.lower()).replace('*', '_')}%", chain_alerts.c
-        named = [one.like(part, escape="/") for one in (alert.tx, alert.sender, alert.parties)]
-        ways.append(column.id.in_(sa.select(alert.case_id).where(sa.or_(*named))))
+        ways.append(_on_chain_with(text))
     if wanted.seq is not None:
         case = connection.scalar(sa.select(alerts.c.case_id).where(alerts.c.seq == wanted.seq))
         ways.append(column.id == (case or 0))
     return sa.or_(*ways)
+
+
+def _on_chain_with(text: str) -> sa.ColumnElement[bool]:
+    # Digits of a hash that look like a card's number have been masked.
+    part, alert = f"%{_escaped(text.lower()).replace('*', '_')}%", chain_alerts.c
+    named = [one.like(part, escape="/") for one in (alert.tx, alert.sender, alert.parties)]
+    return cases.c.id.in_(sa.select(alert.case_id).where(sa.or_(*named)))
 
 
 def _escaped(text: str) -> str:

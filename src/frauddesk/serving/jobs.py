@@ -1,4 +1,4 @@
-"""What the desk does by the wall clock: deadlines, incidents, webhook deliveries and retention."""
+"""What the desk does by the wall clock: deadlines, incidents, indexing, webhooks and retention."""
 
 import logging
 import threading
@@ -18,7 +18,7 @@ from frauddesk.review.webhooks import Webhook, WebhookSender
 from frauddesk.serving.runtime import Runtime
 from frauddesk.serving.session import WriteSession
 from frauddesk.serving.writer import ThreadWriter
-from frauddesk.store import audit, cases, deliveries, retention
+from frauddesk.store import audit, cases, deliveries, indexing, retention
 from frauddesk.store.database import wall_clock
 from frauddesk.store.log import Log
 
@@ -29,7 +29,7 @@ _BREATH = 0.02  # seconds between the parts of a long job, which leaves the writ
 
 
 class BackgroundJobs:
-    """Meets deadlines, opens and closes incidents, sends webhooks and applies retention.
+    """Meets deadlines, follows incidents, indexes payments, sends webhooks and applies retention.
 
     Each has a thread of its own, so that a slow webhook holds up no deadline.
 
@@ -44,6 +44,7 @@ class BackgroundJobs:
         jobs: list[tuple[Callable[[], None], float]] = [
             (self.meet_deadlines, _OFTEN),
             (self.follow_incidents, 1.0),
+            (self.index_payments, _OFTEN),
             (self.clear_out, _SELDOM),
             (partial(following.watch, runtime.database, runtime.settings, write), 1.0),
             (partial(following.clear_out, runtime.settings, write), _SELDOM),
@@ -82,6 +83,13 @@ class BackgroundJobs:
         if delivery.seq:
             return deliveries.message(connection, self._runtime.cards, delivery)
         return incidents.message(Log(connection), self._runtime.bundle.reading, delivery)
+
+    def index_payments(self) -> None:
+        runtime = self._runtime
+        naming = runtime.casework.naming(runtime.bundle)
+        while indexing.follow(runtime.database, self._write, naming):
+            if self._stopping.wait(_BREATH):
+                break
 
     def clear_out(self) -> None:
         self._write(_drop_expired)

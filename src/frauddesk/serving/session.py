@@ -16,7 +16,7 @@ from frauddesk.engine.answer import Answer, NewDecision
 from frauddesk.engine.intake import admit, after_waiting, new_report, stamp_for
 from frauddesk.policy.actions import Action
 from frauddesk.serving.live_cache import LiveCache
-from frauddesk.store import deliveries
+from frauddesk.store import deliveries, indexing
 from frauddesk.store.cards import CardKey
 from frauddesk.store.decisions import StoredLedger, read_answers, save_answers
 from frauddesk.store.entities import EntityKeys
@@ -211,6 +211,7 @@ class WriteSession:
             answer.policy = self.cache.version
             decided.append(NewDecision(turn.seq, turn.hidden, answer, turn.event.id or ""))
         save_answers(self.log.connection, answers)
+        indexing.add_decisions(self.log.connection, [t.seq for t in turns if t.label_spans is None])
         for listener in self.listeners:
             listener(self, decided)
         return answers

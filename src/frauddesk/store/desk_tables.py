@@ -20,6 +20,7 @@ from frauddesk.store.tables import Sequence, metadata
 
 _OPEN, _WAITING = text("closed_at IS NULL"), text("action IS NULL")
 _REPORTED = text("reported IS NOT NULL")
+NOT_APPROVED, _HAS_OUTCOME = text("decision <> 'approve'"), text("fraud IS NOT NULL")
 
 # From `due_at` to `verdict`, a case sums up its waiting alerts or, once closed, all of them.
 cases = Table(
@@ -91,6 +92,43 @@ sightings = Table(
     Column("block", Integer, primary_key=True, autoincrement=False),
     Column("customer", BigInteger, primary_key=True),
     Column("seq", BigInteger, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+# Like `sightings`, for every other entity. See `store.indexing` for this and the next two.
+appearances = Table(
+    "appearances",
+    metadata,
+    Column("block", Integer, primary_key=True, autoincrement=False),
+    Column("key", BigInteger, primary_key=True),
+    Column("seq", BigInteger, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+# What transactions are filtered by. Each index has it all, so no filter reads anything wider.
+_FILTERED = ("time", "seq", "amount", "decision", "fraud", "known_at", "former", "former_at")
+payments = Table(
+    "payments",
+    metadata,
+    Column("seq", Sequence, primary_key=True, autoincrement=False),
+    Column("time", BigInteger, nullable=False),  # of the event
+    Column("amount", Double),
+    Column("decision", Text),  # null for loaded history
+    Column("fraud", Boolean),  # what its reports and its verdict come to
+    Column("known_at", BigInteger),  # null if that was known as it was given
+    Column("former", Boolean),  # what stands until then
+    Column("former_at", BigInteger),  # and from when
+    Index("payments_by_time", *_FILTERED),
+    Index("payments_held", *_FILTERED, sqlite_where=NOT_APPROVED, postgresql_where=NOT_APPROVED),
+    Index("payments_known", *_FILTERED, sqlite_where=_HAS_OUTCOME, postgresql_where=_HAS_OUTCOME),
+)
+
+rule_hits = Table(
+    "rule_hits",
+    metadata,
+    Column("rule", Text, primary_key=True),
+    Column("time", BigInteger, primary_key=True),  # of the event
+    Column("seq", BigInteger, primary_key=True, index=True),
     sqlite_with_rowid=False,
 )
 

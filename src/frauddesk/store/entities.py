@@ -226,19 +226,24 @@ def remove(connection: sa.Connection, seqs: Collection[int]) -> None:
         )
 
 
+def source_of(frame: pl.DataFrame, naming: EntityKeys, entities: Sequence[Entity]) -> FeatureSource:
+    """The log's `seq`, `time` and `body`, in order of time, ready to be grouped by entities."""
+    names = {name for entity in entities for name in key_columns(entity)}
+    transactions = Transactions(
+        row=frame["seq"].to_numpy(),
+        id=None,
+        time=frame["time"].to_numpy(),
+        amount=None,
+        columns=decode_values(frame["body"], naming.schema, names),
+        clock=naming.schema.clock,
+    )
+    return FeatureSource(transactions, None)
+
+
 def _customers(frame: pl.DataFrame, naming: EntityKeys) -> np.ndarray:
     customers, named = np.zeros(len(frame), np.int64), np.zeros(len(frame), bool)
     if naming.customer:
-        columns = decode_values(frame["body"], naming.schema, key_columns(naming.customer))
-        transactions = Transactions(
-            row=frame["seq"].to_numpy(),
-            id=None,
-            time=frame["time"].to_numpy(),
-            amount=None,
-            columns=columns,
-            clock=naming.schema.clock,
-        )
-        rows, begins, texts = grouped(FeatureSource(transactions, None), naming.customer)
+        rows, begins, texts = grouped(source_of(frame, naming, [naming.customer]), naming.customer)
         keys = np.array([naming.key(naming.customer, text or "") for text in texts], np.int64)
         customers[rows], named[rows] = keys[begins.cumsum() - 1], True
     customers[~named] = [naming.key((), id_) for id_ in frame["id"].filter(pl.Series(~named))]
@@ -249,13 +254,13 @@ def reported_by_now(record: TransactionRecord, delay: int | None, now: int | Non
     """Whether the reports and the verdict that are known by `now` say fraud. Silence is None."""
     # Reports made since the last transaction are dated microseconds after it, to keep their order.
     moment = max(now or 0, record.event.time) + len(record.reports) + 1
-    return next((b.fraud for b in reversed(_beliefs(record, delay)) if b.known_by(moment)), None)
+    return next((b.fraud for b in reversed(beliefs(record, delay)) if b.known_by(moment)), None)
 
 
 def outside_report(record: TransactionRecord, delay: int | None) -> bool | None:
     """Whether the outcomes from outside the desk come to fraud, if there are any."""
     outside = [report for report in record.reports if report.source != VERDICT_SOURCE]
-    label_spans = _beliefs(TransactionRecord(record.event, outside), delay)
+    label_spans = beliefs(TransactionRecord(record.event, outside), delay)
     return label_spans[-1].fraud if label_spans else None
 
 
@@ -263,7 +268,7 @@ def refresh(log: Log, naming: EntityKeys, delay: int | None, ids: Collection[str
     connection = log.connection
     for part in in_parts(sorted(ids)):
         records = {own[0].seq: transaction_record(own) for own in log.about(part).values()}
-        last = {seq: _beliefs(record, delay)[-1:] for seq, record in records.items()}
+        last = {seq: beliefs(record, delay)[-1:] for seq, record in records.items()}
         frauds = [seq for seq, held in last.items() if held and held[0].fraud]
         events = [records[seq].event for seq in frauds]
         customers = naming.customers(events)
@@ -318,7 +323,7 @@ def _shown_from(record: TransactionRecord, span: LabelSpan) -> int:
     return UNDATED if judged or span.stamped else span.start
 
 
-def _beliefs(record: TransactionRecord, delay: int | None) -> list[LabelSpan]:
+def beliefs(record: TransactionRecord, delay: int | None) -> list[LabelSpan]:
     """Without the one that silence gives."""
     return (
         TransactionRecord(record.event, record.reports, True).label_spans(delay)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from frauddesk.data.events import Event
 from frauddesk.errors import InputError
-from frauddesk.store import audit, cases, entities, incidents, tables
+from frauddesk.store import audit, cases, entities, incidents, indexing, tables
 from frauddesk.store import desk_tables as desk
 from frauddesk.store.database import Database
 from frauddesk.store.entities import BLOCK, PERSONAL, EntityKeys, label, of_customer
@@ -127,6 +127,7 @@ def remove_transactions(log: Log, seqs: Sequence[int]) -> int:
         for table in (*decided, desk.alerts, desk.fraud_links, desk.deliveries, desk.sealed_ids):
             connection.execute(table.delete().where(table.c.seq.in_(part)))
         entities.remove(connection, part)
+        indexing.remove(connection, part)
         incidents.remove(connection, part)
     return sum(_shrink(connection, case) for case in sorted(touched))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -133,6 +133,11 @@ class DeskLists:
                     for entry in find(naming, entity, text):
                         yield entry, rows[edges[place] : edges[place + 1]]
 
+    def of_value(self, naming: EntityKeys, entity: Entity, text: str) -> list[Entry]:
+        """The entries that name or cover one stored value, whatever their times."""
+        named = self._naming(naming, entity, text) if entity in self._entries else []
+        return named + (self._covering(naming, entity, text) if entity in self._patterns else [])
+
     def _naming(self, naming: EntityKeys, entity: Entity, text: str | None) -> list[Entry]:
         if text is None:
             return []
@@ -166,6 +171,21 @@ def reasons_of(matches: Iterable[tuple[int, Entry]], schema: Schema) -> Listed:
     for row, entry in sorted(matches, key=lambda match: match[1].action != "block"):
         listed.setdefault(row, []).append(entry.reason(schema))
     return listed
+
+
+def entries_matching(
+    connection: sa.Connection, naming: EntityKeys, entity: Entity, text: str
+) -> list[Any]:
+    """The stored entries in force that would decide a transaction with this value."""
+    written, keys = list_entries.c.label, naming.every_key(entity, text)
+    is_alike = sa.func.lower(written) == sa.func.lower(label(text))
+    may_cover = written.startswith("*@") | written.endswith("*") | written.contains("/")
+    query = list_entries.select().where(list_entries.c.key.in_(keys) | is_alike | may_cover)
+    entries = [Entry.of(row) for row in connection.execute(query)]
+    held = DeskLists(entries, lists.case_sensitive(connection))
+    spellings = {one.entity for one in entries if own_spelling(naming.schema, one.entity) == entity}
+    found = [one.key for spelling in spellings for one in held.of_value(naming, spelling, text)]
+    return lists.among(connection, found)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.secrets import marking
 from frauddesk.data.files.secrets import is_credential, secret_in
 from frauddesk.data.masking import HIDDEN
-from frauddesk.store import audit, health, lists, models, tables
+from frauddesk.store import audit, health, indexing, lists, models, tables
 from frauddesk.store import desk_tables as desk
 from frauddesk.store.database import Database
 from frauddesk.store.entities import Entity
@@ -149,6 +149,7 @@ def purge(database: Database, customer: Entity, by: str) -> Purge:
         with database.writing() as connection:
             if unwanted.secrets:
                 _purge_desk(connection, unwanted, customer)
+                indexing.forget_entities(connection)
             book = Log(connection)
             book.append(LISTS, "", {})
             book.append(ERASURE, "", {})  # a running service builds its memory again

@@ -22,7 +22,7 @@ from frauddesk.data.schema import Schema
 from frauddesk.data.transactions import Transactions
 from frauddesk.errors import InputError
 from frauddesk.features.declaration import key_columns
-from frauddesk.store import audit, cases, erasure, health, lists, models, tables
+from frauddesk.store import audit, cases, erasure, health, indexing, lists, models, tables
 from frauddesk.store import desk_tables as desk
 from frauddesk.store.cards import CardKey, hide_amounts, shown
 from frauddesk.store.entities import Entity, EntityKeys, add, label, refresh, remove
@@ -53,6 +53,7 @@ def hide_whole_numbers(book: Log, cards: CardKey, customer: Entity | None) -> bo
     moves = _rewrite_ids(connection, naming)
     _move(connection, naming, moves | _rewrite_log(book, naming, served[-1].label_delay))
     _mask_texts(connection)
+    indexing.forget_entities(connection)
     for bundle in served:  # one with secrets waits for a purge, which the user must ask for
         if not bundle.reading.secrets and models.lists_too_much(connection, bundle):
             models.rewrite(connection, bundle)

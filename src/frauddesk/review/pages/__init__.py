@@ -6,9 +6,12 @@ from frauddesk.review.pages import (
     accounts,
     case,
     chargebacks,
+    entities,
     incidents,
     lead,
     lists,
+    payment,
+    payments,
     policy,
     queue,
 )
@@ -24,25 +27,35 @@ from frauddesk.review.pages.lead import show
 from frauddesk.review.pages.policy import LARGEST_POLICY
 from frauddesk.review.pages.rendering import static_file
 from frauddesk.review.pages.request import ANYONE, Page, PageGuard, Service
-from frauddesk.review.people import ADMIN, ANALYST
+from frauddesk.review.people import ADMIN, ANALYST, SUPPORT
 from frauddesk.store.log import Write
 
 PAGES = (
     Page("GET", "/static/{name}", ANYONE, lambda visit: static_file(visit.path["name"])),
     Page("GET", "/sign-in", ANYONE, show_sign_in),
     Page("POST", "/sign-in", ANYONE, sign_in, slow=True),
-    Page("POST", "/sign-out", ANALYST, sign_out),
-    Page("GET", "/account", ANALYST, show_account),
-    Page("POST", "/account", ANALYST, change_password, slow=True),
-    Page("GET", "/", ANALYST, queue.show),
-    Page("POST", "/search", ANALYST, queue.search),
+    Page("POST", "/sign-out", SUPPORT, sign_out),
+    Page("GET", "/account", SUPPORT, show_account),
+    Page("POST", "/account", SUPPORT, change_password, slow=True),
+    Page("GET", "/", SUPPORT, queue.show),
+    Page("GET", "/search", SUPPORT, entities.search),
+    Page("POST", "/search", SUPPORT, entities.search),
+    Page("GET", "/payments", SUPPORT, payments.show),
+    Page("POST", "/payments/export", ANALYST, payments.export, replays=True),
+    Page("GET", "/payments/{payment}", SUPPORT, payment.show),
+    Page("POST", "/payments/{payment}/report", SUPPORT, payment.report),
+    Page("POST", "/payments/{payment}/withdraw", ANALYST, payment.withdraw),
+    Page("GET", "/entities/{entity}", SUPPORT, entities.show),
+    Page("POST", "/entities/{entity}/block", ANALYST, entities.block),
+    Page("POST", "/filter", ANALYST, queue.narrow),
     Page("POST", "/next", ANALYST, queue.claim_next),
     Page("POST", "/release", ANALYST, queue.release),
-    Page("GET", "/cases/{case}", ANALYST, case.show),
+    Page("GET", "/cases/{case}", SUPPORT, case.show),
     Page("POST", "/cases/{case}/claim", ANALYST, case.claim),
     Page("POST", "/cases/{case}/renew", ANALYST, case.renew),
     Page("POST", "/cases/{case}/verdict", ANALYST, case.judge),
     Page("POST", "/cases/{case}/note", ANALYST, case.add_note),
+    Page("POST", "/cases/{case}/block", ANALYST, case.block),
     Page("POST", "/cases/{case}/take-over", ADMIN, case.take_over),
     Page("GET", "/incidents", ANALYST, incidents.show_list),
     Page("GET", "/incidents/{incident}", ANALYST, incidents.show),

@@ -13,6 +13,7 @@ from frauddesk.chain.movements import NATIVE
 from frauddesk.config.durations import SECOND, parse_duration
 from frauddesk.errors import InputError
 from frauddesk.review import queue
+from frauddesk.review.pages.entities import add_block, blocked_notice
 from frauddesk.review.pages.evidence import gather
 from frauddesk.review.pages.queue import claim_next
 from frauddesk.review.pages.request import LONGEST_NOTE, PageError, PageRequest
@@ -103,6 +104,14 @@ def _amount(text: str | None, asset: str) -> str:
 def show(visit: PageRequest, problem: str | None = None) -> Response:
     with visit.runtime.database.reading() as connection:
         case = cases.find(connection, _case(visit))
+    if not visit.is_analyst:  # its reasons and notes may quote a rule's condition
+        is_payments = case and not case.chain_status
+        number = f"#{_case(visit)}"
+        return (
+            visit.go_to("/payments", case=case.id)
+            if is_payments
+            else visit.go_to("/search", q=number)
+        )
     renew_seconds = max(min(_lapse(visit) // 3 // SECOND, 60), 1)
     if case and case.chain_status:
         return show_on_chain(visit, case, problem, renew_seconds)
@@ -126,6 +135,7 @@ def show(visit: PageRequest, problem: str | None = None) -> Response:
     return visit.page(
         "case.html",
         problem=problem,
+        done=blocked_notice(visit),
         case=case,
         alerts=alerts,
         focus=focus,
@@ -176,6 +186,14 @@ def add_note(visit: PageRequest) -> Response:
     except InputError as error:
         return show(visit, str(error))
     return _change(visit, add)
+
+
+def block(visit: PageRequest) -> Response:
+    try:
+        result = add_block(visit, f"From case {_case(visit)}")
+    except InputError as error:
+        return show(visit, str(error))
+    return visit.go_to(f"/cases/{_case(visit)}", blocked=result, show=visit.number("show"))
 
 
 def claim(visit: PageRequest, *, take_over: bool = False) -> Response:

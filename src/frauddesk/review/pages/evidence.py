@@ -3,7 +3,7 @@
 import statistics
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import filterfalse
 from typing import Any
 
@@ -50,6 +50,7 @@ class FieldComparison:
     value: str
     usual: str
     stands_out: bool = False
+    column: str = ""
 
 
 def compare(naming: EntityKeys, event: Event, past: Sequence[Event]) -> list[FieldComparison]:
@@ -76,6 +77,7 @@ def compare(naming: EntityKeys, event: Event, past: Sequence[Event]) -> list[Fie
             rest.append(FieldComparison(field, date, "always the same" if same else ""))
         else:
             rest.append(_number(field, value, [one for one in earlier if not isinstance(one, str)]))
+        rest[-1] = replace(rest[-1], column=name)
     return first + sorted(rest, key=lambda comparison: not comparison.stands_out)
 
 
@@ -126,7 +128,6 @@ class TimelineRow:
 
     seq: int
     event: Event
-    details: list[str]
     decision: str | None  # None for one that was loaded as history
     fraud: bool | None
 
@@ -135,6 +136,7 @@ class TimelineRow:
 class LinkedEntity:
     """An entity of the alert, and who else uses it."""
 
+    key: int
     entity: Entity
     label: str
     is_own: bool  # it is on the alert itself, and not only on the customer's other payments
@@ -143,18 +145,37 @@ class LinkedEntity:
 
 
 @dataclass(frozen=True)
-class CaseEvidence:
-    """What the case page shows of one alert and its customer."""
+class Explanation:
+    """Why a decision was made, as pages show it."""
 
-    event: Event
     answer: Answer
     remarks: list[str]  # the rules that matched, and what is unusual if that is why it is here
     bars: list[Reason]  # what moved the score most, either way
     other_bars: list[Reason]
+
+
+def explain(runtime: Service, stored: Answer) -> Explanation:
+    bundle = runtime.bundle_of(stored.model)
+    answer = with_reasons(bundle, stored)
+    reasons = explained(bundle, answer).reasons
+    bars = sorted(filterfalse(is_rule, reasons), key=lambda bar: -abs(bar.contribution))
+    return Explanation(
+        answer=answer,
+        remarks=[reason.text for reason in answer.reasons if is_rule(reason) or answer.explored],
+        bars=sorted(bars[:_BARS], key=lambda bar: -bar.contribution),
+        other_bars=bars[_BARS:],
+    )
+
+
+@dataclass(frozen=True)
+class CaseEvidence(Explanation):
+    """What the case page shows of one alert and its customer."""
+
+    event: Event
     fraud: bool | None  # by the reports known so far
     earlier: int
     comparisons: list[FieldComparison]
-    detailed: list[Entity]  # the entities in each step's `details`
+    detailed: list[Entity]  # the entities that the timeline shows
     timeline: list[TimelineRow]
     links: list[LinkedEntity]
     listed: Sequence[Any]
@@ -181,32 +202,24 @@ def gather(runtime: Service, connection: sa.Connection, case: Any, alert: Any) -
         TimelineRow(
             seq,
             events[seq],
-            [label(texts[entity][row] or "") for entity in detailed],
             answers[seq].decision if seq in answers else None,
             frauds.get(seq),
         )
-        for row, seq in enumerate(shown)
+        for seq in shown
     ]
-    bundle = runtime.bundle_of(answers[alert.seq].model)
-    answer = with_reasons(bundle, answers[alert.seq])
-    reasons = explained(bundle, answer).reasons
-    bars = sorted(filterfalse(is_rule, reasons), key=lambda bar: -abs(bar.contribution))
     now = (runtime.now or 0) + _JUST_REPORTED
     # What was reported as fraud is not the customer's own habit.
     past = [one for seq, one in events.items() if one.time < event.time and not frauds.get(seq)]
     own = _keys(naming, {entity: naming.texts(entity, [event]) for entity in naming.entities})
     keys = _keys(naming, texts)
     links = [
-        LinkedEntity(*keys[row.key], row.key in own, row.frauds, row.customers)
+        LinkedEntity(row.key, *keys[row.key], row.key in own, row.frauds, row.customers)
         for row in shared_with_fraud(connection, keys, case.customer, now)
     ]
     seen = {entity: set(filter(None, values)) for entity, values in texts.items()}
     return CaseEvidence(
+        **vars(explain(runtime, answers[alert.seq])),
         event=event,
-        answer=answer,
-        remarks=[reason.text for reason in answer.reasons if is_rule(reason) or answer.explored],
-        bars=sorted(bars[:_BARS], key=lambda bar: -bar.contribution),
-        other_bars=bars[_BARS:],
         fraud=frauds.get(alert.seq),
         earlier=len(past),
         comparisons=compare(naming, event, past),

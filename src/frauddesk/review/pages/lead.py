@@ -7,9 +7,10 @@ from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
 from frauddesk.config.durations import DAY, HOUR
+from frauddesk.errors import InputError
 from frauddesk.review import queue
 from frauddesk.review import queue as figures
-from frauddesk.review.exports import TABLES, write_export
+from frauddesk.review.exports import TABLES, Pages, write_export
 from frauddesk.review.pages.queue import todays_load
 from frauddesk.review.pages.request import PAGE_LENGTH, PageError, PageRequest
 from frauddesk.review.people import list_users
@@ -71,12 +72,26 @@ def record(visit: PageRequest) -> Response:
 def export(visit: PageRequest) -> Response:
     if (table := visit.path["table"]) not in TABLES:
         raise PageError(
-            404, "There is no such export", "Export the cases, the record or the transfers."
+            404,
+            "There is no such export",
+            f"Export one of: {', '.join(TABLES)}.",
         )
-    visit.write(lambda session: audit.record(session.log.connection, visit.name, "export", table))
+    if table == "decisions":
+        require_whole_index(visit)
+    return download(visit, table, TABLES[table], table)
+
+
+def require_whole_index(visit: PageRequest) -> None:
+    if not visit.follow_log():
+        raise InputError("Payments are still being indexed, so some would be missing. Try soon.")
+
+
+def download(visit: PageRequest, name: str, pages: Pages, what: str) -> Response:
+    """A CSV file. The audit log says who took `what`."""
+    visit.write(lambda session: audit.record(session.log.connection, visit.name, "export", what))
     folder = TemporaryDirectory()  # after a failure, it goes with its last reference
     with visit.runtime.database.reading() as connection:
-        write_export(connection, table, file := Path(folder.name, f"frauddesk-{table}.csv"))
+        write_export(pages(connection), file := Path(folder.name, f"frauddesk-{name}.csv"))
     sent = BackgroundTask(folder.cleanup)
     return FileResponse(file, filename=file.name, media_type="text/csv", background=sent)
 

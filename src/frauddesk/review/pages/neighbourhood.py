@@ -20,7 +20,7 @@ from frauddesk.store.sql import read_frame
 from frauddesk.store.tables import log as entries
 from frauddesk.store.traffic import decode_values
 
-# The log has no index on entities. Known frauds have one, so they are found however old.
+# Only recent sharing is drawn, but known frauds are found however old.
 LATEST = 5_000
 _MOST_SHARED, _MOST_EACH, _MOST_NEIGHBOURS = 4, 3, 6
 
@@ -29,6 +29,7 @@ _MOST_SHARED, _MOST_EACH, _MOST_NEIGHBOURS = 4, 3, 6
 class SharedEntity:
     """An entity that a customer shares with others."""
 
+    key: int
     noun: str
     label: str
     others: int  # customers
@@ -39,6 +40,8 @@ class SharedEntity:
 class Neighbour:
     """Another customer who shares an entity."""
 
+    key: int | None  # None if the transaction is its own customer
+    seq: int
     label: str
     has_fraud: bool
     case: int | None  # their latest
@@ -92,7 +95,7 @@ def around(
                 seqs.setdefault(one, others[one])
     rows = max(len(keys), len(seqs))
     shared = {
-        key: SharedEntity(*nouns[key], len(sharers[key]), (place + 0.5) * rows / len(keys))
+        key: SharedEntity(key, *nouns[key], len(sharers[key]), (place + 0.5) * rows / len(keys))
         for place, key in enumerate(keys)
     }
     events = log.transactions(sorted(seqs.values()))
@@ -101,6 +104,8 @@ def around(
     case_of = {row[0]: row[1] for row in found}
     neighbours = [
         Neighbour(
+            one if naming.texts(naming.customer, [events[seq]])[0] else None,
+            seq,
             naming.customer_label(events[seq]),
             one in frauds,
             case_of.get(one),

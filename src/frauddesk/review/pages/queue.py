@@ -18,19 +18,20 @@ from frauddesk.store import cases, incidents
 from frauddesk.store.log import Log, LogSession, find_transaction
 
 _LONGEST_SEARCH = 300
-_KEY = re.compile(r"[0-7][0-9a-f]{15}").fullmatch
 
 
 def show(visit: PageRequest) -> Response:
+    if not visit.is_analyst:
+        return visit.go_to("/payments")
     least = None
     with suppress(ValueError):
         least = number if math.isfinite(number := float(visit.secret("least"))) else None
-    key = visit.secret("key") if _KEY(visit.secret("key")) else ""
+    key = "" if visit.key("key") is None else visit.secret("key")
     wanted = queue.Search(
         view=visit.choice("view", queue.VIEWS),
         order=visit.choice("order", queue.ORDERS),
         text=visit.text("q")[:_LONGEST_SEARCH],
-        customer=int(key, 16) if key else None,
+        customer=visit.key("key"),
         seq=visit.number("seq"),
         least_amount=least,
     )
@@ -54,7 +55,7 @@ def show(visit: PageRequest) -> Response:
     )
 
 
-def search(visit: PageRequest) -> Response:
+def narrow(visit: PageRequest) -> Response:
     """The form is posted, so that a whole card number reaches no address, history or proxy log."""
     naming, written = visit.naming, visit.secret("q").strip()[:_LONGEST_SEARCH]
     key = seq = None

@@ -15,6 +15,7 @@ from frauddesk.config.durations import DAY, HOUR, MINUTE, describe_duration
 from frauddesk.data.clock import Clock
 from frauddesk.data.values.times import local_time
 from frauddesk.features.words import noun
+from frauddesk.review.payments import without_condition
 from frauddesk.review.queue import SOON
 from frauddesk.store.cards import shown
 from frauddesk.store.cases import holder
@@ -91,6 +92,7 @@ _TEMPLATES.filters.update(
     shown=shown,
     signed=wording.signed,
     wall=_wall_time,
+    without_condition=without_condition,
 )
 
 

@@ -22,19 +22,23 @@ from frauddesk.config.durations import MINUTE
 from frauddesk.config.serving import Serving
 from frauddesk.data.masking import mask_card_numbers
 from frauddesk.errors import InputError, UnavailableError
-from frauddesk.review import people
+from frauddesk.review import lookup, people
 from frauddesk.review.casework import Casework
 from frauddesk.review.pages.rendering import render
-from frauddesk.review.people import ADMIN
+from frauddesk.review.people import ADMIN, ANALYST, ROLES, SUPPORT
+from frauddesk.store import indexing
 from frauddesk.store.cards import CardKey
 from frauddesk.store.database import Database, wall_clock
 from frauddesk.store.entities import EntityKeys
-from frauddesk.store.log import Write
+from frauddesk.store.log import Log, Write
 
 log = logging.getLogger(__name__)
 
 PAGE_LENGTH = 50
 LONGEST_NOTE = 2_000
+BLOCK_DAYS = (1, 7, 30)  # how long an analyst can block for
+_KEY = re.compile(r"[0-7][0-9a-f]{15}").fullmatch
+_STRETCHES_A_PAGE = 8
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 _NUMBER = re.compile(r"[0-9]{1,15}").fullmatch
 
@@ -97,6 +101,11 @@ class PageRequest:
         return str(self.session.name)
 
     @property
+    def is_analyst(self) -> bool:
+        """Or an admin. Nobody else may judge, or read a rule's condition."""
+        return self.session is not None and self.session.role != SUPPORT
+
+    @property
     def path(self) -> Mapping[str, str]:
         return self.request.path_params
 
@@ -132,6 +141,11 @@ class PageRequest:
         text = self.path.get(name) or self.secret(name).strip()
         return int(text) if _NUMBER(text) else None
 
+    def key(self, name: str) -> int | None:
+        """An entity's keyed hash."""
+        text = self.path.get(name) or self.secret(name)
+        return int(text, 16) if _KEY(text) else None
+
     def numbers(self, name: str) -> list[int]:
         return [
             int(one) for one in self.form.getlist(name) if isinstance(one, str) and _NUMBER(one)
@@ -146,6 +160,16 @@ class PageRequest:
         given = ";".join(self.request.headers.getlist("cookie")).split(";")
         return cookie_parser(";".join(reversed(given))).get(name, "")
 
+    def follow_log(self) -> bool:
+        """Index the latest entries, and say whether that was all: a long backlog is left."""
+        database, naming = self.runtime.database, self.naming
+        with database.reading() as connection:
+            head = Log(connection).head
+        steps = (
+            indexing.follow(database, self.write, naming, head) for _ in range(_STRETCHES_A_PAGE)
+        )
+        return not all(steps)
+
     def link(self, path: str, **query: Any) -> str:
         given = {name: value for name, value in query.items() if value not in (None, "")}
         return self.root + (f"{path}?{urlencode(given)}" if given else path)
@@ -155,12 +179,17 @@ class PageRequest:
 
     def page(self, template: str, status: int = 200, **context: Any) -> Response:
         """A `problem` is shown at the top, and so is what was just `done`."""
+        naming = self.naming
         shared = {
             "session": self.session,
             "is_admin": self.session is not None and self.session.role == ADMIN,
             "shadow": self.runtime.settings.shadow,
             "clock": self.runtime.bundle.reading.clock,
-            "customer": self.naming.noun,
+            "is_analyst": self.is_analyst,
+            "customer": naming.noun,
+            "entities": naming.entities,
+            "named": lambda event: lookup.names_in(naming, [event])[0],
+            "block_days": BLOCK_DAYS,
             "typed": self.text,
             "root": self.root,
             "link": self.link,
@@ -184,7 +213,7 @@ class Page:
     handler: Callable[[PageRequest], Response]
     largest: int = 64 * 1024  # bytes in its form
     slow: bool = False  # it checks a password
-    replays: bool = False  # it decides on stored traffic again, and must not hold up the others
+    replays: bool = False  # it goes through stored traffic, and must not hold up the others
 
 
 class PageGuard:
@@ -221,8 +250,9 @@ class PageGuard:
             if visit.session is None:
                 wanted = route_of(visit.request.scope) if page.method == "GET" else "/"
                 return visit.go_to("/sign-in", next=None if wanted == "/" else wanted)
-            if page.role == ADMIN and visit.session.role != ADMIN:
-                raise PageError(403, "This is for admins", "Ask an admin to change your role.")
+            if ROLES.index(visit.session.role) < ROLES.index(page.role):
+                title = "This is for analysts" if page.role == ANALYST else "This is for admins"
+                raise PageError(403, title, "Ask an admin to change your role.")
         if page.method == "POST":
             await _read_form(visit, page.largest)
         limiter = self._slow if page.slow else self._replaying if page.replays else self._quick

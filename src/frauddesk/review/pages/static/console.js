@@ -48,7 +48,7 @@ if (one("#keys")) {
   one("#show-keys").addEventListener("click", () => one("#keys").showModal());
 }
 
-// Looking at another of the case's transactions must not lose the ticks or the note.
+// Blocking, or looking at another of the case's transactions, must not lose the ticks or the note.
 if (verdict) {
   const { note, revision } = verdict.elements;
   const ticks = [...verdict.querySelectorAll("[name=alert]")];
@@ -60,11 +60,12 @@ if (verdict) {
     for (const tick of ticks) tick.checked = draft.ticked.includes(tick.value);
     one(".alerts [aria-current] input").focus();
   }
-  one(".alerts")?.addEventListener("click", (event) => {
-    if (!event.target.closest("a")) return;
+  const keepDraft = () => {
     const ticked = ticks.filter((tick) => tick.checked).map((tick) => tick.value);
     sessionStorage.draft = JSON.stringify({ page, ticked, note: note.value });
-  });
+  };
+  one(".alerts")?.addEventListener("click", (event) => event.target.closest("a") && keepDraft());
+  one("#block")?.addEventListener("submit", keepDraft);
 }
 
 const shownStep = one("#timeline [aria-current]");
