@@ -12,7 +12,7 @@ _VERDICTS = {
     "met": "On target",
     "missed": "Off target",
     "no target": "No target",
-    "untried": "Never came to it",
+    "untried": "Not tried",
     "unseen": "Can't be seen",
 }
 
@@ -47,6 +47,11 @@ def advice(summary: Summary) -> list[str]:
         if one["lacks"]:
             lacks = " and none for ".join(one["lacks"])
             said.append(f"{one['name'].capitalize()}: the data has no column for {lacks}.")
+        elif one["verdict"] == "untried":
+            said.append(
+                f"{one['name'].capitalize()}: nobody could play the part. It takes returning "
+                "customers and, for a retry, a model or rule that declines a thief."
+            )
     return said
 
 

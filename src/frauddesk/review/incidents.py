@@ -180,7 +180,8 @@ class Description:
         if event == "closed":
             return f"{opening} has ended, after {attempts}."
         tripped = ", ".join(_inert(name.removeprefix("guard: ")) for name in self.guards)
-        lines = [f"{opening} is open: {attempts} so far tripped the guards on {tripped}."]
+        lines = [f"{opening} is open: {attempts} so far tripped the guards."]
+        lines += [f"Guards: {tripped}."] if tripped else []
         lines += [
             f"{percent(trait.share)} share {counted(len(trait.values), 'value')} of "
             f"{_inert(trait.column)}, against {percent(trait.usual)} of ordinary traffic."

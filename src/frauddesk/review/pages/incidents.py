@@ -9,7 +9,6 @@ from starlette.responses import Response
 
 from frauddesk.config.durations import DAY, HOUR, MINUTE, SECOND
 from frauddesk.data.events import Event
-from frauddesk.engine.incidents import QUIET
 from frauddesk.review.incidents import Description
 from frauddesk.review.pages.request import PageError, PageRequest
 from frauddesk.store import incidents, policies
@@ -20,6 +19,7 @@ _LISTED = 20
 _MOST_READ = 20_000  # transactions around an incident
 _MOST_SHOWN = 50
 _MOST_BARS = 60
+_PAUSES_BEFORE = 50  # between attempts, for which the page looks back from the first hit
 _STEPS = (SECOND, 5 * SECOND, 15 * SECOND, MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 6 * HOUR, DAY)
 
 
@@ -54,7 +54,8 @@ def show(visit: PageRequest) -> Response:
         book = Log(connection)
         described = Description.of(book, visit.runtime.bundle.reading, row)
         # An attack begins before its guard trips.
-        lead = max(min(row.look_back, (row.last - row.began) // 2), QUIET // 6)
+        pause = (row.last - row.began) // max(row.attempts - 1, 1)
+        lead = max(min(row.look_back, _PAUSES_BEFORE * pause), 5 * MINUTE)
         around = incidents.traffic(connection, row.began - lead, row.last, _MOST_READ)
         events = book.transactions([one.seq for one in around])
         version = policies.latest(book)
