@@ -87,7 +87,8 @@ def test_every_arm_is_judged_in_money_against_the_default_and_today(standard):
                 assert gain["value"] == pytest.approx(default["cost"] - own["cost"], abs=0.01)
                 assert (gain["verdict"] == "can't tell") == (gain["low"] <= 0 <= gain["high"])
     assert all(
-        [r.name for r in b.policy.rules.rules] == ["huge"] for b in standard.bundles.values()
+        [r.name for r in b.policy.rules.rules if not r.is_guard] == ["huge"]
+        for b in standard.bundles.values()
     )
     report = (standard.out / "report.html").read_text()
     assert all(f'<th scope="row">{name}' in report for name in [*arms, "Today's policy"])

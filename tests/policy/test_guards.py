@@ -316,7 +316,8 @@ def test_a_backtest_prices_a_guard_like_any_rule(shop, tmp_path):
     rows = pl.concat([shop.history, pl.DataFrame(attack, shop.history.schema)])
     rows = rows.with_columns(fraud=(pl.col("device") == "bot") | (pl.int_range(pl.len()) % 90 == 0))
     settings = UNLABELLED | {"label": "fraud", "model": "linear", "only": ["amount"]}
-    summary = frauddesk.backtest(rows, out=tmp_path, **settings).summary
+    summary = (result := frauddesk.backtest(rows, out=tmp_path, **settings)).summary
+    assert "11 guards against card testing had no hits" in result.report()
     hits = {rule["name"]: rule["hits"] for rule in summary["rules"]["each"] if rule["hits"]}
     assert hits == {"guard: new cards per device": 7}
 

@@ -163,7 +163,7 @@ def test_todays_rules_are_the_baseline_and_stay_out_of_the_bundle(world):
     assert today["saving"]["value"] == pytest.approx(gap, abs=0.01)
     assert today["verdict"] == "better"
     assert "better than today's policy" in result.summary["headline"][1]
-    assert not result.bundle.policy.rules.rules
+    assert all(rule.is_guard for rule in result.bundle.policy.rules.rules)
 
 
 def test_a_rule_that_blocked_is_unmeasurable_and_stays_on(world):

@@ -91,7 +91,9 @@ def _policy(summary: Figures) -> Iterator[str]:
             f", {room}. Otherwise take the cheaper of approve and decline."
         )
     if rules := [rule for rule in (summary["rules"] or {}).get("each", []) if rule["in_force"]]:
-        yield f"Apply {counted(len(rules), 'rule')} before the model."
+        guards = sum(rule["guard"] for rule in rules)
+        kinds = ((len(rules) - guards, "rule"), (guards, "guard"))
+        yield f"Apply {' and '.join(counted(*kind) for kind in kinds if kind[0])} before the model."
     if share := summary["anomaly_share"]:
         yield f"Keep {percent(share['share'])} of the reviews for unusual rows that look safe."
     declines = counted(work["declines_per_day"], "decline") if work["declines"] else "no declines"

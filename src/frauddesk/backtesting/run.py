@@ -121,7 +121,7 @@ def period_decisions(
                 decision_with=assessed.decision if rule.in_force else toggled(rule),
                 decision_without=toggled(rule) if rule.in_force else assessed.decision,
             )
-            for rule in prepared.applied
+            for rule in sorted(prepared.applied, key=lambda one: one.setting.name.startswith(GUARD))
         ),
         decision_without_rules=under(kept) if len(kept) < len(in_force) else None,
         columns=_columns(bundle, scored.importance),

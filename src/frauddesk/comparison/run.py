@@ -120,7 +120,7 @@ def _notes(field: ArmFitter) -> list[str]:
             "The default model's size and features were selected on rows that the folds include, "
             "which slightly favours it there over a model of another kind."
         )
-    if field.base.bundle.policy.rules.rules:
+    if any(not rule.is_guard for rule in field.base.bundle.policy.rules.rules):
         notes.append("The rules are in force in every arm.")
     if field.settings.anomaly_share:
         notes.append("Reviews are kept for unusual rows in the test period, but not on the folds.")

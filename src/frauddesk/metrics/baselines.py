@@ -8,6 +8,7 @@ from frauddesk.metrics.bootstrap import undefined, verdict
 from frauddesk.metrics.evaluation import CurrentPolicy, Evaluation, RuleEffect
 from frauddesk.metrics.figures import Figures
 from frauddesk.policy.actions import DECLINE, REVIEW, is_alert
+from frauddesk.policy.rules import GUARD
 from frauddesk.wording import counted, number
 
 
@@ -106,6 +107,7 @@ def _rule(evaluation: Evaluation, rule: RuleEffect) -> Figures:
     measured = bool(len(hit)) and not rule.unmeasurable
     figures: Figures = {
         **setting.model_dump(include={"name", "when", "action", "policy", "shadow", "expires"}),
+        "guard": setting.name.startswith(GUARD),
         "in_force": rule.in_force,
         "unmeasurable": rule.unmeasurable,
         "hits": int(rule.hits.sum()),

@@ -224,10 +224,9 @@ def _transaction(bundle: Bundle, now: int | None) -> Json:
     schema = bundle.reading
     required = [*filter(None, [schema.id]), *schema.time, *bundle.required]
     words = {name: _KINDS.get(c.kind, c.kind.capitalize()) for name, c in schema.columns.items()}
+    used = bundle.columns.union(*(feature.columns for feature in bundle.all_features.values()))
     words |= {
-        name: f"{word}; not used by this model"
-        for name, word in words.items()
-        if name not in bundle.columns
+        name: f"{word}; not used by this model" for name, word in words.items() if name not in used
     }
     words |= dict.fromkeys(schema.time, "Time of the event")
     words |= dict.fromkeys(schema.money.signs if schema.money else (), "Amount")
