@@ -87,6 +87,11 @@ ATTACKS = {
     "never undone": lambda: by_bot(buy(), pledge(), borrow(cash=1400)),
     "in many small steps": lambda: by_bot(*(buy_of(2000) for _ in range(3)), borrow()),
     "a gift": lambda: by_bot(send(CASH, POOL, 100), borrow(read(CASH, "0x70a08231", args=(POOL,)))),
+    "a gift that another's call books": lambda: by_bot(
+        send(CASH, POOL, 100),
+        call(ROUTER, "deposit", call(POOL, "accrue", call(HELPER, "note"))),
+        borrow(read(CASH, "0x70a08231", args=(POOL,))),
+    ),
     "burnt from the pool": lambda: by_bot(buy(), call(GEM, "burn", sync()), sell(cash=1500)),
     "recounted again and again": lambda: by_bot(
         *(send(GEM, BOT, 0, sync()) for _ in range(3)), sell()

@@ -100,11 +100,15 @@ def _undoes(undo: Trade, trade: Trade, asset: str) -> bool:
 
 
 def _gifts(scene: TransactionFacts) -> Iterator[tuple[str, PriceMove]]:
-    """Tokens sent straight to a contract swell its balance until a call accounts for them."""
+    """Tokens sent straight to a contract swell its balance until a call accounts for them.
+
+    That call pays for them, or is the side's own. Somebody else's bookkeeping leaves them there.
+    """
     used = {
         move.call: trade.call.index
         for trade in scene.trades
         if trade.call.selector not in RESYNCS
+        and (trade.paid or scene.steps[trade.call.index] is trade.call)
         for move in trade.prepaid
     }
     for move in scene.payments:
