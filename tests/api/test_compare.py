@@ -135,7 +135,11 @@ def test_reduction_keeps_under_half_and_shows_its_cost(requested):
 def test_flipping_the_test_labels_changes_nothing_before_the_test(payments, trials):
     if trials:
         pytest.importorskip("optuna")
-    flipped = payments.with_columns(pl.col("fraud") ^ (pl.col("time") >= TEST_FROM))
+    # Every other legitimate row stays so, or the test period would have too few to be judged.
+    flips = (pl.col("fraud").cast(bool) | (pl.int_range(pl.len()) % 2 == 0)) & (
+        pl.col("time") >= TEST_FROM
+    )
+    flipped = payments.with_columns(pl.col("fraud") ^ flips)
     settings = ROLES | STUMP | {"arm": "logistic", "trials": trials}
     real, upside_down = (frauddesk.compare(rows, **settings) for rows in (payments, flipped))
     assert real.chosen == upside_down.chosen

@@ -4,6 +4,7 @@ from data_samples import contents, load, payments
 
 import frauddesk
 from frauddesk.data.events import Event, EventReader
+from frauddesk.policy.rows import PolicyRows
 from frauddesk.store.traffic import decode_values
 
 WIDE_GB = "\uff27\uff22"
@@ -44,7 +45,7 @@ def test_neither_scores_nor_rules_depend_on_spelling():
     dataset = load(file)
     inputs = bundle.inputs(dataset.transactions, dataset.outcomes)
     assert (
-        bundle.policy.rules.hits(dataset.transactions, slice(None), inputs).sum(0).tolist()
+        bundle.policy.rules.hits(PolicyRows.of(dataset.transactions), inputs).sum(0).tolist()
         == [40] * 3
     )
 

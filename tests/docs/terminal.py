@@ -13,14 +13,14 @@ import tomli_w
 from serving_kit import eventually
 from typer.testing import CliRunner
 
-from frauddesk.api import demo as example
+from frauddesk.api import demo
 from frauddesk.cli import app
 
 # Under 30 matured frauds leave no model to select, so that default fits are quick.
 _SMALL_DEMO = {"_CARDS": 48}
 _SERVER = (
-    "from frauddesk.api import example; from frauddesk.cli import main; "
-    f"vars(example).update({_SMALL_DEMO}); main()"
+    "from frauddesk.api import demo; from frauddesk.cli import main; "
+    f"vars(demo).update({_SMALL_DEMO}); main()"
 )
 _ADDRESS = re.compile(r"(?:127\.0\.0\.1|localhost):8000")
 _ELSEWHERE = re.compile(r"://[^/\s`]|localhost|127\.0\.0\.1|\$NODE")
@@ -80,7 +80,7 @@ class Terminal:
         with (
             chdir(self.folder),
             patch.dict(os.environ, self.variables, clear=True),
-            patch.multiple(example, **_SMALL_DEMO),
+            patch.multiple(demo, **_SMALL_DEMO),
         ):
             yield
 

@@ -155,7 +155,8 @@ def test_hostile_text_in_every_field_stays_text(site, sign_in, world):
     expect(page.get_by_label("Filter the cases")).to_have_value(HOSTILE)
     shows(within="#cases")
     go(page, "n")
-    assert page.locator("#payment").inner_text().count(HOSTILE) == 2 * len(texts) - 1
+    # A category takes its column's usual letter case.
+    assert page.locator("#payment").inner_text().lower().count(HOSTILE) == 2 * len(texts) - 1
     page.keyboard.press("l")
     page.get_by_label("Note", exact=True).fill(HOSTILE)
     submit(page, re.compile("^Save$"))

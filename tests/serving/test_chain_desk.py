@@ -151,7 +151,7 @@ def test_a_deadline_closes_no_chain_case_and_retention_takes_only_closed_ones(ch
             return desk.client.portal.call(desk.client.app.app.app.state.writer.run, work)
 
         write(runtime.casework.expire)
-        following.clear_out(runtime, write)
+        following.clear_out(runtime.settings, write)
         assert "overdue" in ana.read("/")
         assert desk.sql("SELECT id FROM cases") == [(waiting,)]
         assert desk.sql("SELECT case_id FROM chain_evidence") == [(waiting,)]

@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 import frauddesk
 from frauddesk.api.promote import compare_challenger, start_challenger, stop_challenger
 from frauddesk.cli import app
+from frauddesk.config import Settings
 from frauddesk.config.durations import DAY
 from frauddesk.config.serving import Serving
 from frauddesk.data.outcomes import UNKNOWN
@@ -104,7 +105,7 @@ def test_history_without_labels_stays_unknown_when_a_chargeback_comes(world, sql
         with runtime.session() as desk:
             assert desk.record_outcome(past[-1], True)
         send(runtime, world.new[400:410])
-    dataset = load_stored(sqlite_db, None, {"label_delay": "1d"}).dataset
+    dataset = load_stored(sqlite_db, Settings(), {"label_delay": "1d"}).dataset
     unknown = dataset.outcomes.known_at_end() == UNKNOWN
     assert unknown[: len(past)].mean() == (0 if labels else 1)
     assert not unknown[len(past) :].all()

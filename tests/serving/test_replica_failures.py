@@ -122,10 +122,10 @@ def test_a_start_together_a_kill_and_a_crash_of_the_database(
         assert decide(servers[1].client, payments[id_]) == answer
 
 
-def test_a_frozen_replica_loses_its_turn_its_chores_and_its_say(world, postgres, start_server):
+def test_a_frozen_replica_loses_its_turn_its_jobs_and_its_say(world, postgres, start_server):
     db, bundle = postgres.new_database(), world.backtested() / "model"
     frozen = start_server(bundle, "--db", db)
-    eventually(lambda: "does the chores" in frozen.output)
+    eventually(lambda: "does the jobs" in frozen.output)
     revoked = {"Authorization": f"Bearer {keys.add_key('shop', db=db)}"}
     eventually(lambda: frozen.client.get("/metrics", headers=revoked).status_code == 200)
 

@@ -116,7 +116,7 @@ def test_keys_lists_and_erasure_reach_both(db, pair):
         eventually(forgotten)
 
 
-def test_one_replica_does_the_chores_and_hands_them_on(world, db, receiver):
+def test_one_replica_does_the_jobs_and_hands_them_on(world, db, receiver):
     def expire(desk, ids):
         for number, id_ in enumerate(ids):
             desk.alert(id_, 900 + number)

@@ -26,7 +26,7 @@ EMAIL = "ann@example.com"
 FILE = payments(
     Kennwort=[PASSWORD, PASSWORD, *[OTHER] * 8],
     csc=[CODE, "8246", "9135"],
-    sender=[NOTE, "leave it with my neighbour"],
+    courier=[NOTE, "leave it with my neighbour"],
     gender=["female", "male"],
     email=[EMAIL, "bob@example.com"],
 )
@@ -103,7 +103,7 @@ def test_a_rule_or_the_user_can_ask_for_text_and_traits(sqlite_db):
     rule = {"name": "bell", "when": "courier LIKE '%bell%'", "action": "review"}
     with serving(train(rules=[rule], store="gender").bundle, sqlite_db) as client:
         decide(client, payment("new"))
-        decide(client, payment("stray", sender="Bearer 0123456789abcdef0123"))
+        decide(client, payment("stray", courier="Bearer 0123456789abcdef0123"))
     assert held(stored := everything(sqlite_db)) == [NOTE, "female"]
     assert "0123456789abcdef" not in stored
 
@@ -121,7 +121,7 @@ def test_an_old_bundle_scores_as_it_did_and_writes_no_secret(old, db):
         assert json.loads((folder / MANIFEST).read_text())["sha256"].startswith(answer["model"])
         assert set(held(page := case_page(client, db))) <= {NOTE}
         assert not re.search(rf"\b{CODE[0]},?{CODE[1:]}\b", page)
-    assert set(held(everything(db))) <= {NOTE}  # nothing in the bundle says what `sender` is
+    assert set(held(everything(db))) <= {NOTE}  # nothing in the bundle says what `courier` is
     ((features,),) = sql(db, "SELECT features FROM decisions")
     assert int(CODE) not in memoryview(features).cast("f")
 

@@ -14,6 +14,7 @@ from serving_kit import card_number, decide, eventually, serving
 
 import frauddesk
 from frauddesk.bundle.bundle import Bundle
+from frauddesk.config import Settings
 from frauddesk.config.serving import Serving
 from frauddesk.data.outcomes import FRAUD, OutcomeLog, Outcomes
 from frauddesk.data.scoring_data import load_for_scoring
@@ -74,7 +75,7 @@ def test_wrong_clocks_hide_no_report(world, sqlite_db, wrong):
         assert client.runtime.now - before == 864 * 10**6
         assert label(client, "stolen") == "fraud"
         assert client.runtime._caches._current.recalled is None  # nothing had expired
-    dataset = load_stored(sqlite_db, None, {}).dataset
+    dataset = load_stored(sqlite_db, Settings(), {}).dataset
     labels = dataset.outcomes.known_before(dataset.timeline.end)
     assert labels[dataset.transactions.id.index_of("stolen")] == FRAUD
     assert any(f"{wrong} transactions" in note for note in dataset.assumptions)
@@ -90,9 +91,9 @@ def test_a_verdict_counts_for_a_later_arrival_with_an_earlier_time(world, sqlite
 
 def test_old_arrivals_cost_a_refit_no_rows(world, db):
     with serving(world.bundle(), db, world.history, [world.labels]) as client:
-        rows = len(load_stored(db, None, {}).dataset.transactions)
+        rows = len(load_stored(db, Settings(), {}).dataset.transactions)
         send(client, [payment(world, f"old {n}", -60, card=n) for n in range(60)])
-    assert len(load_stored(db, None, {}).dataset.transactions) == rows + 60
+    assert len(load_stored(db, Settings(), {}).dataset.transactions) == rows + 60
 
 
 def test_a_date_that_cannot_be_true_is_refused(world, sqlite_db):

@@ -122,10 +122,10 @@ def test_a_sample_has_every_fraud_and_the_features_of_all_rows(spark, export, bu
     given = SETTINGS | ON_SPARK | {"sample_rows": 1500, "review_capacity": None}
     request = make_request(export, business[1], None, given)
     fitted, _, _ = on_spark.train(request)
-    whole, sample = load(request, hold_out=False)[0], fitted.ruled.dataset
+    whole, sample = load(request, hold_out=False)[0], fitted.prepared.dataset
 
     taken = np.isin(whole.transactions.row, sample.transactions.row)
-    features = list(fitted.ruled.features.values())
+    features = list(fitted.prepared.features.values())
     assert any(feature.reads_outcomes for feature in features)
     expected = compute(features, whole.transactions, whole.outcomes)[taken]
     np.testing.assert_array_equal(fitted.inputs.x, expected)
