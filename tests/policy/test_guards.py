@@ -269,6 +269,20 @@ def test_a_file_the_service_and_the_process_decide_alike(shop, wary, db):  # noq
     assert 40 < list(served.values()).count("decline") < 100
 
 
+def test_refusals_count_though_every_attempt_is_reviewed(shop, tmp_path, sqlite_db):  # noqa: F811
+    rules = [{"name": "all", "when": "amount > 0", "action": "review"}]
+    settings = UNLABELLED | {"model": "none", "rules": rules, "review_capacity": 1_000}
+    frauddesk.train(shop.history, out=tmp_path / "b", **settings)
+    attack, served = [shop.payment(n, refused=True) for n in range(22)], []
+    for part, history in ((attack[:10], shop.folder / "history.csv"), (attack[10:], None)):
+        with serving(load_bundle(tmp_path / "b"), sqlite_db, history) as client:
+            for payment in part:
+                served.append((answer := decide(client, unanswered(payment)))["decision"])
+                client.patch(f"/v1/decisions/{answer['id']}", json={"status": "declined"})
+    assert (served[12], served[-1]) == ("review", "decline")
+    assert served == [answer.decision for answer in shop.decided(attack, tmp_path / "b")]
+
+
 def test_limits_follow_ordinary_traffic_and_not_an_attack(shop, tmp_path):
     def learnt(rows):
         history = pl.concat([shop.history, pl.DataFrame(rows, shop.history.schema)])

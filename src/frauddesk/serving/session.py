@@ -174,7 +174,10 @@ class WriteSession:
             (answer,) = answers.values()
             # Features must not depend on our own decisions, or they would drift from the backtest.
             ours = Action.named(answer.decision).is_alert and not answer.shadow
-            self.log.add_status(entries[0].id, status, declined=status == "declined" and not ours)
+            refused, reviewed = status == "declined", ours and answer.decision == Action.REVIEW.word
+            self.log.add_status(
+                entries[0].id, status, declined=refused and not ours, in_review=refused and reviewed
+            )
         self.follow()
 
     def _read(self, ask: DecisionRequest) -> tuple[Event, Event] | FieldError:
