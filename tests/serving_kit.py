@@ -19,6 +19,7 @@ from pathlib import Path
 import httpx2
 import polars as pl
 import pytest
+from filelock import FileLock
 from starlette.testclient import TestClient
 
 import frauddesk
@@ -79,9 +80,10 @@ class World:
                 {"name": "tiny", "when": "amount < 1", "action": "approve"},
                 {"name": "hurried", "when": "card_count_1d >= 4", "action": "decline"},
             ]
-        if not (self.folder / name).exists():
-            file = self.folder / "transactions.csv"
-            frauddesk.backtest(file, test_from=TEST_FROM, out=self.folder / name, **settings)
+        with FileLock(self.folder / f"{name}.lock"):
+            if not (self.folder / name / "model").exists():
+                file = self.folder / "transactions.csv"
+                frauddesk.backtest(file, test_from=TEST_FROM, out=self.folder / name, **settings)
         return self.folder / name
 
     def payment(self, id_, time="2025-04-20 12:00:00", **changes):
@@ -90,7 +92,16 @@ class World:
 
 @cache
 def _world(root):
-    folder, spelling = root / "world", {"datetime_format": "%Y-%m-%d %H:%M:%S"}
+    folder = root / "world"
+    with FileLock(root / "world.lock"):
+        if not folder.exists():
+            _write_world(folder)
+    text = pl.read_csv(folder / "transactions.csv", infer_schema=False)
+    return World(folder, text.filter(pl.col("time") >= TEST_FROM).to_dicts())
+
+
+def _write_world(folder):
+    spelling = {"datetime_format": "%Y-%m-%d %H:%M:%S"}
     folder.mkdir()
     simulation = simulate(cards=250, days=130)
     cards = {name: card_number(int(name[5:])) for name in simulation.transactions["card"]}
@@ -99,12 +110,13 @@ def _world(root):
     simulation.chargebacks.write_csv(folder / "chargebacks.csv", **spelling)
     text = pl.read_csv(folder / "transactions.csv", infer_schema=False)
     text.filter(pl.col("time") < TEST_FROM).write_csv(folder / "history.csv")
-    return World(folder, text.filter(pl.col("time") >= TEST_FROM).to_dicts())
 
 
 @pytest.fixture(scope="session")
 def world(tmp_path_factory):
-    return _world(tmp_path_factory.getbasetemp())
+    """The workers of one run share it, and so fit each of its bundles once."""
+    own = tmp_path_factory.getbasetemp()
+    return _world(own.parent if "PYTEST_XDIST_WORKER" in os.environ else own)
 
 
 @pytest.fixture(scope="session")

@@ -69,7 +69,9 @@ def test_your_own_features_and_namesake_columns_are_kept_apart(labelled, roles):
 
 
 def test_train_from_limits_learning_but_not_history(payments, chargebacks, settings):
-    run = frauddesk.backtest(payments, labels=chargebacks, train_from="2025-02-15", **settings)
+    run = frauddesk.backtest(
+        payments, labels=chargebacks, train_from="2025-02-15", model="linear", **settings
+    )
     used = payments.filter(
         pl.col("time").is_between(datetime(2025, 2, 15), datetime(2025, 3, 31), "left")
     )
@@ -78,7 +80,7 @@ def test_train_from_limits_learning_but_not_history(payments, chargebacks, setti
 
 def test_a_test_period_without_fraud_has_undefined_figures(labelled, roles):
     rows = labelled.with_columns(fraud=pl.col("fraud") * (pl.col("time") < datetime(2025, 4, 10)))
-    run = frauddesk.backtest(rows, label="fraud", test_from="2025-04-10", **roles)
+    run = frauddesk.backtest(rows, label="fraud", test_from="2025-04-10", model="linear", **roles)
     assert run.summary["test"]["frauds"] == 0
     assert run.summary["test"]["average_precision"] == {"value": None, "low": None, "high": None}
     assert "undefined" in run.report()
@@ -96,7 +98,7 @@ def test_no_output_holds_a_card_number(labelled, roles, tmp_path):
     rows = labelled.with_columns(
         pl.col("card").replace_strict(cards), copy=pl.col("card").replace_strict(cards)
     )
-    frauddesk.backtest(rows, label="fraud", out=tmp_path, **roles)
+    frauddesk.backtest(rows, label="fraud", out=tmp_path, model="linear", **roles)
     files = [path for path in tmp_path.rglob("*.*") if path.suffix != ".parquet"]
     text = "".join(path.read_text(encoding="utf-8") for path in files)
     assert len(files) >= 5
