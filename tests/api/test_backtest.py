@@ -43,7 +43,7 @@ def test_probabilities_keep_the_ranking_and_add_no_ties(result):
 
 def test_every_alert_has_reasons(result):
     assert len(result.alerts) == (result.scores["decision"] != "approve").sum() > 0
-    assert result.alerts["reasons"].str.contains(r"\w+ \w+.* \[\+\d\.\d\d\]").all()
+    assert result.alerts["reasons"].str.contains(r"\w+ \w+.* \[\+\d+\.\d\d\]").all()
 
 
 def test_the_baseline_is_used_where_it_is_better(labelled, roles):

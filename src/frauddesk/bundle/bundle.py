@@ -15,6 +15,7 @@ from frauddesk.data.schema import Schema
 from frauddesk.data.transactions import Transactions
 from frauddesk.features import Feature, compute
 from frauddesk.features.catalogue import AnyFeature
+from frauddesk.features.topics import Topics
 from frauddesk.models.calibration import Calibrator
 from frauddesk.models.inputs import Inputs, Layout
 from frauddesk.models.scorer import Ensemble, Scorer
@@ -202,6 +203,11 @@ class Bundle(BaseModel, frozen=True):
     def layout(self) -> Layout:
         """Of the model's inputs, which are what a decision stores."""
         return layout_of(self.features)
+
+    @cached_property
+    def topics(self) -> Topics:
+        """What the model's inputs are about."""
+        return Topics(list(self.features.values()), self.reading.entities)
 
     @cached_property
     def all_layout(self) -> Layout:

@@ -4,15 +4,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from frauddesk.arrays import Matrix
+from frauddesk.arrays import Floats, Matrix
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.data.events import Event
 from frauddesk.engine import reasons as explain
-from frauddesk.engine.reasons import reason_for
+from frauddesk.engine.facts import Facts
+from frauddesk.engine.reasons import ReasonGroup
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import Reason
 from frauddesk.policy.actions import Action
 from frauddesk.policy.rules import is_rule
+
+_ORDINARY = "as a whole, the transaction is not very unusual"
 
 
 @dataclass(slots=True)
@@ -58,23 +61,34 @@ def explained(bundle: Bundle, answer: Answer) -> Answer:
     its distance from the ordinary 0 is shared out by how far out each feature is. Features that
     come to the same sentence are one reason, under the strongest of them.
     """
-    inputs = Inputs(answer.features[np.newaxis], bundle.layout)
-    seen, (shares,) = bundle.scorer.contributions(inputs)
-    order = np.argsort(-np.abs(shares), kind="stable")
-    if bundle.calibrator is None and shares.any():
-        shares = shares * (answer.score / shares.sum())
-    said: dict[str, Reason] = {}
-    for c in order[: np.count_nonzero(shares)].tolist():
-        name, value = seen.layout.names[c], seen.x.item(0, c)
-        reason = reason_for(bundle, name, value, shares.item(c), "")
-        if first := said.get(reason.text):
-            reason = replace(first, contribution=first.contribution + reason.contribution)
-        said[reason.text] = reason
-    reasons = sorted(said.values(), key=lambda reason: -reason.contribution)
-    base_value = answer.score - float(shares.sum())
+    shares, ordinary = _contributions(bundle, answer)
+    facts = Facts(bundle, answer.features, shares)
+    order = np.argsort(-np.abs(shares), kind="stable")[: np.count_nonzero(shares)]
+    reasons = explain.merged([*map(facts.single, order.tolist()), *ordinary])
+    base_value = answer.score - sum(reason.contribution for reason in reasons)
     return replace(
         answer, reasons=[*filter(is_rule, answer.reasons), *reasons], base_value=base_value
     )
+
+
+def grouped(bundle: Bundle, answer: Answer) -> tuple[list[ReasonGroup], list[ReasonGroup]]:
+    """What `explained` lists, by topic: the leading reasons, and all the others."""
+    shares, ordinary = _contributions(bundle, answer)
+    leading, others = explain.groups(bundle, answer.features, shares)
+    others += [ReasonGroup(reason, [reason]) for reason in ordinary]
+    return leading, sorted(others, key=lambda group: -group.reason.contribution)
+
+
+def _contributions(bundle: Bundle, answer: Answer) -> tuple[Floats, list[Reason]]:
+    """Each feature's, and the anomaly score's if that lowered the score."""
+    inputs = Inputs(answer.features[np.newaxis], bundle.layout)
+    _, (shares,), (ordinary,) = explain.contributions(bundle, inputs)
+    if bundle.calibrator is None and shares.any():
+        shares = shares * (answer.score / shares.sum())
+    if not ordinary or (anomalies := bundle.scorer.anomalies) is None:
+        return shares, []
+    value = round(float(bundle.scorer.unusualness(inputs)[0]), 4)
+    return shares, [Reason(anomalies.feature, value, float(ordinary), _ORDINARY)]
 
 
 @dataclass(slots=True)

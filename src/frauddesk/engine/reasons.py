@@ -1,22 +1,27 @@
 """Reasons for single decisions, and the importance of each feature overall."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from frauddesk.arrays import Bools, Floats, Ints
+from frauddesk.arrays import Bools, Floats, Ints, Matrix
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.data.masking import HIDDEN, mask_card_numbers
 from frauddesk.engine.decide import Decisions
-from frauddesk.features import words
+from frauddesk.engine.facts import Facts
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import Reason
 from frauddesk.policy.actions import DECISIONS, MUST_REVIEW
 from frauddesk.policy.memory import REMEMBERED, STOOD_DOWN
 
-MOST_REASONS = 3
+MOST_REASONS = 5
+CARRIED = 0.8  # of what raised the score
+_MOST_JOINED = 4  # topics in the last reason
+_SLIGHT = 0.01  # of what raised the score
 _IMPORTANCE_ROWS, _QUICK_ROWS = 500, 50
 UNUSUAL = "unusual: "
+ALSO = ". Also "
 ANOMALY_LABEL = "how unusual the transaction is overall"
 _OVER_LIMIT = Reason(
     "rule:decline limit", "approve", 0.0, "the model would decline, but has reached its limit"
@@ -32,12 +37,16 @@ def reasons(
     scored = bundle.has_model
     found: dict[int, list[Reason]] = defaultdict(list)
     if len(rows := np.flatnonzero(~unusual & scored)):
-        seen, shares = bundle.scorer.contributions(inputs.rows(rows))
-        found.update(zip(rows.tolist(), _strongest(bundle, seen, shares, ""), strict=True))
+        values, shares, _ = contributions(bundle, inputs.rows(rows))
+        for row, own, share in zip(rows.tolist(), values, shares, strict=True):
+            found[row] = _strongest(bundle, own, share)
     if len(rows := np.flatnonzero(unusual & scored)):
         seen = inputs.rows(rows)
-        shares = bundle.scorer.what_is_unusual(seen)
-        found.update(zip(rows.tolist(), _strongest(bundle, seen, shares, UNUSUAL), strict=True))
+        places = seen.positions(bundle.layout.names)
+        values, shares = seen.x[:, places], _unusual(bundle, seen)[:, places]
+        for row, own, share in zip(rows.tolist(), values, shares, strict=True):
+            said = _strongest(bundle, own, share)
+            found[row] = [replace(one, text=UNUSUAL + one.text) for one in said]
     for row, own in enumerate([] if made is None else policy_reasons(bundle, made)):
         found[row][:0] = own
     return [found[row] for row in range(len(inputs))]
@@ -86,29 +95,103 @@ def quick_importance(bundle: Bundle, inputs: Inputs, score: Floats) -> dict[str,
     return importance(bundle, inputs.rows(rows), np.arange(len(rows)) < _QUICK_ROWS)
 
 
-def _strongest(bundle: Bundle, inputs: Inputs, shares: Floats, prefix: str) -> list[list[Reason]]:
-    """Features that come to the same sentence are one reason, under the strongest of them."""
-    names, found = inputs.layout.names, []
-    ranked = np.argsort(-shares, axis=1, kind="stable")
-    for values, share, columns in zip(inputs.x, shares, ranked, strict=True):
-        own: dict[str, Reason] = {}
-        for c in columns:
-            if len(own) == MOST_REASONS or (own and share[c] <= 0):
-                break
-            reason = reason_for(bundle, names[c], float(values[c]), float(share[c]), prefix)
-            own.setdefault(reason.text, reason)
-        found.append(list(own.values()))
-    return found
+def contributions(bundle: Bundle, inputs: Inputs) -> tuple[Matrix, Floats, Floats]:
+    """The bundle's features, their contributions, and what each row's being ordinary took off.
+
+    What an anomaly score adds goes to the features that were unusual.
+    """
+    places, ordinary = inputs.positions(bundle.layout.names), np.zeros(len(inputs))
+    if bundle.scorer.model is None:
+        return inputs.x[:, places], _unusual(bundle, inputs)[:, places], ordinary
+    seen, shares = bundle.scorer.contributions(inputs)
+    if seen.x.shape[1] > inputs.x.shape[1]:  # the anomaly score comes last
+        added, ordinary = shares[:, -1:].clip(min=0), shares[:, -1].clip(max=0)
+        if added.any():
+            unusual = _unusual(bundle, inputs)
+            total = unusual.sum(axis=1, keepdims=True)
+            shares = shares[:, :-1] + added * unusual / np.where(total > 0, total, 1)
+    return inputs.x[:, places], shares[:, places], ordinary
 
 
-def reason_for(bundle: Bundle, name: str, value: float, share: float, prefix: str) -> Reason:
-    if (feature := bundle.features.get(name)) is None:
-        return Reason(name, value, share, f"anomaly score is {value:.1f}; ordinary is about 0")
-    if name in bundle.secret_inputs:
-        return Reason(name, None, share, f"{prefix}{feature.label} is {HIDDEN}")
-    text, shown = prefix + feature.explain(value), feature.shown(value)
-    if isinstance(shown, str):  # an old bundle may list card numbers
-        text, shown = mask_card_numbers(text), mask_card_numbers(shown)
-    if name in bundle.typical:
-        text += f" (typically {words.number(bundle.typical[name])})"
-    return Reason(name, shown, share, text)
+def _unusual(bundle: Bundle, inputs: Inputs) -> Floats:
+    """How far out each feature is. Up to one standard deviation is ordinary, unless all are."""
+    squares = bundle.scorer.what_is_unusual(inputs)
+    beyond = (squares - 1).clip(min=0)
+    return np.where(beyond.any(axis=1, keepdims=True), beyond, squares)
+
+
+@dataclass(frozen=True)
+class ReasonGroup:
+    """One reason, and the features whose contributions add up to it."""
+
+    reason: Reason
+    parts: list[Reason]
+
+
+def groups(
+    bundle: Bundle, values: Matrix, shares: Floats
+) -> tuple[list[ReasonGroup], list[ReasonGroup]]:
+    """One row's leading reasons, and then all the others, from raising to lowering."""
+    facts, raising = Facts(bundle, values, shares), list(_by_topic(bundle, values, shares))
+    leading = _leading(raising, shares)
+    rest = raising[sum(map(len, leading)) :] + list(_by_topic(bundle, values, -shares))[::-1]
+
+    def group(topics: list[list[int]]) -> ReasonGroup:
+        parts = (facts.single(place) for places in topics for place in places)
+        return ReasonGroup(_reason(facts, topics), merged(parts))
+
+    return list(map(group, leading)), [group([places]) for places in rest]
+
+
+def merged(found: Iterable[Reason]) -> list[Reason]:
+    """Those that come to the same sentence are one, under the first of them."""
+    said: dict[str, Reason] = {}
+    for reason in found:
+        if first := said.get(reason.text):
+            reason = replace(first, contribution=first.contribution + reason.contribution)
+        said[reason.text] = reason
+    return sorted(said.values(), key=lambda reason: -reason.contribution)
+
+
+def _strongest(bundle: Bundle, values: Matrix, shares: Floats) -> list[Reason]:
+    """If nothing raised the score, what lowered it least."""
+    facts, leading = (
+        Facts(bundle, values, shares),
+        _leading(_by_topic(bundle, values, shares), shares),
+    )
+    if not leading:
+        return [facts.single(int(shares.argmax()))] if len(shares) else []
+    return [_reason(facts, topics) for topics in leading]
+
+
+def _by_topic(bundle: Bundle, values: Matrix, shares: Floats) -> Iterator[list[int]]:
+    """The features with a positive share, topic by topic. The strongest come first."""
+    places = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares > 0)]
+    topics = bundle.topics.of(np.isnan(values))[places]
+    totals = np.bincount(topics, shares[places])
+    for topic in np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]:
+        yield places[topics == topic].tolist()
+
+
+def _leading(raising: Iterable[list[int]], shares: Floats) -> list[list[list[int]]]:
+    """Each reason's topics. It has one, but the last takes more while too little is carried."""
+    leading: list[list[list[int]]] = []
+    raised, carried = shares.clip(min=0).sum(), 0.0
+    for places in raising:
+        size = shares[places].sum()
+        if len(leading) < MOST_REASONS and (not leading or size >= _SLIGHT * raised):
+            leading.append([places])
+        elif carried < CARRIED * raised and len(leading[-1]) < _MOST_JOINED:
+            leading[-1].append(places)
+        else:
+            break
+        carried += size
+    return leading
+
+
+def _reason(facts: Facts, topics: list[list[int]]) -> Reason:
+    first, *more = map(facts.together, topics)
+    if not more:
+        return first
+    total = first.contribution + sum(one.contribution for one in more)
+    return replace(first, contribution=total, text=ALSO.join(r.text for r in (first, *more)))

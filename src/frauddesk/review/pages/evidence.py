@@ -4,7 +4,6 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import filterfalse
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,9 +12,9 @@ from frauddesk.config.durations import DAY, HOUR
 from frauddesk.data.clock import Clock
 from frauddesk.data.events import Event
 from frauddesk.data.values.times import local_time
-from frauddesk.engine.answer import Answer, explained, with_reasons
+from frauddesk.engine.answer import Answer, grouped, with_reasons
+from frauddesk.engine.reasons import ReasonGroup
 from frauddesk.features import words
-from frauddesk.models.scorer import Reason
 from frauddesk.policy.rules import is_rule
 from frauddesk.review.pages.neighbourhood import Neighbourhood, around
 from frauddesk.review.pages.rendering import BLANK, event_time, money
@@ -38,7 +37,7 @@ _RARE = 0.03  # of the earlier payments
 _NEAR = 2 * HOUR
 
 _PAST, _TIMELINE = 200, 40  # transactions
-_BARS, _TIMELINE_COLUMNS = 6, 2
+_TIMELINE_COLUMNS = 2
 _JUST_REPORTED = 1_000  # reports since the last transaction are dated microseconds after it
 
 
@@ -150,20 +149,19 @@ class Explanation:
 
     answer: Answer
     remarks: list[str]  # the rules that matched, and what is unusual if that is why it is here
-    bars: list[Reason]  # what moved the score most, either way
-    other_bars: list[Reason]
+    leading: list[ReasonGroup]  # what raised the score most
+    others: list[ReasonGroup]
 
 
 def explain(runtime: Service, stored: Answer) -> Explanation:
     bundle = runtime.bundle_of(stored.model)
     answer = with_reasons(bundle, stored)
-    reasons = explained(bundle, answer).reasons
-    bars = sorted(filterfalse(is_rule, reasons), key=lambda bar: -abs(bar.contribution))
+    leading, others = grouped(bundle, answer)
     return Explanation(
         answer=answer,
         remarks=[reason.text for reason in answer.reasons if is_rule(reason) or answer.explored],
-        bars=sorted(bars[:_BARS], key=lambda bar: -bar.contribution),
-        other_bars=bars[_BARS:],
+        leading=leading,
+        others=others,
     )
 
 
