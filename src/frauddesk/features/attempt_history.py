@@ -25,12 +25,12 @@ class SweepAttempts:
 
     def count(self, payers: Payers | None, window: int) -> Ints:
         before = self._before(payers)
-        return before[1:] - before[self._low(window)]
+        return before[1:] - loops.gather(before, self._low(window))
 
     def since_first_paid(self, window: int) -> Ints:
         own = np.arange(len(self._rows))
         next_paid = np.minimum.accumulate(np.where(self._refused, len(own), own)[::-1])[::-1]
-        return self._time - self._time[np.minimum(next_paid[self._low(window)], own)]
+        return self._time - loops.gather(self._time, np.minimum(next_paid[self._low(window)], own))
 
     def refused_share(self, payers: Payers, last: int, window: int) -> Floats:
         enough, first, latest = self._last_refusals(payers, last, window)

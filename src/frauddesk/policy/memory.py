@@ -93,7 +93,8 @@ class Marks:
 
     @property
     def any(self) -> Bools:
-        return self.customer.astype(bool) | self.device.astype(bool)
+        named: Bools = self.customer.astype(bool) | self.device.astype(bool)
+        return named
 
     def under(self, ruling: Labels) -> Self:
         """For a replay under another ruling, which has the guards' say in it already."""

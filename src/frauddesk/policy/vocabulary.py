@@ -131,7 +131,7 @@ class Vocabulary:
         if feature := self.features.get(name) or _CLOCK.get(name):
             return _feature_term(name, feature, slot)
         if feature := self._of_guards.get(name):
-            for column in key_columns([feature.per]):
+            for column in key_columns((feature.per,)):
                 self._check_key(column)
             return _feature_term(name, feature, slot)
         if name in _PROBABILITY:

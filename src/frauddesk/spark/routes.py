@@ -47,6 +47,11 @@ class Route:
     def tasks(self) -> int:
         return int(self._firsts[-1])
 
+    @property
+    def tallied_features(self) -> dict[int, HistoryFeature]:
+        own = self.features if self.tallied else {}
+        return {column: one for column, one in own.items() if isinstance(one, HistoryFeature)}
+
     def place(self, partition: Partition) -> tuple[Ints, Ints]:
         """Each row's shared task, and its entity's place among the hot ones; -1 for neither."""
         entity, keyed = _entities(partition, self.key)

@@ -124,7 +124,7 @@ class Sweep:
             if isinstance(feature, Frequency)
         }
         for number, route in enumerate(self.routes):
-            for feature in route.features.values() if route.tallied else ():
+            for feature in route.tallied_features.values():
                 asked |= questions_of(feature, number)
         return asked
 
@@ -227,7 +227,7 @@ class Sweep:
         seen = advance(totals, steps, partition.time, hot | everyone)
         blocks = []
         for number, entity in hot.items():
-            features = self.routes[number].features
+            features = self.routes[number].tallied_features
             history = RunningTotals(
                 number, FeatureSource(partition.transactions).amount, seen.__getitem__
             )

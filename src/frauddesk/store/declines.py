@@ -35,14 +35,18 @@ class StoredDeclines:
     def remember(self, device: str, during: range) -> None:
         times = {"time": during.start, "until": during.stop}
         insert = upsert(self._connection, remembered_declines).values(device=_key(device), **times)
-        self._connection.execute(insert.on_conflict_do_update(["device"], set_=times))
+        self._connection.execute(
+            insert.on_conflict_do_update(index_elements=["device"], set_=times)
+        )
 
     def guards_hit(self, customer: str, time: int, most: int) -> bool:
         key = _key(customer)
         insert = upsert(self._connection, guarded_customers).values(customer=key, time=time)
         later = guarded_customers.c.time < time
         self._connection.execute(
-            insert.on_conflict_do_update(["customer"], set_={"time": time}, where=later)
+            insert.on_conflict_do_update(
+                index_elements=["customer"], set_={"time": time}, where=later
+            )
         )
         return bool(
             select(self._connection, _OTHERS, (time - DAY, time + DAY, key, most))[0][0] >= most
