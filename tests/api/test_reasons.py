@@ -5,7 +5,7 @@ from data_samples import ROLES, payments
 import frauddesk
 from frauddesk.engine import reasons
 from frauddesk.engine.answer import Answer, explained, grouped
-from frauddesk.features import activity, amounts, rows
+from frauddesk.features import activity, amounts, frauds, rows
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import Ensemble
 
@@ -65,11 +65,39 @@ def test_a_familiar_device_is_not_called_new(said):
     ]
 
 
+def test_all_that_is_new_to_a_new_card_is_one_fact(said):
+    card = (activity.IsNew(per="card", window="90d"), 1, 0.5), (PAYMENTS, 0, 0)
+    shop = activity.FirstUse(per="card", of="shop", window="90d")
+    assert said(*card, (USES, 0, 1), (FIRST, 1, 1), (shop, 1, 1)) == [
+        ("new card: no transactions in the last 30 days", 3.5)
+    ]
+
+
+def test_the_amount_does_not_repeat_that_a_device_is_new(said):
+    norm = amounts.AmountRatio(per=PAIR, window="90d")
+    assert [text for text, _ in said((USES, 1, 2), (SINCE, 60, 0), (norm, 3, 1))] == [
+        "new device: first used 1 minute ago by this card",
+        "amount is 3.0 times the 90-day average for this card and device",
+    ]
+
+
 def test_nothing_is_said_of_a_device_that_is_not_there(said):
     assert said((USES, NAN, 1), (SINCE, NAN, 2), (PAYMENTS, 3, 0)) == [("device is missing", 3)]
     assert said((SINCE, NAN, 2), (PAYMENTS, 3, 0)) == [
         ("device is missing, or has too little history", 2)
     ]
+
+
+def test_a_prior_is_not_passed_off_as_a_fraud_rate(said):
+    rate, count = (
+        kind(per="card", window="30d") for kind in (frauds.FraudRate, frauds.KnownFrauds)
+    )
+    scope = "for this card in the last 30 days"
+    assert said((rate, 0.01, 1), (count, 0, 0)) == [(f"no outcome became known {scope}", 1)]
+    assert said((rate, 0.0025, 1), (count, 0, 0)) == [
+        (f"no fraud and 3 legitimate outcomes became known {scope}", 1)
+    ]
+    assert said((rate, 0.01, 1), (count, 1, 0)) == [(f"known fraud rate {scope} is about 1%", 1)]
 
 
 def test_a_typical_figure_says_whose_it_is(said):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from frauddesk.arrays import Floats, Matrix
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.config.durations import DAY, SECOND, describe_duration
 from frauddesk.data.masking import HIDDEN, mask_card_numbers
-from frauddesk.features import activity, amounts, rows, words
+from frauddesk.features import activity, amounts, frauds, rows, words
 from frauddesk.features.declaration import HistoryFeature, window_length
 from frauddesk.features.source import Key
 from frauddesk.models.scorer import Reason
@@ -26,6 +26,8 @@ class Facts:
         self._bundle, self._topics = bundle, bundle.topics
         self._names, self._features = bundle.layout.names, bundle.topics.features
         self._missing = np.isnan(values)
+        self._blank: list[bool] = self._topics.blank(values).tolist()
+        self._newcomer = self._topics.about_a_newcomer(values)
         self._values: list[float] = values.tolist()
         self._shares: list[float] = shares.tolist()
 
@@ -37,7 +39,7 @@ class Facts:
         # A figure says more than the lack of one.
         least = _WORTH_SAYING * abs(self._shares[places[0]])
         strong = [place for place in places if abs(self._shares[place]) >= least]
-        lead = next((place for place in strong if not self._missing[place]), places[0])
+        lead = next((place for place in strong if not self._blank[place]), places[0])
         text = self._newness(places, strong) or self._amount(lead, places)
         total = sum(self._shares[place] for place in places)
         return Reason(self._names[lead], self._shown(lead), total, text or self._two(lead, strong))
@@ -55,6 +57,8 @@ class Facts:
             return f"{feature.label} is {HIDDEN}"
         if math.isnan(value):
             return self._say_missing(place)
+        if type(feature) is frauds.FraudRate and (clean := self._without_fraud(feature, value)):
+            return clean
         text = feature.explain(value)
         if name in self._bundle.typical:
             usual = words.number(self._bundle.typical[name])
@@ -73,24 +77,34 @@ class Facts:
                 return f"{' or '.join(unsure)} is missing, or has {lack}"
         return feature.explain(math.nan)
 
+    def _without_fraud(self, rate: frauds.FraudRate, value: float) -> str | None:
+        """With no fraud behind it, a rate is only its prior, thinned by the legitimate outcomes."""
+        known = self._known(rate.key, frauds.KnownFrauds)
+        if not value or not any(one.length >= rate.length and not count for one, count in known):
+            return None
+        outcomes = max(round(rate.prior * rate.weight / value - rate.weight), 0)
+        said = f"no fraud and {words.counted(outcomes, 'legitimate outcome')}"
+        scope = f"for this {words.noun(rate.per)} {words.within(rate.window)}"
+        return f"{said if outcomes else 'no outcome'} became known {scope}"
+
     def _two(self, lead: int, strong: Sequence[int]) -> str:
         """The lead, and another strong feature if that is more than a change of window."""
         first = self._features[lead]
         for place in strong:
             other = self._features[place]
             differs = other.group != first.group or isinstance(other, rows.OneColumn)
-            if place != lead and differs and not self._missing[place]:
+            if place != lead and differs and not self._blank[place]:
                 return f"{self._say(lead)}, and {self._say(place)}"
         return self._say(lead)
 
     def _amount(self, lead: int, places: Sequence[int]) -> str | None:
         """The amount beside the norm that it departs from."""
         norms = (amounts.AmountRatio, amounts.ZScore)
-        if self._missing[lead] or not isinstance(self._features[lead], (rows.Amount, *norms)):
+        if self._missing[lead] or type(self._features[lead]) not in (rows.Amount, *norms):
             return None
         # A ratio is plainer than standard deviations.
-        found = (p for kind in norms for p in places if isinstance(self._features[p], kind))
-        amount = (p for p, one in enumerate(self._features) if isinstance(one, rows.Amount))
+        found = (p for kind in norms for p in places if type(self._features[p]) is kind)
+        amount = iter(self._topics.by_kind.get(((), rows.Amount), ()))
         if (norm := next(found, None)) is None or (own := next(amount, None)) is None:
             return None
         said = self._features[own].explain(self._values[own])
@@ -99,9 +113,10 @@ class Facts:
     def _newness(self, places: Sequence[int], strong: Sequence[int]) -> str | None:
         """That the customer has only just begun to use a device, a shop or a country."""
         customer = self._topics.customer
-        keys = (getattr(self._features[place], "key", ()) for place in places)
-        pair = next((k for k in keys if k[: len(customer)] == customer and k != customer), ())
-        if not (customer and pair) or self._shares[places[0]] <= 0:
+        if places[0] in self._newcomer and (longest := self._longest(customer, activity.Count)):
+            return f"new {words.noun(customer)}: no transactions {words.within(longest[0].window)}"
+        pair = next(filter(None, (self._topics.pairs[place] for place in places)), ())
+        if not pair or self._shares[places[0]] <= 0:
             return None
         if (began := self._beginning(pair)) is None:
             return None
@@ -112,7 +127,7 @@ class Facts:
                 others = words.counted(every - uses, "transaction")
                 text += f", which had {others} without it {words.within(count.window)}"
         for place in strong:
-            if self._features[place].group in ("columns", "outcomes") and not self._missing[place]:
+            if self._features[place].group in ("columns", "outcomes") and not self._blank[place]:
                 text += f", and {self._say(place)}"
                 break
         return f"new {words.noun(pair[len(customer) :])}: {text}"
@@ -129,7 +144,7 @@ class Facts:
             if uses == 1 and last and last[1] * SECOND < DAY:
                 return f"first used {describe_duration(last[1] * SECOND)} ago {by}", 1
             if self._all_within_a_day(pair, count.length, uses):
-                return f"first used in the last day, {words.counted(uses, 'time')}, {by}", uses
+                return f"used {words.counted(uses, 'time')} before, all in the last day, {by}", uses
         if first and first[1]:
             within = words.within(first[0].window)
             if first[0].past == "all":
@@ -146,9 +161,9 @@ class Facts:
 
     def _known(self, key: Key, kind: type[Kind]) -> list[tuple[Kind, float]]:
         return [
-            (feature, self._values[place])
-            for place in self._topics.by_key.get(key, ())
-            if isinstance(feature := self._features[place], kind) and not self._missing[place]
+            (cast(Kind, self._features[place]), self._values[place])
+            for place in self._topics.by_kind.get((key, kind), ())
+            if not self._missing[place]
         ]
 
     def _longest(self, key: Key, kind: type[Kind]) -> tuple[Kind, float] | None:

@@ -167,9 +167,9 @@ def _strongest(bundle: Bundle, values: Matrix, shares: Floats) -> list[Reason]:
 def _by_topic(bundle: Bundle, values: Matrix, shares: Floats) -> Iterator[list[int]]:
     """The features with a positive share, topic by topic. The strongest come first."""
     places = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares > 0)]
-    topics = bundle.topics.of(np.isnan(values))[places]
+    topics = bundle.topics.of(values)[places]
     totals = np.bincount(topics, shares[places])
-    for topic in np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]:
+    for topic in np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)].tolist():
         yield places[topics == topic].tolist()
 
 

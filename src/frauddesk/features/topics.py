@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from frauddesk.arrays import Bools, Ints
+from frauddesk.arrays import Bools, Ints, Matrix
 from frauddesk.features import activity, amounts, frauds, refusals, rows
 from frauddesk.features.declaration import Feature, HistoryFeature
 from frauddesk.features.network.flows import FlowFeature
@@ -30,7 +30,7 @@ class Topics:
     def __init__(self, features: Sequence[Feature], entities: Sequence[Key]) -> None:
         self.features, self.entities = features, entities
         self.customer: Key = entities[0] if entities else ()
-        self.by_key: dict[Key, list[int]] = defaultdict(list)
+        self.by_kind: dict[tuple[Key, type[Feature]], list[int]] = defaultdict(list)
         self._readers: dict[str, list[int]] = defaultdict(list)
         numbers: dict[Topic, int] = {}
         usual, if_missing = [], []
@@ -39,16 +39,49 @@ class Topics:
             if isinstance(feature, HistoryFeature):
                 # That a device is absent or has no past is about the device, whatever was asked.
                 blank = self._about(self._subject(feature))
-                self.by_key[feature.key].append(place)
+            self.by_kind[getattr(feature, "key", ()), type(feature)].append(place)
             for column in _needs(feature):
                 self._readers[column].append(place)
             usual.append(numbers.setdefault(topic, len(numbers)))
             if_missing.append(numbers.setdefault(blank, len(numbers)))
         self._usual, self._if_missing = np.array(usual, int), np.array(if_missing, int)
+        # A fraud rate that is no higher than its prior tells of a short past, and not of fraud.
+        priors = [one.prior if isinstance(one, frauds.FraudRate) else np.nan for one in features]
+        self._priors = np.array(priors, np.float32)
+        # For each feature of the customer's use of a thing, such as a device: the key of the two.
+        self.pairs: list[Key] = [
+            self._pair(one) if usual[place] == if_missing[place] else ()
+            for place, one in enumerate(features)
+        ]
+        self._of_customer = numbers.setdefault(self._about(self.customer), len(numbers))
 
-    def of(self, missing: Bools) -> Ints:
-        """The number of each feature's topic, for a transaction that lacks some values."""
-        return np.where(missing, self._if_missing, self._usual)
+    def of(self, values: Matrix) -> Ints:
+        """The number of each feature's topic, for one transaction."""
+        topics = np.where(self.blank(values), self._if_missing, self._usual)
+        if self._is_newcomer(values):  # to whom every shop and country is new
+            pairs = list(map(self._pair, self.features))
+            given = {pair for pair, gap in zip(pairs, np.isnan(values), strict=True) if not gap}
+            topics[[bool(pair) and pair in given for pair in pairs]] = self._of_customer
+        return topics
+
+    def _is_newcomer(self, values: Matrix) -> bool:
+        """Whether the customer has no past at all, as far as the features look back."""
+        new = self.by_kind.get((self.customer, activity.IsNew), ())
+        counts = self.by_kind.get((self.customer, activity.Count), ())
+        return bool(
+            new and counts and all(values[p] == 1 for p in new) and not values[counts].any()
+        )
+
+    def about_a_newcomer(self, values: Matrix) -> set[int]:
+        """The features that tell only that the customer is new."""
+        if not self._is_newcomer(values):
+            return set()
+        return set(np.flatnonzero(self.of(values) == self._of_customer).tolist())
+
+    def blank(self, values: Matrix) -> Bools:
+        """The features that tell only of something that is lacking."""
+        blank: Bools = np.isnan(values) | (values <= self._priors)
+        return blank
 
     def has(self, column: str, missing: Bools) -> bool | None:
         """Whether the transaction had a value in a key's column, if its features tell."""
@@ -81,6 +114,10 @@ class Topics:
         if isinstance(feature, _USUAL_AMOUNTS) and feature.per == self.customer:
             return ("amount",)
         return self._about(self._subject(feature))
+
+    def _pair(self, feature: Feature) -> Key:
+        key, size = getattr(feature, "key", ()), len(self.customer)
+        return key if 0 < size < len(key) and key[:size] == self.customer else ()
 
     def _subject(self, feature: HistoryFeature) -> Key:
         """Both a card's use of a device and the cards on a device are about the device."""

@@ -1,6 +1,7 @@
 """Column names, windows and numbers as an analyst would say them."""
 
 import re
+from functools import lru_cache
 
 from frauddesk.config.durations import describe_duration, parse_duration
 from frauddesk.config.reading import age_column
@@ -11,12 +12,14 @@ def name_words(column: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).lower())
 
 
+@lru_cache(4096)
 def spoken(column: str) -> str:
     words = name_words(column)
     is_word = column.isalpha() and column.istitle()  # and not a code, such as MCC or V14
     return " ".join(words) if len(words) > 1 or is_word else column
 
 
+@lru_cache(4096)
 def noun(key: tuple[str, ...]) -> str:
     """What a key identifies: `CUSTOMER_ID` is a `customer`."""
     parts = (re.sub(r" (id|number|num|no|key|hash)$", "", spoken(part)) for part in key)
@@ -25,6 +28,7 @@ def noun(key: tuple[str, ...]) -> str:
     )
 
 
+@lru_cache(4096)
 def span(window: str) -> str:
     """`30d` is `30 days`."""
     return describe_duration(parse_duration(window))

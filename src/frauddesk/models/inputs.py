@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -39,6 +40,13 @@ class Layout(BaseModel, frozen=True):
         )
 
 
+@lru_cache(64)  # each live alert asks for the same few
+def _selection(layout: Layout, names: tuple[str, ...]) -> tuple[list[int], Layout]:
+    position = {name: column for column, name in enumerate(layout.names)}
+    positions = [position[name] for name in names]
+    return positions, layout.select(positions)
+
+
 @dataclass(frozen=True)
 class Inputs:
     """A feature matrix whose columns are picked by name."""
@@ -50,12 +58,11 @@ class Inputs:
         return len(self.x)
 
     def positions(self, names: Sequence[str]) -> list[int]:
-        position = {name: column for column, name in enumerate(self.layout.names)}
-        return [position[name] for name in names]
+        return list(_selection(self.layout, tuple(names))[0])
 
     def columns(self, names: Sequence[str]) -> Self:
-        positions = self.positions(names)
-        return type(self)(self.x.take(positions, axis=1), self.layout.select(positions))
+        positions, layout = _selection(self.layout, tuple(names))
+        return type(self)(self.x.take(positions, axis=1), layout)
 
     def rows(self, rows: Ints | slice) -> Self:
         return type(self)(self.x[rows], self.layout)
