@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 
 import httpx2
 import numpy as np
+import orjson
 import polars as pl
 import sqlalchemy as sa
 
@@ -23,14 +24,16 @@ from frauddesk.api.desk import add_user
 from frauddesk.config.durations import DAY, HOUR
 from frauddesk.config.serving import Serving
 from frauddesk.data.simulator import ROLES, simulate
+from frauddesk.models.scorer import Reason
 from frauddesk.serving import startup
 from frauddesk.serving.session import DecisionRequest
-from frauddesk.store import desk_tables, tables
+from frauddesk.store import desk_tables, indexing, tables
 from frauddesk.store.database import wall_clock
 from frauddesk.store.sql import read_frame, write_frame
 
 CONNECTIONS = 16
 REPEATS = 20
+RULE = "one in fifty"
 PAGES_A_SECOND = 5  # fifty analysts, each opening a page every ten seconds
 DAYS = 160  # in which a simulated card makes a little over fifty payments
 
@@ -63,10 +66,20 @@ def build(bundle: Path, db: str, decisions: int, open_cases: int, spare: int) ->
             copies = sa.select(log.seq, *list(real)[1:]).join(tables.decisions, log.seq < real.seq)
             copies = copies.where(log.kind.concat("") == "transaction")
             connection.execute(tables.decisions.insert().from_select(real.keys(), copies))
+            add_declines(connection)
             add_cases(connection, open_cases)
             if connection.dialect.name == "postgresql":
                 connection.exec_driver_sql("ANALYZE")
     return later[1:]
+
+
+def add_declines(connection: sa.Connection) -> None:
+    """A rule declines one payment in fifty, and the desk's index learns of every decision."""
+    made = tables.decisions.c
+    reasons = [Reason(f"rule:{RULE}", "decline", 0.0, f"rule “{RULE}” says decline: amount > 0")]
+    declined = {"decision": "decline", "reasons": orjson.dumps(reasons).decode()}
+    connection.execute(tables.decisions.update().where(made.seq % 50 == 0), declined)
+    indexing.add_decisions(connection, connection.scalars(sa.select(made.seq)).all())
 
 
 def add_cases(connection: sa.Connection, count: int) -> None:
@@ -107,7 +120,9 @@ def add_cases(connection: sa.Connection, count: int) -> None:
     write_frame(connection, desk_tables.audit, pl.concat([lines] * 5))
 
 
-def pages(client: httpx2.Client, password: str, cases: int) -> dict[str, Callable[[], object]]:
+def pages(
+    client: httpx2.Client, password: str, cases: int, payments: list[dict]
+) -> dict[str, Callable[[], object]]:
     def field(name: str, page: httpx2.Response) -> str:
         return re.search(rf'name="{name}" value="([^"]*)"', page.text)[1]
 
@@ -125,11 +140,27 @@ def pages(client: httpx2.Client, password: str, cases: int) -> dict[str, Callabl
     csrf = field("csrf", client.get("/sign-in"))
     csrf = field("csrf", post("/sign-in", name="lead", password=password))
     shown, numbers = [post("/next")], cycle(range(1, 3 * cases, 97))
+    busiest = pl.Series([payment["merchant"] for payment in payments]).mode().min()
+    merchant = post("/search", q=busiest).url.path
+    cards = cycle(payment["card"] for payment in payments)
+    declines = client.get("/payments?decision=decline").text
+    links, ids = map(cycle, zip(*re.findall(r'"(/payments/\d+)">([^<]+)', declines), strict=True))
     return {
+        "Payments": get("/payments"),
+        "Payments, declined": get("/payments?decision=decline"),
+        "Payments, by rule and outcome": get(f"/payments?rule={RULE}&outcome=fraud"),
+        "Payments, of an amount that none has": get("/payments?least=1e12"),
+        "Payments, the busiest merchant's frauds": get(
+            f"/payments?entity={merchant.rpartition('/')[2]}&outcome=fraud"
+        ),
+        "Payment": lambda: get(next(links))(),
+        "Search for an id, and its page": lambda: post("/search", q=next(ids)),
+        "Search for a card, and its page": lambda: post("/search", q=next(cards)),
+        "The busiest merchant": get(merchant),
         "Queue": get("/"),
         "Queue, by deadline, last page": get(f"/?order=deadline&start={cases - 50}"),
         "Queue, closed": get("/?view=closed"),
-        "Search of closed cases": lambda: post("/filter", q="card_123", view="closed"),
+        "Filter of closed cases": lambda: post("/filter", q="card_123", view="closed"),
         "Case": lambda: get(f"/cases/{next(numbers)}")(),
         "Verdict, and the next case": judge,
         **{name: get(f"/{name.lower()}") for name in ("Overview", "Disagreements", "Record")},
@@ -186,7 +217,7 @@ def main() -> None:
             httpx2.Client(trust_env=False, follow_redirects=True, timeout=60) as client,
         ):
             client.base_url = f"http://127.0.0.1:{server.port}"
-            actions = pages(client, password, cases)
+            actions = pages(client, password, cases, payments)
             title = f"Pages, with {options.decisions:,} decisions and {cases:,} open cases"
             print_table(title, ["Page", "Median, ms", "Slowest, ms"], page_rows(actions))
             server.send(requests[:500], CONNECTIONS)

@@ -57,7 +57,7 @@ def block(desk, value, entity="card", **more):
 def busy(desk):
     """From 20 April at noon, half a day apart: approved, declined, reviewed, approved, approved."""
     block(desk, card_number(902))
-    desk.pay("a", 901, 0.5, merchant="Corner Shop")
+    desk.pay("a", 901, 0.5, merchant="Corner Shop", device="dev_1")
     assert desk.pay("b", 902, 40, merchant="Corner Shop")["decision"] == "decline"
     desk.alert("c", 903)
     desk.pay("d", 901, 0.75), desk.pay("e", 904, 0.25)
@@ -73,6 +73,7 @@ def test_one_search_finds_payments_entities_and_cases(busy):
     wanted = {"b": "Payment b", " B\u200b ": "Payment b", "ch_123": "Payment b", "#1": "Case 1"}
     wanted |= dict.fromkeys([card, spaced, card[-4:], masked[5:]], masked)
     wanted |= {"Corner Shop": "Merchant Corner Shop", "case 1": "Case 1", "%": "Search"}
+    wanted["DEV_1"] = "Device dev_1"  # though the model has no such entity
     assert {text: title(found(ana, text)) for text in wanted} == wanted
     mistyped = found(ana, "5" + card[1:])
     assert "Nothing has this value" in mistyped.text

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from frauddesk.config import Settings
 from frauddesk.config.reading import EntityKind, age_column
@@ -95,6 +96,13 @@ def named_kind(name: str) -> EntityKind:
     if word_list("account").isdisjoint(words):
         return "other"
     return "merchant" if words[0] == "to" else "customer"
+
+
+@cache
+def names_payer_or_device(name: str) -> bool:
+    """`customer_id` and `device` do, but not `customer_tier` or `device_model`."""
+    plain = word_list("id") | word_list("payer") | word_list("device") | {"fingerprint"}
+    return named_kind(name) in ("customer", "device") and plain.issuperset(name_parts(name))
 
 
 def name_parts(name: str) -> list[str]:

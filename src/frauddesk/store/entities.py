@@ -12,6 +12,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from frauddesk.config.reading import age_column
+from frauddesk.data.entities import names_payer_or_device
 from frauddesk.data.events import Event
 from frauddesk.data.events.event import LabelSpan, TransactionRecord, Value
 from frauddesk.data.masking import quoted
@@ -68,8 +69,13 @@ class EntityKeys:
 
     @property
     def entities(self) -> list[Entity]:
-        """The customer, the other entities, and columns such as e-mail addresses."""
-        keys = [(name,) for name, column in self.schema.columns.items() if column.kind in PERSONAL]
+        """The customer, the other entities, and columns such as e-mail addresses and devices."""
+        keys = [
+            (name,)
+            for name, column in self.schema.columns.items()
+            if column.kind in PERSONAL
+            or (column.kind == "category" and names_payer_or_device(name))
+        ]
         return list(dict.fromkeys(filter(None, [self.customer, *self.schema.entities, *keys])))
 
     @property

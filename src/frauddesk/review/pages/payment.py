@@ -58,7 +58,7 @@ def show(visit: PageRequest, problem: str | None = None) -> Response:
         aliases = aliases_of(connection, payment.event.id or "")
         listed = lists.among(connection, [one.key for one in names.values()])
         may_withdraw = bool(payment.fraud) and _only_desk_says_fraud(log, payment)
-    answer = payment.answer
+    answer, fields = payment.answer, compare(naming, payment.event, [])
     if answer and not visit.is_analyst:
         told = [payments.without_condition(reason) for reason in answer.reasons]
         answer = replace(answer, reasons=told, shadow_hits=[])
@@ -71,7 +71,7 @@ def show(visit: PageRequest, problem: str | None = None) -> Response:
         evidence=answer and explain(visit.runtime, answer),
         names=names,
         listed={entry.key: entry for entry in listed},
-        fields=[one for one in compare(naming, payment.event, []) if (one.column,) not in names],
+        fields=[one for one in fields if one.column and (one.column,) not in names],
         aliases=aliases,
         steps=steps,
         may_withdraw=may_withdraw and visit.is_analyst,
