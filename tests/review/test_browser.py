@@ -37,6 +37,7 @@ def site(world, db, request):
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         (thread := threading.Thread(target=web.run, args=[[listener]])).start()
         with httpx2.Client(base_url=url, headers=AUTHORISED, trust_env=False, timeout=60) as client:
+            client.runtime = runtime
             yield Desk(world, client)
         web.should_exit = True
         thread.join()

@@ -44,8 +44,8 @@ def test_a_bad_upload_is_refused_in_words(sqlite_desk):
     lead, latin = sqlite_desk.person("lead"), "transaction_id,who\na,José\n".encode("cp1252")
     refusals = [
         (("transaction_id,reported_at\na,2025-04-21\nb,soon\n",), "chargebacks.csv, row 3"),
-        (("who,why\nx,y\n",), "has no column 'transaction_id'"),
-        ((latin,), "--encoding"),
+        (("who,why\nx,y\n",), "Which column holds the ids of the transactions? who why"),
+        ((latin,), "Which encoding was the file saved in?"),
         (("transaction_id\n",), "0 rows"),
         (("transaction_id\n" + "a\n" * 50_001,), "Upload 1 to 50,000"),
         ((b"PK", "../../book.xlsx"), "book.xlsx is damaged"),

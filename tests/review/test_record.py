@@ -56,7 +56,7 @@ def test_exports_are_safe_in_a_spreadsheet(desk, db, tmp_path, monkeypatch):
     assert lead.post("/export/cases").text.count("\n") == 1
     lead.judge(desk.alert("=1+1"), "fraud", note=f"@SUM(1)\r\nof {card_number(901)}")
     desk.alert(card_number(77), 902)
-    exported = lead.post("/export/cases").text
+    exported = lead.post("/export/cases").content.decode("utf-8-sig")
     first, second = csv.DictReader(io.StringIO(exported))
     assert (first["transaction"], first["verdict"], first["expired"]) == ("'=1+1", "fraud", "false")
     assert first["notes"] == f"lead: @SUM(1)\nof ************{card_number(901)[-4:]}"

@@ -1,5 +1,6 @@
 """Writes results so that a failed run leaves earlier output, and every input, as it was."""
 
+import codecs
 import json
 import os
 import tempfile
@@ -61,8 +62,13 @@ def check_table_path(path: str | Path) -> None:
         raise InputError(f"Can't write {path}: give a file name that ends in .csv or .parquet.")
 
 
-def write_table(frame: pl.DataFrame | pl.LazyFrame, path: str | Path) -> None:
-    """Write Parquet or CSV, by extension. An earlier file is replaced only by a complete one."""
+def write_table(
+    frame: pl.DataFrame | pl.LazyFrame, path: str | Path, *, for_excel: bool = False
+) -> None:
+    """Write Parquet or CSV, by extension. An earlier file is replaced only by a complete one.
+
+    Excel takes a CSV file for UTF-8 only if it starts with a byte-order mark.
+    """
     check_table_path(path)
     path = Path(path)
     partial = path.with_name(f".{path.name}.{os.getpid()}")
@@ -71,6 +77,7 @@ def write_table(frame: pl.DataFrame | pl.LazyFrame, path: str | Path) -> None:
         try:
             with partial.open("wb") as stream:
                 if path.suffix.lower() == ".csv":
+                    stream.write(codecs.BOM_UTF8 if for_excel else b"")
                     _write_csv(frame, stream)
                 elif isinstance(frame, pl.LazyFrame):
                     frame.sink_parquet(stream)

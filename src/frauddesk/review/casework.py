@@ -154,7 +154,7 @@ class Casework:
         overdue = cases.overdue(connection, _EXPIRED_AT_ONCE)
         for alert in overdue:
             self._tell(connection, cases.resolve(connection, alert, None, None))
-            detail = f"{shown(alert.id)}: {alert.fallback}"
+            detail = f"{shown(alert.id)}: {cases.unaided(alert)}"
             audit.record(connection, audit.SERVICE, "deadline", detail, alert.case_id)
         for case in sorted({alert.case_id for alert in overdue}):
             cases.sum_up(connection, case)

@@ -103,7 +103,7 @@ TABLES: dict[str, Pages] = {
 }
 
 
-def write_export(pages: Iterable[pl.DataFrame], out: Path) -> int:
+def write_export(pages: Iterable[pl.DataFrame], out: Path, *, for_excel: bool = False) -> int:
     """Returns the number of rows. The pages wait on disk, so memory never holds them all."""
     files, rows = list[Path](), 0
     with TemporaryDirectory() as folder:
@@ -111,5 +111,5 @@ def write_export(pages: Iterable[pl.DataFrame], out: Path) -> int:
             files.append(Path(folder, f"{number}.parquet"))
             write_table(page, files[-1])
             rows += len(page)
-        write_table(pl.scan_parquet(files, glob=False), out)
+        write_table(pl.scan_parquet(files, glob=False), out, for_excel=for_excel)
     return rows

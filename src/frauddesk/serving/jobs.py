@@ -13,6 +13,7 @@ from frauddesk.config.durations import parse_duration
 from frauddesk.errors import UnavailableError
 from frauddesk.review import incidents
 from frauddesk.review.chargebacks import drop_expired_uploads
+from frauddesk.review.pages.submissions import drop_expired_submissions
 from frauddesk.review.people import drop_expired_sessions
 from frauddesk.review.webhooks import Webhook, WebhookSender
 from frauddesk.serving.runtime import Runtime
@@ -146,3 +147,4 @@ class BackgroundJobs:
 def _drop_expired(session: WriteSession) -> None:
     drop_expired_sessions(session.log.connection)
     drop_expired_uploads(session.log.connection)
+    drop_expired_submissions(session.log.connection)

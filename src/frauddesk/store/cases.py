@@ -161,13 +161,17 @@ def release(connection: sa.Connection, name: str) -> None:
     connection.execute(cases.update().where(own), UNCLAIMED)
 
 
+def unaided(alert: Any) -> str:
+    """What is done with an alert that gets no clear verdict."""
+    return "decline" if alert.reported else str(alert.fallback)
+
+
 def resolve(
     connection: sa.Connection, alert: Any, verdict: Verdict | None, analyst: str | None
 ) -> Any:
     """Give an alert a verdict or, with none, the action for its deadline. Returns the new row."""
     fraud = None if verdict is None else verdict.is_fraud
-    unaided = "decline" if alert.reported else alert.fallback
-    action = unaided if fraud is None else "decline" if fraud else "approve"
+    action = unaided(alert) if fraud is None else "decline" if fraud else "approve"
     changes = {"action": action, "revision": alert.revision + 1}
     if alert.action is None:
         changes |= {"stopped": action == "decline", "expired": verdict is None}

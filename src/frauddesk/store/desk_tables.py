@@ -189,6 +189,15 @@ uploads = Table(
     Column("expires_at", BigInteger, nullable=False),
 )
 
+# See `review.pages.submissions`.
+submissions = Table(
+    "submissions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("answer", LargeBinary),  # sealed; null while the form is being worked on
+    Column("expires_at", BigInteger, nullable=False),
+)
+
 users = Table(
     "users",
     metadata,

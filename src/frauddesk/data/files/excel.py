@@ -94,7 +94,7 @@ def _choose_sheet(
         raise InputError(
             f"{name} has the sheets {', '.join(quoted(one.name) for one in filled)}{missing}. "
             "Choose one with --sheet, or with --labels-sheet for a labels file."
-        )
+        ).settled_by("sheet", (one.name for one in filled))
     return filled[0]
 
 

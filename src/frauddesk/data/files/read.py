@@ -192,7 +192,7 @@ def _read_file(path: Path, settings: Reading) -> Table:
         raise InputError(
             f"{name} is not text in {settings.encoding}. Give its encoding, such as --encoding "
             "cp1252 or --encoding utf-16 for a file from Excel, or save it as UTF-8."
-        ) from None
+        ).settled_by("encoding") from None
     except _DAMAGED as error:
         cause = mask_card_numbers(str(error).partition("\n")[0])[:120]
         raise InputError(

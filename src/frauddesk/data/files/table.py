@@ -162,9 +162,12 @@ class Cells:
     name: str
     values: pl.Series
 
-    def reject(self, bad: pl.Series | Bools, problem: str, file_fix: str = "") -> None:
+    def reject(
+        self, bad: pl.Series | Bools, problem: str, file_fix: str = "", *, setting: str = ""
+    ) -> None:
         """Stop at the first bad cell, if any. `problem` continues a sentence about its text, and
-        `file_fix` is advice that is of no use for a single request."""
+        `file_fix` is advice that is of no use for a single request. A `setting` could say what such
+        cells mean."""
         found = pl.Series(values=bad).alias("bad").arg_true()
         if found.is_empty():
             return
@@ -173,7 +176,12 @@ class Cells:
         others = f" The same goes for {len(found) - 1:,} more." if len(found) > 1 else ""
         place = f"{self.table.place(found[0])}, column {quoted(self.name)}"
         message = f"{place}: {text} {problem} {file_fix}".rstrip() + others
-        raise CellError(message, self.name, f"{text} {problem}")
+        error = CellError(message, self.name, f"{text} {problem}")
+        if setting:
+            cells = self.values.gather(found).unique(maintain_order=True).cast(pl.String)
+            hidden = self.name in self.table.secrets or self.table.ragged
+            error.settled_by(setting, () if hidden else cells.drop_nulls(), self.name)
+        raise error
 
 
 def glimpse(table: Table, name: str) -> pl.Series:

@@ -53,11 +53,11 @@ def id_column(table: Table, id_name: str, named: Sequence[str], ids: pl.Series) 
         raise InputError(
             f"In {table.name}, {' and '.join(map(quoted, chosen))} could each be the transaction "
             "id. Name the right one with --label-id."
-        )
+        ).settled_by("label_id", chosen)
     raise InputError(
         f"{table.name} has no column {quoted(id_name)}, and no other that holds the ids of these "
         f"transactions. Name it with --label-id. {table.hint(id_name)}"
-    )
+    ).settled_by("label_id", table.frame.columns)
 
 
 def positions(cells: Cells, ids: pl.Series) -> pl.Series:

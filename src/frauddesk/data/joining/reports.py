@@ -156,6 +156,7 @@ def _labels(table: Table, columns: OutcomeColumns, labelling: Labelling) -> Labe
         labels.is_null(),
         "is not a known label. Say what it means with --fraud-value, --legitimate-value or "
         "--unknown-value.",
+        setting="fraud_value",
     )
     return labels.to_numpy()
 
@@ -171,7 +172,7 @@ def _reject_unnamed_label(table: Table, labelling: Labelling) -> None:
                 raise InputError(
                     f"Every row of {table.name} would count as a fraud, but {quoted(name)} says "
                     f"that some are not. Give --label {quoted(name)}, or --ignore that column."
-                )
+                ).settled_by("label", column=name)
 
 
 def _known_at(
@@ -206,6 +207,7 @@ def _about_fraud(
             undecided & as_text(cells.values).is_not_null().to_numpy(),
             "is not a known dispute reason. Say what it means with --fraud-reason or "
             "--other-reason, or --ignore the column to count every reason as fraud.",
+            setting="fraud_reason",
         )
     kept: Bools = verdict.fill_null(True).to_numpy()
     counts["disputes for reasons other than fraud, not counted"] += int((claims & ~kept).sum())
@@ -225,6 +227,7 @@ def _are_reports(
             claims & reported & unclear.to_numpy(),
             "may or may not report a fraud. Say which with --fraud-reason or --other-reason, or "
             "--ignore the column to count every row as fraud.",
+            setting="fraud_reason",
         )
         reported &= (is_report.fill_null(True) | verdict.fill_null(False)).to_numpy()
     return reported

@@ -98,6 +98,7 @@ def infer_order(cells: Cells, usual: DateOrder | None) -> DateOrder | None:
             readings[0] != readings[1],
             f"could have the {' or the '.join(_ORDER_WORDS[order] for order in orders)}, and no "
             f"other date settles it. Give {' or '.join(f'--date-order {o}' for o in orders)}.",
+            setting="date_order",
         )
     return orders[0]
 

@@ -22,11 +22,12 @@ from frauddesk.review.pages.accounts import (
     sign_in,
     sign_out,
 )
-from frauddesk.review.pages.chargebacks import LARGEST_FILE
+from frauddesk.review.pages.chargebacks import LARGEST_ANSWERS, LARGEST_FILE
+from frauddesk.review.pages.guard import ANYONE, Page, PageGuard
 from frauddesk.review.pages.lead import show
 from frauddesk.review.pages.policy import LARGEST_POLICY
 from frauddesk.review.pages.rendering import static_file
-from frauddesk.review.pages.request import ANYONE, Page, PageGuard, Service
+from frauddesk.review.pages.request import Service
 from frauddesk.review.people import ADMIN, ANALYST, SUPPORT
 from frauddesk.store.log import Write
 
@@ -66,6 +67,8 @@ PAGES = (
     Page("POST", "/export/{table}", ADMIN, lead.export),
     Page("GET", "/chargebacks", ADMIN, chargebacks.show),
     Page("POST", "/chargebacks", ADMIN, chargebacks.preview, largest=LARGEST_FILE),
+    Page("POST", "/chargebacks/answers", ADMIN, chargebacks.answer, largest=LARGEST_ANSWERS),
+    Page("POST", "/chargebacks/remove", ADMIN, chargebacks.remove_waiting),
     Page("POST", "/chargebacks/record", ADMIN, chargebacks.record),
     Page("GET", "/policy", ADMIN, policy.show),
     Page("GET", "/policy/text", ADMIN, policy.show_text),

@@ -143,6 +143,7 @@ def show(visit: PageRequest, problem: str | None = None) -> Response:
         others=others,
         notes=notes,
         evidence=evidence,
+        unaided=cases.unaided(focus),
         saved=saved,
         longest_note=LONGEST_NOTE,
         renew_seconds=renew_seconds,
@@ -185,7 +186,7 @@ def add_note(visit: PageRequest) -> Response:
         note = visit.note("note")
     except InputError as error:
         return show(visit, str(error))
-    return _change(visit, add)
+    return _change(visit, add, noted=_case(visit))
 
 
 def block(visit: PageRequest) -> Response:
@@ -216,13 +217,13 @@ def renew(visit: PageRequest) -> Response:
     return Response(status_code=204 if held else 409)
 
 
-def _change(visit: PageRequest, work: Callable[[LogSession, int], None]) -> Response:
+def _change(visit: PageRequest, work: Callable[[LogSession, int], None], **query: int) -> Response:
     case = _case(visit)
     try:
         visit.write(lambda session: work(session, case))
     except InputError as error:
         return show(visit, str(error))
-    return visit.go_to(f"/cases/{case}")
+    return visit.go_to(f"/cases/{case}", **query)
 
 
 def _case(visit: PageRequest) -> int:

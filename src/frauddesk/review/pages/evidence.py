@@ -19,9 +19,11 @@ from frauddesk.policy.rules import is_rule
 from frauddesk.review.pages.neighbourhood import Neighbourhood, around
 from frauddesk.review.pages.rendering import BLANK, event_time, money
 from frauddesk.review.pages.request import Service
-from frauddesk.store import lists
+from frauddesk.review.payments import Payment
+from frauddesk.store import cases, lists
 from frauddesk.store.cards import shown
 from frauddesk.store.decisions import read_answers
+from frauddesk.store.desk_tables import fraud_links
 from frauddesk.store.entities import (
     Entity,
     EntityKeys,
@@ -30,13 +32,14 @@ from frauddesk.store.entities import (
     reported_by_now,
     shared_with_fraud,
 )
-from frauddesk.store.log import Log, transaction_record
+from frauddesk.store.log import Log, status_of, transaction_record
 
 _FEWEST = 3  # earlier payments, for anything to stand out
 _RARE = 0.03  # of the earlier payments
 _NEAR = 2 * HOUR
 
-_PAST, _TIMELINE = 200, 40  # transactions
+_PAST, _TIMELINE, _FRAUDS = 200, 40, 5  # transactions
+_MOST_SEARCHED = 10 * _PAST  # for the norm, behind a run of failed attempts
 _TIMELINE_COLUMNS = 2
 _JUST_REPORTED = 1_000  # reports since the last transaction are dated microseconds after it
 
@@ -122,16 +125,6 @@ def _number(field: str, value: float, earlier: list[float]) -> FieldComparison:
 
 
 @dataclass(frozen=True)
-class TimelineRow:
-    """One transaction in a customer's timeline."""
-
-    seq: int
-    event: Event
-    decision: str | None  # None for one that was loaded as history
-    fraud: bool | None
-
-
-@dataclass(frozen=True)
 class LinkedEntity:
     """An entity of the alert, and who else uses it."""
 
@@ -174,7 +167,9 @@ class CaseEvidence(Explanation):
     earlier: int
     comparisons: list[FieldComparison]
     detailed: list[Entity]  # the entities that the timeline shows
-    timeline: list[TimelineRow]
+    timeline: list[Payment]
+    known_frauds: int  # of this customer, however old
+    latest_frauds: list[Payment]
     links: list[LinkedEntity]
     listed: Sequence[Any]
     neighbourhood: Neighbourhood
@@ -183,31 +178,14 @@ class CaseEvidence(Explanation):
 def gather(runtime: Service, connection: sa.Connection, case: Any, alert: Any) -> CaseEvidence:
     log, naming = Log(connection), runtime.casework.naming(runtime.bundle)
     latest = of_customer(connection, case.customer, log.head, _TIMELINE)
-    before = of_customer(connection, case.customer, alert.seq, _PAST + 1)
-    events = log.transactions(sorted({alert.seq, *latest, *before}))
-    event = events[alert.seq]
-    shown = sorted({alert.seq, *latest} & events.keys(), key=lambda seq: (-events[seq].time, -seq))
-    recent = [events[seq] for seq in shown]
-
-    delay, answers = runtime.bundle.label_delay, read_answers(connection, shown)
-    frauds = {
-        entries[0].seq: reported_by_now(transaction_record(entries), delay, runtime.now)
-        for entries in log.about([one.id or "" for one in recent]).values()
-    }
+    timeline = _payments(runtime, log, sorted({alert.seq, *latest}))
+    (focus,) = (one for one in timeline if one.seq == alert.seq)
+    event, recent = focus.event, [one.event for one in timeline]
     detailed = [one for one in naming.entities if one != naming.customer][:_TIMELINE_COLUMNS]
     texts = {entity: naming.texts(entity, recent) for entity in naming.entities}
-    timeline = [
-        TimelineRow(
-            seq,
-            events[seq],
-            answers[seq].decision if seq in answers else None,
-            frauds.get(seq),
-        )
-        for seq in shown
-    ]
     now = (runtime.now or 0) + _JUST_REPORTED
-    # What was reported as fraud is not the customer's own habit.
-    past = [one for seq, one in events.items() if one.time < event.time and not frauds.get(seq)]
+    past = _norm(runtime, log, case.customer, focus)
+    frauds = _known_frauds(connection, case.customer, now)
     own = _keys(naming, {entity: naming.texts(entity, [event]) for entity in naming.entities})
     keys = _keys(naming, texts)
     links = [
@@ -216,17 +194,55 @@ def gather(runtime: Service, connection: sa.Connection, case: Any, alert: Any) -
     ]
     seen = {entity: set(filter(None, values)) for entity, values in texts.items()}
     return CaseEvidence(
-        **vars(explain(runtime, answers[alert.seq])),
+        **vars(explain(runtime, read_answers(connection, [alert.seq])[alert.seq])),
         event=event,
-        fraud=frauds.get(alert.seq),
+        fraud=focus.fraud,
         earlier=len(past),
         comparisons=compare(naming, event, past),
         detailed=detailed,
         timeline=timeline,
+        known_frauds=len(frauds),
+        latest_frauds=_payments(runtime, log, frauds[:_FRAUDS]),
         links=sorted(links, key=lambda link: (not link.is_own, -link.frauds, link.label)),
         listed=lists.among(connection, own),
         neighbourhood=around(log, naming, case.customer, seen, now),
     )
+
+
+def _payments(runtime: Service, log: Log, seqs: Sequence[int]) -> list[Payment]:
+    """Latest first. They come from the log itself, since the index of payments may lag."""
+    ids = [event.id or "" for event in log.transactions(seqs).values()]
+    answers = read_answers(log.connection, seqs)
+    alerts = {alert.seq: alert for alert in cases.find_alerts(log.connection, seqs)}
+    found = []
+    for entries in log.about(ids).values():
+        seq, record = entries[0].seq, transaction_record(entries)
+        fraud = reported_by_now(record, runtime.bundle.label_delay, runtime.now)
+        found.append(
+            Payment(seq, record.event, answers.get(seq), alerts.get(seq), status_of(entries), fraud)
+        )
+    return sorted(found, key=lambda one: (-one.event.time, -one.seq))
+
+
+def _norm(runtime: Service, log: Log, customer: int, focus: Payment) -> list[Event]:
+    """The customer's own earlier payments: those that went through, and are no known fraud."""
+    seqs, past = of_customer(log.connection, customer, focus.seq, _MOST_SEARCHED), list[Event]()
+    for first in range(0, len(seqs), _PAST):
+        past += [
+            one.event
+            for one in _payments(runtime, log, seqs[first : first + _PAST])
+            if one.event.time < focus.event.time
+            and not (one.fraud or one.was_stopped or (one.alert and one.alert.action is None))
+        ]
+        if len(past) >= _PAST:
+            break
+    return past[:_PAST]
+
+
+def _known_frauds(connection: sa.Connection, customer: int, now: int) -> Sequence[int]:
+    link = fraud_links.c
+    query = sa.select(link.seq).where(link.key == customer, link.known_at <= now)
+    return connection.scalars(query.order_by(link.seq.desc())).all()
 
 
 def _keys(

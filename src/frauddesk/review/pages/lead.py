@@ -91,7 +91,8 @@ def download(visit: PageRequest, name: str, pages: Pages, what: str) -> Response
     visit.write(lambda session: audit.record(session.log.connection, visit.name, "export", what))
     folder = TemporaryDirectory()  # after a failure, it goes with its last reference
     with visit.runtime.database.reading() as connection:
-        write_export(pages(connection), file := Path(folder.name, f"frauddesk-{name}.csv"))
+        file = Path(folder.name, f"frauddesk-{name}.csv")
+        write_export(pages(connection), file, for_excel=True)
     sent = BackgroundTask(folder.cleanup)
     return FileResponse(file, filename=file.name, media_type="text/csv", background=sent)
 

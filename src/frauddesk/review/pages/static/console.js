@@ -1,4 +1,4 @@
-// Keys, and keeping a claim alive. Every page also works without this script.
+// Keys, drafts, and keeping a claim alive. Every page also works without this script.
 "use strict";
 
 const one = (selector) => document.querySelector(selector);
@@ -48,25 +48,62 @@ if (one("#keys")) {
   one("#show-keys").addEventListener("click", () => one("#keys").showModal());
 }
 
-// Blocking, or looking at another of the case's transactions, must not lose the ticks or the note.
-if (verdict) {
-  const { note, revision } = verdict.elements;
-  const ticks = [...verdict.querySelectorAll("[name=alert]")];
-  const page = `${verdict.action} ${revision.value}`;
-  const draft = JSON.parse(sessionStorage.draft ?? "{}");
-  sessionStorage.removeItem("draft");
-  if (draft.page === page) {
-    note.value = draft.note;
-    for (const tick of ticks) tick.checked = draft.ticked.includes(tick.value);
-    one(".alerts [aria-current] input").focus();
-  }
-  const keepDraft = () => {
-    const ticked = ticks.filter((tick) => tick.checked).map((tick) => tick.value);
-    sessionStorage.draft = JSON.stringify({ page, ticked, note: note.value });
-  };
-  one(".alerts")?.addEventListener("click", (event) => event.target.closest("a") && keepDraft());
-  one("#block")?.addEventListener("submit", keepDraft);
+// A note outlasts every way of leaving its case, a sign-in included, until it is saved. The ticks
+// and the verdict last only until the case is next shown, so they never override a later visit's.
+const draftOf = (id) => `draft ${id}`;
+const arrival = new URLSearchParams(location.search);
+for (const name of ["saved", "noted"]) {
+  const key = draftOf(arrival.get(name));
+  if (JSON.parse(sessionStorage[key] ?? "{}").sent) sessionStorage.removeItem(key);
 }
+one("[action$='/sign-out']")?.addEventListener("submit", () => sessionStorage.clear());
+
+if (verdict) {
+  const { note, revision, verdict: choice } = verdict.elements;
+  const ticks = [...verdict.querySelectorAll("[name=alert]")];
+  const key = draftOf(verdict.action.split("/").at(-2));
+  const { author } = note.dataset;
+  const draft = JSON.parse(sessionStorage[key] ?? "{}");
+  let byHand = false;
+  const keep = (more) => (sessionStorage[key] = JSON.stringify({ author, note: note.value, ...more }));
+  const choices = (withTicks) => ({
+    revision: revision.value,
+    verdict: choice.value,
+    byHand,
+    ticked: withTicks ? ticks.filter((tick) => tick.checked).map((tick) => tick.value) : null,
+  });
+  if (draft.author === author) note.value ||= draft.note;
+  if (draft.author === author && draft.revision === revision.value) {
+    ({ byHand, verdict: choice.value } = draft);
+    for (const tick of draft.ticked ? ticks : []) tick.checked = draft.ticked.includes(tick.value);
+    one(".alerts [aria-current] input")?.focus();
+  }
+  keep();
+  note.addEventListener("input", () => keep());
+  for (const tick of ticks) tick.addEventListener("change", () => (byHand = true));
+  // Opening one transaction of a closed case ticks just that one, unless the person chose others.
+  one(".alerts")?.addEventListener("click", ({ target }) => target.closest("a") && keep(choices(byHand)));
+  document.addEventListener("submit", ({ target }) => {
+    if (target.action.startsWith(verdict.action.replace(/verdict$/, ""))) {
+      keep({ ...choices(true), sent: target === verdict });
+    }
+  });
+
+  // The browser would move the focus to the verdicts, where typing fires the single keys.
+  const askForVerdict = (event) => {
+    if (event.target.name !== "verdict") return;
+    event.preventDefault();
+    one("#no-verdict").hidden = false;
+    note.focus();
+  };
+  verdict.addEventListener("invalid", askForVerdict, { capture: true });
+  verdict.addEventListener("change", () => (one("#no-verdict").hidden ||= Boolean(choice.value)));
+}
+
+// A page that Back brings from memory is a new visit, and not a form being sent again.
+addEventListener("pageshow", ({ persisted }) => {
+  if (persisted) for (const token of document.querySelectorAll("[name=once]")) token.value += Math.random();
+});
 
 const shownStep = one("#timeline [aria-current]");
 if (shownStep) {
