@@ -153,7 +153,7 @@ def test_nonsense_in_any_field_is_no_failure(desk):
     for value in ("\0", "9" * 15, "9" * 30, "-1", "nan", "²", "x" * 1500):
         fields = dict.fromkeys(names.split(), value)
         for page in pages:
-            path = page.path.format(case=1, table="audit", **stored(desk))
+            path = page.path.format(case=1, incident=1, table="audit", **stored(desk))
             data = fields | {"csrf": lead.csrf} if page.method == "POST" else None
             assert lead.request(page.method, path, params=fields, data=data).status_code < 500, path
     assert lead.get(f"/cases/{'9' * 30}").status_code == 404

@@ -68,6 +68,7 @@ def test_every_link_form_and_file_of_the_desk_is_under_the_prefix(desk):
     pages = [
         lead.preview(b"transaction_id\na\n"),
         lead.get("/absent"),
+        lead.get("/search"),
         Person(desk.client).get("/sign-in"),
     ]
     pages += [lead.get(one.headers["location"]) for one in (judged, claimed)]
@@ -83,7 +84,7 @@ def test_every_link_form_and_file_of_the_desk_is_under_the_prefix(desk):
     assert all(address.startswith(f"{PREFIX}/") for address in seen)
     reached = {address.removeprefix(PREFIX).partition("?")[0] for address in seen}
     fixed = {page.path for page in PAGES if page.method == "GET" and "{" not in page.path}
-    assert fixed - reached == {"/sign-in"}
+    assert fixed - reached == {"/sign-in", "/search"}  # forms and redirects lead to these
 
 
 def test_signing_in_and_out_stays_under_the_prefix(desk):
