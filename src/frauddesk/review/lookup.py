@@ -89,7 +89,7 @@ def search(log: Log, naming: EntityKeys, written: str, now: int | None) -> Found
             entities[named] = latest[0].time
         elif lists.among(log.connection, [named.key]):
             entities[named] = None
-    found = []
+    found: list[Any] = []
     if number := _CASE_NUMBER(written):
         found += filter(None, [cases.find(log.connection, int(number[1]))])
     if written.lower().startswith("0x"):

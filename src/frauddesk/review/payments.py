@@ -144,8 +144,8 @@ def _hit(rule: str) -> sa.ColumnElement[bool]:
 
 def _matching(wanted: PaymentFilter) -> sa.Select[*tuple[Any, ...]]:
     former = sa.case((_PAYMENT.former_at > wanted.known_by, sa.null()), else_=_PAYMENT.former)
-    fraud = sa.case((_PAYMENT.known_at > wanted.known_by, former), else_=_PAYMENT.fraud)
-    fraud = fraud.cast(sa.Boolean)
+    standing = sa.case((_PAYMENT.known_at > wanted.known_by, former), else_=_PAYMENT.fraud)
+    fraud = standing.cast(sa.Boolean)
     query = sa.select(*_PAYMENT["seq", "time", "amount", "decision"], fraud.label("fraud"))
     if wanted.decision in DECISIONS:
         query = query.where(_PAYMENT.decision == wanted.decision)
