@@ -121,7 +121,8 @@ def swept_features(bundle, payments, outcomes):
         bundle.reading, pl.DataFrame(payments), None, labels, delay=bundle.label_delay, needed=()
     )
     last = batch.transactions.row == len(payments) - 1
-    return bundle.inputs(batch.transactions, batch.outcomes).x[last][0]
+    inputs = bundle.inputs(batch.transactions, batch.outcomes)
+    return inputs.columns(list(bundle.features)).x[last][0]  # only the model's are stored
 
 
 def stored_features(client, id_):
