@@ -147,6 +147,17 @@ def test_stored_secrets_are_announced_previewed_and_deleted(old, db, monkeypatch
         assert "frauddesk purge" not in caplog.text
 
 
+def test_a_secret_is_purged_from_a_reason_that_is_named_for_another_column(old, db):
+    with serving(frauddesk.load_bundle(old[0]), db, FILE) as client:
+        decide(client, payment("new"))
+    text = f"amount is 5.00. Also csc is {CODE}"
+    reason = f'{{"feature": "amount", "value": 5, "contribution": 1, "text": "{text}"}}'
+    sql(db, f"UPDATE decisions SET reasons = '[{reason}]'")
+    frauddesk.purge(delete=True, db=db)
+    ((stored,),) = sql(db, "SELECT reasons FROM decisions")
+    assert '"amount is 5.00. Also csc is [secret]"' in stored
+
+
 def test_grouped_card_numbers_that_were_stored_whole_are_masked(db, monkeypatch):
     def grouped(number, gap):
         return gap.join(re.findall("....", card_number(number)))

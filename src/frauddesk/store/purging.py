@@ -2,6 +2,7 @@
 text and protected traits that nothing asks for."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.secrets import marking
 from frauddesk.data.files.secrets import is_credential, secret_in
 from frauddesk.data.masking import HIDDEN
+from frauddesk.features.words import spoken
 from frauddesk.store import audit, health, indexing, lists, models, tables
 from frauddesk.store import desk_tables as desk
 from frauddesk.store.database import Database
@@ -211,11 +213,19 @@ def _purge_decisions(connection: sa.Connection, bundle: Bundle, after: int) -> i
     hidden = {*bundle.secret_inputs} | {
         rule.reason.feature for rule in bundle.policy.rules.rules if rule.when == HIDDEN
     }
+    # A reason may go on to quote other columns than the one that it is named for.
+    secrets = "|".join(re.escape(spoken(column)) for column in bundle.reading.secrets)
+    quoting = re.compile(rf"(?<!\w)(?:{secrets}) is (?!{re.escape(HIDDEN)})")
     for row in rows:
         features = bundle.storable(np.frombuffer(row.features, "<f4")).tobytes()
         reasons = orjson.loads(row.reasons)
-        for reason in (reason for reason in reasons if reason["feature"] in hidden):
-            _reword(connection, row.seq, reason)
+        for reason in reasons:
+            is_rule = reason["feature"].startswith("rule:")
+            if reason["feature"] in hidden:
+                _reword(connection, row.seq, reason, f"{reason['feature']} is {HIDDEN}")
+                reason["value"] = reason["value"] if is_rule else None
+            elif secrets and not is_rule and (found := quoting.search(reason["text"])):
+                _reword(connection, row.seq, reason, reason["text"][: found.end()] + HIDDEN)
         text = orjson.dumps(reasons).decode()
         if (text, features) != (row.reasons, row.features):
             changes.append({"own": row.seq, "reasons": text, "features": features})
@@ -223,11 +233,9 @@ def _purge_decisions(connection: sa.Connection, bundle: Bundle, after: int) -> i
     return rows[-1].seq if rows else None
 
 
-def _reword(connection: sa.Connection, seq: int, reason: dict[str, Any]) -> None:
+def _reword(connection: sa.Connection, seq: int, reason: dict[str, Any], text: str) -> None:
     """In place, and in the alert and the case that repeat it."""
-    was, reason["text"] = reason["text"], f"{reason['feature']} is {HIDDEN}"
-    if not reason["feature"].startswith("rule:"):
-        reason["value"] = None
+    was, reason["text"] = reason["text"], text
     alert, case, new = desk.alerts.c, desk.cases.c, {"reason": reason["text"]}
     own = desk.alerts.update().where(alert.seq == seq, alert.reason == was)
     if case_id := connection.scalar(own.returning(alert.case_id), new):
