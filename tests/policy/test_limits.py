@@ -102,11 +102,17 @@ def test_the_models_declines_never_pass_their_share_however_the_rows_are_split(r
     assert granted.tolist() == made[np.concatenate([part.claims for part in parts])].tolist()
 
 
+def test_a_new_limit_starts_with_a_usual_days_declines_and_no_more():
+    probability = [SURE] * 4 + [SAFE] * 294 + [SURE] * 3
+    made = decided(probability, range(301), capacity=0, max_decline_rate=0.01, usual_day=200)
+    assert np.flatnonzero(np.array(made) == DECLINE).tolist() == [0, 1, 299]
+
+
 def test_what_the_model_may_not_decline_is_reviewed_if_there_is_room():
     assert decided([SURE] * 2, [0, 1], capacity=1, max_decline_rate=0) == [REVIEW, APPROVE]
 
 
-RATE = 0.004
+RATE = 0.01
 SETTINGS = ROLES | {
     "entity": ["card"],
     "label_delay": "10d",
@@ -138,13 +144,17 @@ def test_a_backtest_keeps_the_limit_and_prices_it(limited):
     assert figures["good_spared"] > 0
     assert figures["cost"]["low"] < figures["cost"]["value"] < figures["cost"]["high"]
     assert result.bundle.policy.decline_floor > 0
+    days = scores["time"].dt.date().value_counts()["count"]
+    assert result.bundle.policy.usual_day == pytest.approx(days.median(), rel=0.2)
     assert "The limit on declines" in (out / "report.html").read_text()
     unseen = scores.filter(pl.col("amount") > 150, pl.col("decision") != "review")
     assert result.summary["rules"]["each"][0]["queue_full"] == len(unseen) > 0
 
 
 def test_the_service_keeps_the_limit_across_a_restart_and_says_so(shop, limited, db):
-    policy = limited[0].bundle.policy.changed(max_decline_rate=0.02, decline_floors=())
+    policy = limited[0].bundle.policy.changed(
+        max_decline_rate=0.02, decline_floors=(), usual_day=100
+    )
     costs = policy.costs.model_copy(update={"decline_cost": 0.01})
     bundle = limited[0].bundle.model_copy(update={"policy": policy.changed(costs=costs)})
     sent = shop.transactions.sort("time").head(240)

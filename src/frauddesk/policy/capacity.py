@@ -76,10 +76,14 @@ class MemoryLedger:
 
 
 class _DeclineLimit:
-    """Holds the model's declines to their share of the transactions that have arrived so far."""
+    """Holds the model's declines to their share of the transactions that have arrived so far.
 
-    def __init__(self, rate: float | None, proposal: Proposal, ledger: CapacityLedger) -> None:
-        self._rate, self._proposal, self._ledger = rate or 0, proposal, ledger
+    It starts with a usual day's share in hand, or a new limit would stop every decline at first.
+    """
+
+    def __init__(self, policy: Policy, proposal: Proposal, ledger: CapacityLedger) -> None:
+        self._rate, self._usual_day = policy.max_decline_rate or 0, policy.usual_day
+        self._proposal, self._ledger = proposal, ledger
         self._counted = 0  # rows
 
     def covers(self, row: int) -> bool:
@@ -92,7 +96,8 @@ class _DeclineLimit:
         self.count(row + 1)
         day = self._proposal.day.item(row)
         days = range(day - LIMIT_DAYS + 1, day + 1)
-        allowed = round(self._rate * self._ledger.tallied(days, "transactions"), 6)
+        arrived = self._ledger.tallied(days, "transactions")
+        allowed = round(self._rate * max(arrived, self._usual_day), 6)
         return self._ledger.tallied(days, "declines") + 1 <= allowed
 
     def count(self, end: int) -> None:
@@ -158,7 +163,7 @@ def allocate(
     chance = None if terms is None else np.full(size, np.nan)
     rows = range(size) if leaps else np.flatnonzero(proposal.claims).tolist()
     main, reserved = (week.tolist() for week in policy.pools())
-    limit = _DeclineLimit(policy.max_decline_rate, proposal, ledger)
+    limit = _DeclineLimit(policy, proposal, ledger)
     recall = Recall(policy.guarding, proposal.marks, proposal.time, ledger.declines)
     for row in rows:
         time, day = proposal.time.item(row), proposal.day.item(row)

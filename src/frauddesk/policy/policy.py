@@ -36,7 +36,7 @@ _FLOOR_FILLS = 0.9  # of the limit on declines, so that a burst finds room
 _LEARNT: Mapping[str, Any] = {
     "review_threshold": True, "unusual_threshold": True, "decline_threshold": True,
     "let_through": {"key"}, "held_places": True, "held_for": True, "decline_floors": True,
-    "guarding": True,
+    "guarding": True, "usual_day": True,
 }  # fmt: skip
 
 
@@ -135,6 +135,7 @@ class Policy(BaseModel, frozen=True):
     held_for: tuple[str, ...] = ()
     # Rising shares of all transactions, each with the expected saving that so many declines reach.
     decline_floors: tuple[tuple[float, float], ...] = ()
+    usual_day: int = 0  # transactions, which the limit on declines goes by until more have arrived
 
     @property
     def version(self) -> str:

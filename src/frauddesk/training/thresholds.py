@@ -101,6 +101,7 @@ def _team(past: TrainingSet, share: float) -> Policy:
         weekdays=weekdays,
         reserved=reserved,
         max_decline_rate=settings.max_decline_rate,
+        usual_day=round(median_day(past.day, past.stands_for)),
         held_places=places_for_rules(asks_review(past.ruling), past.day, hour, past.stands_for),
     )
 
