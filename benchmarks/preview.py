@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,15 +19,17 @@ import polars as pl
 import frauddesk
 from benchmarks.backfill import ROLES, WARM_UP, requests_of
 from benchmarks.load import SECRETS, Server, running
+from frauddesk.bundle.storage import save_bundle
 from frauddesk.data.simulator import simulate
-from frauddesk.engine.answer import Answer
 from frauddesk.engine.decide import decide
 from frauddesk.policy.actions import DECISIONS
 from frauddesk.policy.rows import PolicyRows
 from frauddesk.store import policies
-from frauddesk.store.decisions import save_answers
+from frauddesk.store.database import wall_clock
 from frauddesk.store.lock import opened
 from frauddesk.store.log import Log
+from frauddesk.store.sql import insert_rows
+from frauddesk.store.tables import decisions
 from frauddesk.store.traffic import read_traffic
 
 RULES = """
@@ -40,7 +43,7 @@ name = "burst"
 when = "count(card, '20m') >= 3"
 action = "decline"
 """
-_DAYS, _LIVE, _AT_ONCE = 29, 2_000, 50_000
+_DAYS, _LIVE, _AT_ONCE = 29, 1_000, 5_000
 
 
 def store_decisions(db: str) -> int:
@@ -51,23 +54,22 @@ def store_decisions(db: str) -> int:
         traffic = read_traffic(log, bundle)
         inputs = bundle.inputs(traffic.transactions, traffic.for_features)
         made = decide(bundle, inputs, PolicyRows.of(traffic.transactions))
+        stored = inputs.x[:, : len(bundle.features)].astype("<f4")
+        alike = {
+            "model": bundle.id, "reasons": "[]", "explored": False, "partial_history": False,
+            "shadow": False, "decided_at": wall_clock(), "let_through_chance": None, "policy": 1,
+        }  # fmt: skip
         for start in range(0, len(inputs), _AT_ONCE):
-            answers = [
-                Answer(
-                    id="",
-                    decision=DECISIONS[made.decision[row]],
-                    probability=made.probability.item(row),
-                    score=made.score.item(row),
-                    reasons=[],
-                    model=bundle.id,
-                    explored=False,
-                    partial_history=False,
-                    features=bundle.storable(inputs.x[row]),
-                    seq=traffic.transactions.row.item(row),
-                )
-                for row in range(start, min(start + _AT_ONCE, len(inputs)))
-            ]
-            save_answers(connection, answers)
+            part = slice(start, start + _AT_ONCE)
+            own = {
+                "seq": traffic.transactions.row[part].tolist(),
+                "decision": np.array(DECISIONS)[made.decision[part]].tolist(),
+                "probability": made.probability[part].tolist(),
+                "score": made.score[part].tolist(),
+                "features": [row.tobytes() for row in stored[part]],
+            }
+            columns = (own.get(one.name) or repeat(alike[one.name]) for one in decisions.columns)
+            insert_rows(connection, decisions, list(zip(*columns, strict=False)))
     return len(inputs)
 
 
@@ -95,6 +97,7 @@ def main() -> None:
     parser.add_argument("--db", help="An empty PostgreSQL database; by default a new SQLite file.")
     options = parser.parse_args()
     os.environ.update(SECRETS)
+    began = time.perf_counter()
 
     small = simulate(cards=400, days=120)
     per_card = len(small.transactions) / 400 / 120 * _DAYS
@@ -108,17 +111,17 @@ def main() -> None:
             scratch / "p.toml",
         )
         timing = {"labels": small.chargebacks, "label_time": "reported_at", "label_delay": "14d"}
-        frauddesk.train(small.transactions, out=model, model="trees", **ROLES, **timing)
+        # A preview reuses the stored scores, so the quickest model will do.
+        quick = {"model": "linear", "parameters": {"l2": 30}}
+        bundle = frauddesk.train(small.transactions, **quick, **ROLES, **timing).bundle
+        scaled = bundle.policy.changed(capacity=max(len(rows) // _DAYS // 100, 1))
+        save_bundle(bundle.model_copy(update={"policy": scaled}), model)
         rows.write_parquet(history := scratch / "history.parquet")
         large.chargebacks.write_parquet(labels := scratch / "chargebacks.parquet")
         serve = ["frauddesk", "serve", model, "--history", history, "--labels", labels, "--db", db]
         with running(*serve) as server:
-            capacity = f"review_capacity = {max(len(rows) // _DAYS // 100, 1)}"
-            policy.write_text(
-                re.sub(r"review_capacity = \d+", capacity, frauddesk.show_policy(db=db))
-            )
-            frauddesk.publish_policy(policy, db=db, yes=True)
             stored = store_decisions(db)
+            print(f"Built in {time.perf_counter() - began:.0f} s.", file=sys.stderr)
             password = frauddesk.add_user("lead", role="admin", db=db)
             command = [sys.executable, "-m", "frauddesk", "policy"]
             policy.write_text(text := frauddesk.show_policy(db=db) + RULES)

@@ -58,23 +58,33 @@ class Evaluator:
             self._fill(hits, self._conditions, dict(enumerate(operands)))
         else:
             columns = [pl.Series(_cells(v) if isinstance(v, list) else v) for v in operands]
+            variety = [one.gather_every(size // _MANY).n_unique() for one in columns]
             for index, condition in enumerate(self._conditions):
-                hits[self._narrowed(condition, columns), index] = True
+                hits[self._narrowed(condition, columns, variety), index] = True
         return hits
 
-    def _narrowed(self, condition: str, columns: Sequence[pl.Series]) -> Ints:
+    def _narrowed(
+        self, condition: str, columns: Sequence[pl.Series], variety: Sequence[int]
+    ) -> Ints:
         """The rows that hit. Each part of `a AND b` is run once for each distinct value that it
-        reads among the rows that are left, which are mostly few."""
+        reads among the rows that are left, which are mostly few. Those with the least `variety`
+        go first."""
         rows = pl.int_range(len(columns[0]), eager=True)
-        for part in _conjuncts(condition):
-            places = places_read(part, len(columns)) or [0]
+        parts = {part: places_read(part, len(columns)) or [0] for part in _conjuncts(condition)}
+        for part in sorted(parts, key=lambda part: math.prod(variety[at] for at in parts[part])):
+            if rows.is_empty():
+                break
+            places = parts[part]
             values = pl.DataFrame({f"v{place}": columns[place].gather(rows) for place in places})
             distinct = values.unique()
             hit = np.zeros((len(distinct), 1), bool)
             self._fill(hit, [part], dict(zip(places, distinct, strict=True)))
-            rows = values.with_columns(row=rows).join(
-                distinct.filter(hit[:, 0]), on=values.columns, how="semi", nulls_equal=True
-            )["row"]
+            if not hit.any():
+                rows = rows.clear()
+            elif not hit.all():
+                rows = values.with_columns(row=rows).join(
+                    distinct.filter(hit[:, 0]), on=values.columns, how="semi", nulls_equal=True
+                )["row"]
         return rows.to_numpy()
 
     def _fill(self, hits: Bools, conditions: Sequence[str], operands: Mapping[int, Values]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import lru_cache
 from itertools import chain
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import polars as pl
@@ -103,8 +104,12 @@ def read_frame(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) ->
     # Straight from the driver: making SQLAlchemy's rows would double the time that a restart takes.
     with _wrapping_errors(connection), connection.execute(query) as result:
         while rows := result.cursor.fetchmany(_ROWS_A_FETCH):
-            columns = zip(types.items(), zip(*rows, strict=True), strict=True)
-            frames.append(pl.DataFrame([pl.Series(n, v, t, strict=False) for (n, t), v in columns]))
+            # Not zip(*rows), whose iterator for each row keeps the garbage collector busy.
+            columns = [
+                pl.Series(name, list(map(itemgetter(place), rows)), kind, strict=False)
+                for place, (name, kind) in enumerate(types.items())
+            ]
+            frames.append(pl.DataFrame(columns))
     return pl.concat(frames, rechunk=True)
 
 

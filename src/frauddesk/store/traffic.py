@@ -32,6 +32,7 @@ _IS_TRANSACTION = entries.c.kind == TRANSACTION
 
 _DAWN = -(2**62)  # before any transaction, and safe to subtract from
 _ENTRY = tables.log.c
+_BODIES_AT_ONCE = 2_000
 
 
 def read_present(log: Log) -> TrafficClock:
@@ -122,7 +123,10 @@ def decode_values(bodies: pl.Series, schema: Schema, columns: Collection[str]) -
     if not types or not len(bodies):
         return pl.DataFrame(schema=types)
     stored = {one: dtype for name, dtype in types.items() for one in schema.names_of(name)}
-    found = bodies.str.json_decode(pl.Struct(stored)).struct.unnest().to_dict()
+    # Polars parses all that it is given before it picks out the columns, so it gets a few.
+    parts = (bodies.slice(at, _BODIES_AT_ONCE) for at in range(0, len(bodies), _BODIES_AT_ONCE))
+    decoded = [part.str.json_decode(pl.Struct(stored)).struct.unnest() for part in parts]
+    found = pl.concat(decoded, rechunk=True).to_dict()
     values = pl.DataFrame(
         {
             name: reduce(pl.Series.fill_null, (found[n] for n in schema.names_of(name)))
@@ -193,7 +197,8 @@ class StoredTraffic:
     outcomes: Outcomes  # to learn from and to count: our own declines are unknown
     for_features: Outcomes  # as live features read them, which no decision of ours changes
     # A row per transaction, all null but `seq` for loaded history: model, decision, probability,
-    # score, explored, shadow, let_through_chance, and the alert's action, stopped and verdict.
+    # score, explored, shadow, let_through_chance, policy, and the alert's action, stopped and
+    # verdict.
     decisions: pl.DataFrame
     as_of: int  # the last moment that counts
 
@@ -265,7 +270,7 @@ def read_decisions(
     made = tables.decisions.c
     query = sa.select(
         *made["seq", "model", "decision", "probability", "score", "explored", "shadow"],
-        made.let_through_chance,
+        *made["let_through_chance", "policy"],
         *alerts.c["action", "stopped", "verdict"],
     ).outerjoin_from(tables.decisions, alerts, alerts.c.seq == made.seq)
     wanted = made.seq.between(int(transactions.row.min()), log.head)
