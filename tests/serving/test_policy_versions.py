@@ -174,6 +174,52 @@ def test_capacity_changes_and_the_threshold_stays_the_models(world, bundle, sqli
         assert client.runtime.bundle.policy.review_threshold == bundle.policy.review_threshold
 
 
+def test_a_published_limit_and_let_through_hold_at_once(world, bundle, sqlite_db, publish):
+    # A good customer's decline costs next to nothing, so the model would decline every payment.
+    costs = bundle.policy.costs.model_copy(update={"decline_cost": 1e-9, "margin": 0})
+    policy = bundle.policy.changed(costs=costs, capacity=0, decline_floors=(), usual_day=40)
+    with serving(bundle.model_copy(update={"policy": policy}), sqlite_db) as client:
+
+        def answers(version, settings=None):
+            if settings:
+                frauddesk.revert_policy(db=sqlite_db, version=1, yes=True)
+                publish(sqlite_db, replaced=("review_capacity", f"{settings}\nreview_capacity"))
+                reaches(client, version)
+            return [
+                decide(client, world.payment(f"{version}-{n}", card=card_number(100 * version + n)))
+                for n in range(16)
+            ]
+
+        assert {one["decision"] for one in answers(1)} == {"decline"}
+        limited = answers(2, "max_decline_rate = 0.1")
+        assert [one["decision"] for one in limited] == ["decline"] * 4 + ["approve"] * 12
+        assert rules_in(limited[-1]) == ["rule:decline limit"]
+        terms = 'let_through = 0.2\nlet_through_to = "approve"\n'
+        answers(4, terms + "let_through_max = 10000\nlet_through_daily = 1000000")
+    made = tables.decisions.c
+    chances = stored(sqlite_db, sa.select(made.policy, made.let_through_chance).distinct())
+    assert set(chances) == {(1, None), (2, None), (4, 0.2)}
+
+
+def test_monitor_counts_each_days_reviews_under_the_policy_of_that_day(
+    world, bundle, sqlite_db, publish
+):
+    def queue():
+        return frauddesk.monitor("serving", db=sqlite_db).summary["queue"]
+
+    with serving(bundle, sqlite_db) as client:
+        publish(sqlite_db, rule("look", "amount = 13.13 AND count(card, '13m') = 0", "review"))
+        reaches(client, 2)
+        for n in range(12):
+            amount = 13.13 if n < 5 else 1.01
+            decide(client, world.payment(f"p{n}", amount=amount, card=card_number(900 + n)))
+    assert ((then := queue())["asked"], then["capacity"]) == ([5], [3])
+    frauddesk.revert_policy(db=sqlite_db, yes=True)
+    more = ("review_capacity = 3", "review_capacity = 50")
+    publish(sqlite_db, rule("all", "amount > 0", "review"), more)
+    assert ((now := queue())["asked"], now["capacity"]) == ([5], [3])
+
+
 def test_promote_and_rollback_replace_only_what_came_with_a_bundle(
     world, bundle, other, sqlite_db, publish
 ):

@@ -1,22 +1,26 @@
 """The transactions to check, with what the model made of them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from frauddesk.arrays import Bools, Floats, Ints, Labels
-from frauddesk.bundle.bundle import Bundle
+from frauddesk.bundle.bundle import Bundle, layout_of
 from frauddesk.bundle.reference import DailyTotals, Performance
 from frauddesk.config.durations import DAY
 from frauddesk.data.outcomes import FRAUD, UNDATED, UNKNOWN, Outcomes
 from frauddesk.data.transactions import Transactions
-from frauddesk.engine.decide import decide
+from frauddesk.engine.decide import assess, decide
+from frauddesk.features import compute
 from frauddesk.models.calibration import Scores
+from frauddesk.models.inputs import Inputs
 from frauddesk.monitoring import signals
 from frauddesk.monitoring.attacks import find_attacks
 from frauddesk.policy.actions import APPROVE, DECISIONS, DECLINE
+from frauddesk.policy.policy import Policy
 from frauddesk.policy.rows import PolicyRows
 
 _SOME_REPORTED = 0.2  # of the frauds among declines, if nobody acted on the declines
@@ -44,6 +48,8 @@ class MonitoredTraffic:
     matching: OutcomeMatches | None = None
     live: bool = False  # from the service, which goes on, so that a problem can be over
     stored: pl.DataFrame | None = None  # what the service did with each of `rows`, by any model
+    # The policies that this model decided them under, by version.
+    policies: Mapping[int, Policy] = field(default_factory=dict)
     silence: int = 0  # since the service last decided a transaction, by the wall clock
 
 
@@ -94,7 +100,33 @@ class MonitorRun:
         # As in the reference, a review that was kept for unusual rows is no alert.
         self.decision: Labels = np.where(explored, APPROVE, decision).astype(np.int8)
         scores = Scores(self.score, self.probability)
-        self.proposal = bundle.policy.propose(scores, asked, assessed.ruling)
+        # Whether a review was wanted, with or without a place, and the places that each day had.
+        self.wants_review = bundle.policy.propose(scores, asked, assessed.ruling).review
+        self.capacity = np.array([bundle.policy.capacity_on(day) for day in self.calendar.days])
+        if stored is not None:
+            self._as_it_stood(inputs, np.where(own, stored["policy"].fill_null(0).to_numpy(), 0))
+
+    def _as_it_stood(self, inputs: Inputs, version: Ints) -> None:
+        """Go by the policy that each row was decided under. A later rule asked for nothing then."""
+        observed, now = self.observed, self.bundle
+        earlier = {number: one for number, one in observed.policies.items() if one != now.policy}
+        read = {name: one for policy in earlier.values() for name, one in policy.features.items()}
+        if more := {name: one for name, one in read.items() if name not in now.all_features}:
+            values = compute(list(more.values()), observed.transactions, observed.for_features)
+            layout = layout_of(now.all_features | more)
+            inputs = Inputs(np.hstack([inputs.x, values[observed.rows]]), layout)
+        last = np.zeros(len(self.calendar.days), np.int64)
+        np.maximum.at(last, self.calendar.place, version)
+        for number, policy in earlier.items():
+            if not len(some := np.flatnonzero(version == number)):
+                continue
+            rows, own = PolicyRows.of(observed.transactions, observed.rows[some]), inputs.rows(some)
+            probability = None if self.probability is None else self.probability[some]
+            hits = policy.rules.hits(rows, own, probability)
+            assessed = assess(policy, Scores(self.score[some], probability), hits, own, rows, {})
+            self.wants_review[some] = assessed.proposal.review
+            days = self.calendar.days[last == number]
+            self.capacity[last == number] = [policy.capacity_on(day) for day in days]
 
     @cached_property
     def whole_days(self) -> Bools:

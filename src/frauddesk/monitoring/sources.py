@@ -21,7 +21,7 @@ from frauddesk.data.scoring_data import ScoringData, load_for_scoring
 from frauddesk.errors import InputError
 from frauddesk.monitoring.run import MonitoredTraffic, OutcomeMatches
 from frauddesk.monitoring.signals import MEMORY, look_back
-from frauddesk.store import health, models
+from frauddesk.store import health, models, policies
 from frauddesk.store.log import Log
 from frauddesk.store.traffic import present, read_traffic
 
@@ -134,7 +134,9 @@ def _matching(
 def from_service(bundle: Bundle, log: Log) -> MonitorInput:
     """The recent traffic, whichever models decided it."""
     since = present(log) - WATCHED - (bundle.label_delay or 0)
-    reach = max(MEMORY, *map(look_back, bundle.all_features.values()))
+    earlier = policies.in_use_by(log, bundle.id, since)
+    features = [one for policy in earlier.values() for one in policy.features.values()]
+    reach = max(MEMORY, *map(look_back, [*bundle.all_features.values(), *features]))
     traffic = read_traffic(log, bundle, since=since, look_back=reach)
     transactions, model, notes = traffic.transactions, bundle.id, []
     decided_by = traffic.decisions["model"].fill_null("").to_numpy()
@@ -160,6 +162,7 @@ def from_service(bundle: Bundle, log: Log) -> MonitorInput:
         OutcomeMatches(*health.recent_outcomes(log.connection), since=None, certain=True),
         live=True,
         stored=traffic.decisions[rows],
+        policies=earlier,
         silence=health.silence(log.connection),
     )
     return MonitorInput("the service's database", observed, notes=tuple(notes))

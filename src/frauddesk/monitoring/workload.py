@@ -22,7 +22,6 @@ from frauddesk.monitoring.findings import (
 )
 from frauddesk.monitoring.run import MonitorRun
 from frauddesk.policy.actions import DECLINE
-from frauddesk.policy.week import weekday_of
 from frauddesk.wording import number, percent
 
 _FLOOD = 1.3  # times both the capacity and the usual demand
@@ -42,14 +41,17 @@ _TOO_COLD = f"The model reads more history than there is, so customers look new.
 
 def check_queue(watch: MonitorRun) -> CheckResult:
     policy, days = watch.bundle.policy, watch.calendar.days
-    capacity = np.add(*policy.pools())[weekday_of(days)]
     room = policy.pools()[0]
     working = float(room[room > 0].mean()) if room.any() else 0.0
-    daily = watch.calendar.count(watch.proposal.review)
+    daily = watch.calendar.count(watch.wants_review)
     usual = Baseline.assumed(max(working, 1) / CHANCES, CHANCES, 4)
     if watch.reference:
         usual = _cautious(watch.reference.demand, UP)
-    figures = {"asked": daily.part, "capacity": capacity, "usual": usual.on(days, UP) * CHANCES}
+    figures = {
+        "asked": daily.part,
+        "capacity": watch.capacity,
+        "usual": usual.on(days, UP) * CHANCES,
+    }
     if not _comparable(watch).any():
         return CheckResult(checked=False, note=_TOO_COLD, figures=figures)
 
@@ -104,8 +106,8 @@ def _rushes(watch: MonitorRun) -> Iterator[tuple[Shift, str]]:
 
 def check_alerts(watch: MonitorRun) -> CheckResult:
     # A decline for want of a free reviewer belongs to the queue.
-    declined = (watch.decision == DECLINE) & ~watch.proposal.review
-    alerts, declines = map(watch.calendar.share, (watch.proposal.review | declined, declined))
+    declined = (watch.decision == DECLINE) & ~watch.wants_review
+    alerts, declines = map(watch.calendar.share, (watch.wants_review | declined, declined))
     figures = {"alerts": alerts.part, "declines": declines.part}
     if (reference := watch.reference) is None:
         return CheckResult(checked=False, note=NO_REFERENCE, figures=figures)

@@ -19,10 +19,11 @@ from frauddesk.data.masking import mask_card_numbers, quoted
 from frauddesk.errors import InputError
 from frauddesk.features.catalogue import check_live
 from frauddesk.policy.compile import RuleError
+from frauddesk.policy.policy import Policy
 from frauddesk.policy.written import Part, PolicyText, WrittenPolicy, lists_read
-from frauddesk.store import audit, models, retention
+from frauddesk.store import audit, models, retention, tables
 from frauddesk.store.database import wall_clock
-from frauddesk.store.log import Log
+from frauddesk.store.log import TRANSACTION, Log
 from frauddesk.store.replicas import set_policy
 from frauddesk.store.tables import decisions, policies
 
@@ -106,6 +107,20 @@ def in_use(connection: sa.Connection, after: int, until: int) -> list[int]:
     made = decisions.c
     query = sa.select(made.policy).where(made.seq.between(after + 1, until)).distinct()
     return sorted(filter(None, connection.scalars(query)))
+
+
+def in_use_by(log: Log, model: str, since: int) -> dict[int, Policy]:
+    """The policies under which a model decided the transactions from `since` on, by version."""
+    made, entry = decisions.c, tables.log.c
+    recent = sa.select(sa.func.min(entry.seq)).where(entry.kind == TRANSACTION, entry.time >= since)
+    own = (made.model == model) & (made.seq >= recent.scalar_subquery())
+    query = sa.select(policies.c.number).where(
+        policies.c.number.in_(sa.select(made.policy).where(own))
+    )
+    if not (numbers := log.connection.scalars(query).all()):
+        return {}
+    trained = models.read_model(log.connection, model)
+    return {number: applied(trained, read(log.connection, number)).policy for number in numbers}
 
 
 def serving(log: Log) -> Bundle:
