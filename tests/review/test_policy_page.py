@@ -3,7 +3,8 @@
 import html
 import re
 
-from desk_kit import field, text_of
+from desk_kit import Person, field, text_of
+from serving_kit import card_number
 
 import frauddesk
 
@@ -89,3 +90,16 @@ def test_a_link_fills_in_a_rule_and_publishes_nothing(sqlite_desk):
     assert ">x &lt;/textarea&gt;</textarea>" in page.text
     assert '<option value="decline" selected>' in page.text
     assert "Version 1" in text_of(page)
+
+
+def test_a_link_still_fills_in_its_rule_after_signing_in(sqlite_desk):
+    person = Person(sqlite_desk.client)
+
+    def after_sign_in(link):
+        return html.unescape(field(person.get(person.get(link).headers["location"]), "next"))
+
+    assert after_sign_in(f"/policy?when=card+%3D+'{card_number(901)}'") == "/policy"
+    wanted = after_sign_in("/policy?name=caf%C3%A9+%26+bar&when=amount+*+2+>+5&action=decline")
+    page = person.get(person.sign_in("lead", next=wanted).headers["location"])
+    assert field(page, "name") == "café &amp; bar"
+    assert ">amount * 2 &gt; 5</textarea>" in page.text

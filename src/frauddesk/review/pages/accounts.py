@@ -23,7 +23,7 @@ from frauddesk.review.people import (
 from frauddesk.store import audit, cases
 from frauddesk.store.log import LogSession
 
-_OWN_PATH = re.compile(r"(?:/[a-z0-9-]+)+").fullmatch
+_OWN_PATH = re.compile(r"(?:/[a-z0-9-]+)+(?:\?[\w%+=&.~-]*)?", re.ASCII).fullmatch
 _TOKEN = re.compile(r"[0-9a-f]{64}").fullmatch
 _WRONG = "The name or the password is wrong."
 

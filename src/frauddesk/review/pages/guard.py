@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from urllib.parse import urlencode
 
 import sqlalchemy as sa
 from anyio import CapacityLimiter, sleep, to_thread
@@ -14,6 +15,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from frauddesk.config.durations import MINUTE
+from frauddesk.data.masking import mask_card_numbers
 from frauddesk.errors import InputError, UnavailableError
 from frauddesk.review import people
 from frauddesk.review.pages.request import (
@@ -121,6 +123,14 @@ class PageGuard:
         if is_form and page.path not in self._shown:
             is_part = page.path.rpartition("/")[0] in self._shown
             wanted = wanted.rpartition("/")[0] if is_part else "/"
+        asked = visit.request.query_params.multi_items()
+        # A link may fill in a form. The sign-in page shows no card number, even in a hidden field.
+        if (
+            not is_form
+            and asked
+            and all(mask_card_numbers(text) == text for one in asked for text in one)
+        ):
+            wanted += f"?{urlencode(asked)}"
         unsent = 1 if is_form and page.path != "/sign-out" else None
         return visit.go_to("/sign-in", next=None if wanted == "/" else wanted, unsent=unsent)
 
