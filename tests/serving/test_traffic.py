@@ -66,5 +66,6 @@ def test_a_window_with_its_look_back_gives_the_live_features(world, sqlite_db, d
         live = traffic.transactions.row[-20:].tolist()
         with client.runtime.database.reading() as connection:
             stored = read_answers(connection, live)
-    features = bundle.inputs(traffic.transactions, traffic.for_features).x[-20:]
+    inputs = bundle.inputs(traffic.transactions, traffic.for_features)
+    features = inputs.columns(list(bundle.features)).x[-20:]
     np.testing.assert_array_equal(features, [stored[seq].features for seq in live])

@@ -131,6 +131,7 @@ class Reference:
         bundle, event = self.bundle, self.scorer.reader.read(one)
         self.payments[event.id] = one
         rows, said, silenced = list(self.payments.values()), dict(self.dated), set()
+        on_own_row = {}
         for id_, reports in undated.items():
             if id_ == event.id or reports[-1][1] < event.time:
                 said[id_] = reports * (id_ != event.id)
@@ -141,14 +142,21 @@ class Reference:
             fraud, since = self._standing(self.scorer.reader.read(own).time, reports)
             said[copy] = [(fraud, min(since, event.time - 1))]
             silenced |= {id_, copy}
+            on_own_row[id_] = [(fraud, event.time - 1)]
         frame = pl.DataFrame(rows)
         file = load_for_scoring(bundle.reading, frame, None, [], delay=None, needed=()).transactions
-        found = [(at, *report) for at, id_ in enumerate(file.id) for report in said.get(id_, ())]
-        position, fraud, at = np.array(found, np.int64).reshape(-1, 3).T
         unknowable = np.array([id_ in silenced for id_ in file.id])
-        log = OutcomeLog(position, fraud.astype(bool), at, position * 0, ("",), unknowable)
-        x = bundle.inputs(file, Outcomes(log, file.time, bundle.label_delay)).x
-        row = x[[file.id.index_of(event.id)]]
+
+        def swept(said):
+            found = [(at, *one) for at, id_ in enumerate(file.id) for one in said.get(id_, ())]
+            position, fraud, at = np.array(found, np.int64).reshape(-1, 3).T
+            log = OutcomeLog(position, fraud.astype(bool), at, position * 0, ("",), unknowable)
+            x = bundle.inputs(file, Outcomes(log, file.time, bundle.label_delay)).x
+            return x[[file.id.index_of(event.id)]]
+
+        # Habits leave out a fraud's own row, for which its copy can't stand.
+        counts_outcomes = [one.group == "outcomes" for one in bundle.all_features.values()]
+        row = np.where(counts_outcomes, swept(said), swept(said | on_own_row))
         observed = LiveFeatures(Arrivals([event], bundle.reading.clock), row, [True], None)
         return self.scorer.decide(observed, self.places, patience=0)[0]
 

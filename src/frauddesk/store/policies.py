@@ -241,6 +241,17 @@ def follow_model(log: Log) -> None:
         )
 
 
+def rewrite_parts_of(connection: sa.Connection, bundle: Bundle) -> None:
+    """In every version, put the rules and lists that came with a bundle as it has them now."""
+    own = {part: value for part, value in written_in(bundle).parts.items() if part[0] != "setting"}
+    for row in connection.execute(policies.select().where(policies.c.model == bundle.id)).all():
+        was = WrittenPolicy.model_validate_json(row.content)
+        bundled = (was.parts.keys() & own.keys()) - {*was.published}
+        now = WrittenPolicy.of(was.parts | {part: own[part] for part in bundled}, was.published)
+        this = policies.update().where(policies.c.number == row.number)
+        connection.execute(this, {"content": now.model_dump_json()})
+
+
 def _first(bundle: Bundle) -> Version:
     note = f"Came with the model {bundle.id}"
     return Version(

@@ -18,7 +18,7 @@ from frauddesk.bundle.secrets import marking
 from frauddesk.data.files.secrets import is_credential, secret_in
 from frauddesk.data.masking import HIDDEN
 from frauddesk.features.words import spoken
-from frauddesk.store import audit, health, indexing, lists, models, tables
+from frauddesk.store import audit, health, indexing, lists, models, policies, tables
 from frauddesk.store import desk_tables as desk
 from frauddesk.store.database import Database
 from frauddesk.store.entities import Entity
@@ -137,6 +137,7 @@ def purge(database: Database, customer: Entity, by: str) -> Purge:
         for bundle in unwanted.bundles.values():
             if bundle.reading.secrets:
                 models.rewrite(connection, bundle)
+                policies.rewrite_parts_of(connection, models.read_model(connection, bundle.id))
     for bundle in unwanted.bundles.values():
         seq: int | None = 0
         while seq is not None and bundle.reading.secrets:
