@@ -81,7 +81,7 @@ def test_the_desk_works_behind_tls_on_two_replicas(
         for name in ("lead", "ana"):
             people.add(connection, name, "admin", people.hashed(PASSWORD), "tests")
     desk = Desk(world, servers[1].client)
-    desk.alert("a", 901, 9000), desk.alert("b", 902)
+    desk.alert("a", 901, 900_000_000), desk.alert("b", 902)
     address, asked = proxy_to(servers), []
     with browser.new_context(ignore_https_errors=True) as context:
         page = context.new_page()
