@@ -86,10 +86,10 @@ def read_recent(
     score: Floats = stored["score"].to_numpy(writable=True)
     if unscored.any():
         score[unscored] = bundle.scorer.score(computed.rows(rows[unscored]))
-    inputs = Inputs(np.empty((len(rows), len(wanted)), np.float32), layout_of(wanted))
-    for column, name in enumerate(wanted):
-        if name in missing:
-            inputs.x[:, column] = computed.x[rows, computed.positions([name])[0]]
+    # Rules read it a column at a time.
+    inputs = Inputs(np.empty((len(rows), len(wanted)), np.float32, order="F"), layout_of(wanted))
+    if names := [name for name in wanted if name in missing]:
+        inputs.x[:, inputs.positions(names)] = computed.columns(names).x[rows]
     if places and not unscored.all():
         span = pl.Array(pl.Float32, places[-1] - places[0] + 1)
         served = stored["inputs"].drop_nulls().bin.reinterpret(dtype=span).to_numpy()
