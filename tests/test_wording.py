@@ -1,6 +1,6 @@
 import pytest
 
-from frauddesk.wording import counted, number, percent
+from frauddesk.wording import counted, money, number, percent
 
 
 @pytest.mark.parametrize(
@@ -21,3 +21,10 @@ def test_a_share_is_never_rounded_to_all_or_none(share, text):
 
 def test_a_count_agrees_with_its_noun():
     assert [counted(count, "day") for count in (1, 1.01, 1.5)] == ["1 day", "1 day", "1.5 days"]
+
+
+def test_money_has_its_currency_where_that_is_known():
+    assert [money(value, "EUR") for value in (1234.4, 12.5, 5, -0.001, None)] == [
+        "1,234 EUR", "12.50 EUR", "5 EUR", "0 EUR", "undefined",
+    ]  # fmt: skip
+    assert (money(-3, "$"), money(12.54)) == ("−$3", "12.5")

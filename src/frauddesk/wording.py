@@ -17,6 +17,24 @@ def number(value: float | None) -> str:
     return f"−{text}" if value < 0 else text
 
 
+def money(value: float | None, currency: str | None = None) -> str:
+    """A sum: `1,234 EUR`, `12.50 EUR` or `$3`, and a bare `number` in an unknown currency."""
+    if value is None or not currency:
+        return number(value)
+    text = f"{value:z,.0f}" if abs(value) >= 100 else f"{value:z.2f}".removesuffix(".00")
+    return in_currency(text.replace("-", "−"), currency)
+
+
+def in_currency(text: str, currency: str | None) -> str:
+    """A number that is written already. A code follows it, and a sign such as $ leads it."""
+    if not currency or text == UNDEFINED:
+        return text
+    if currency[-1].isalpha():
+        return f"{text} {currency}"
+    digits = text.lstrip("+−-")
+    return text.removesuffix(digits) + currency + digits
+
+
 def exact(value: float | None) -> str:
     """An amount or a setting, as the user gave it."""
     return UNDEFINED if value is None else f"{value:,.12g}"

@@ -78,6 +78,7 @@ def summarise(decided: PeriodDecisions) -> Figures:
             "score_kind": "anomaly" if decided.probability is None else "probability",
             "data": masked(_data(decided)),
             "test": _test(evaluation, tested),
+            "currency": decided.dataset.schema.currency,
             "costs": decided.settings.costs.model_dump(),
             "policy": {
                 "capacity": decided.capacity,

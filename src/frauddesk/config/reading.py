@@ -109,7 +109,9 @@ class Reading(Section):
     minor_units: Literal["iso", "stripe", "adyen"] | None = Field(
         None, description="Whose table of minor units applies; they differ for ISK and a few more."
     )
-    currency: str | None = Field(None, description="Column of the amount's currency.")
+    currency: str | None = Field(
+        None, description="Column of the amount's currency, or the code of the costs' one: EUR."
+    )
     rate: dict[str, PositiveFloat] = Field(
         {}, description="Worth of one unit of a currency in the currency of the costs: EUR=1.08."
     )

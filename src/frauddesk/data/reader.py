@@ -18,7 +18,7 @@ from frauddesk.data.masking import quoted
 from frauddesk.data.outcomes import OutcomeLog, Outcomes
 from frauddesk.data.rows.columns import infer_column, read_column
 from frauddesk.data.rows.markers import infer_declined, marked, marker_of
-from frauddesk.data.rows.money import infer_money, read_amounts
+from frauddesk.data.rows.money import currency_code, infer_money, read_amounts
 from frauddesk.data.rows.order import TypedRows, distinct_rows
 from frauddesk.data.rows.roles import (
     ColumnRoles,
@@ -92,6 +92,7 @@ class Reader:
             time=roles.time,
             time_format=form,
             money=infer_money(table, roles.amount, spare, settings) if roles.amount else None,
+            currency_code=currency_code(table, settings),
             declined=marker_of(table, settings.declined, "--declined"),
             skip=skip,
             skip_shifted=settings.skip_shifted,

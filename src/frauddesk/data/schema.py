@@ -3,12 +3,13 @@
 import re
 from fnmatch import fnmatchcase
 from typing import Any, Literal
+from unicodedata import category
 
 from pydantic import BaseModel, Field, model_validator
 
 from frauddesk.config.reading import DateOrder, DecimalMark, EntityKind
 from frauddesk.data.clock import Clock
-from frauddesk.data.values.numbers import DECIMALS
+from frauddesk.data.values.numbers import CODES, DECIMALS, NUMERIC_CODES
 from frauddesk.data.values.spelling import Spelling
 from frauddesk.data.values.text import LabelWords
 from frauddesk.data.values.times import TimeFormat
@@ -101,6 +102,7 @@ class Schema(BaseModel, frozen=True):
     time_format: TimeFormat = TimeFormat()
     id_holds_cards: bool = False  # so every output must mask it
     money: Money | None = None
+    currency_code: str | None = None  # as the user gave it
     labelling: Labelling | None = None  # None without labels
     declined: Marker = {}
     skip: Marker = {}
@@ -115,6 +117,18 @@ class Schema(BaseModel, frozen=True):
     case_sensitive: tuple[str, ...] = ()  # key columns with values that differ only by case
     # From each name of a renamed column to all of them, oldest first. A database supplies these.
     synonyms: dict[str, tuple[str, ...]] = Field(default={}, exclude=True)
+
+    @property
+    def currency(self) -> str | None:
+        """The code or sign of the currency that amounts and costs are counted in, if known."""
+        if self.currency_code or self.money is None:
+            return self.currency_code
+        rates, written = self.money.rates, self.money.written_as or ()
+        named = [code for code, rate in rates.items() if rate == 1] if rates else written
+        if len(named) != 1:
+            return None
+        code = NUMERIC_CODES.get(named[0].lstrip("0"), named[0])
+        return code if code in CODES or category(code[-1]) == "Sc" else None
 
     def names_of(self, name: str) -> tuple[str, ...]:
         return self.synonyms.get(name, (name,))

@@ -21,6 +21,8 @@ from frauddesk.data.events import FieldError
 from frauddesk.data.events.reader import LONGEST_ID
 from frauddesk.data.masking import mask_card_numbers
 from frauddesk.engine.answer import Answer
+from frauddesk.store.disputes import Kind as DisputeKind
+from frauddesk.store.disputes import Result as DisputeResult
 
 _MEMBER = re.compile(r'"([^"\\]{1,100})"\s*:\s*(-?(?:NaN|Infinity))?')
 _PROBLEMS = {
@@ -62,10 +64,17 @@ Body = TypeVar("Body", bound=RequestBody)
 
 
 class Outcome(RequestBody):
-    """A report that a transaction was or was not fraud."""
+    """A report that a transaction was or was not fraud, or of a dispute or a fraud warning."""
 
     id: Id = Field(description="The transaction's id, or its processor_id.")
-    fraud: bool
+    fraud: bool | None = Field(None, description="Needed unless kind and reason tell.")
+    kind: DisputeKind | None = Field(
+        None, description="A chargeback, or an issuer's early fraud warning."
+    )
+    reason: Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")] | None = Field(
+        None, description="The scheme's code or the processor's word. Only fraud gives a label."
+    )
+    result: DisputeResult | None = Field(None, description="How a dispute ended.")
     known_at: Moment = Field(
         None, description="When it became known; by default the time of the latest transactions."
     )
@@ -114,6 +123,17 @@ class Report(BaseModel):
     source: str
 
 
+class Dispute(BaseModel):
+    """A dispute or an early fraud warning as it was recorded."""
+
+    kind: DisputeKind
+    reason: str | None
+    fraud: bool
+    known_at: str | float | None
+    result: DisputeResult | None
+    source: str
+
+
 class Review(BaseModel):
     """Where a transaction's review stands."""
 
@@ -132,6 +152,7 @@ class Record(Decision):
     status: Literal["approved", "declined"] | None = Field(description="As the caller reported.")
     processor_ids: list[str]
     outcomes: list[Report] = Field(description="Those reported, in order; then the verdict.")
+    disputes: list[Dispute] = Field(description="With early fraud warnings, of any reason.")
     label: Label | None = Field(description="What is known by now; null if nothing is.")
 
 

@@ -20,9 +20,9 @@ from frauddesk.review.incidents import Description
 from frauddesk.serving.messages import Amendment, Outcome, decision_fields, flag, parse
 from frauddesk.serving.openapi import examples
 from frauddesk.serving.runtime import Runtime
-from frauddesk.serving.session import NotFoundError
+from frauddesk.serving.session import NotFoundError, WriteSession
 from frauddesk.serving.writer import Writer
-from frauddesk.store import cases, incidents
+from frauddesk.store import cases, disputes, incidents
 from frauddesk.store.cards import shown
 from frauddesk.store.decisions import read_answers
 from frauddesk.store.health import latest as latest_check
@@ -48,6 +48,7 @@ def record_of(runtime: Runtime, either_id: str, *, explain: bool = False) -> dic
         if not entries or not (answers := read_answers(connection, [entries[0].seq])):
             raise NotFoundError
         aliases = aliases_of(connection, entries[0].id)
+        disputed = disputes.about(connection, [entries[0].id])
         alert = next(iter(cases.find_alerts(connection, [entries[0].seq])), None)
         present = runtime.now_in(book)
     (answer,) = answers.values()
@@ -78,6 +79,11 @@ def record_of(runtime: Runtime, either_id: str, *, explain: bool = False) -> dic
             {"fraud": one.fraud, "known_at": _time(runtime, one.known_at), "source": one.source}
             for one in record.reports
         ],
+        "disputes": [
+            {name: getattr(one, name) for name in ("kind", "reason", "fraud", "result", "source")}
+            | {"known_at": None if one.opened_at is None else _time(runtime, one.opened_at)}
+            for one in disputed
+        ],
         "label": ("fraud" if known[-1] else "legitimate") if known else None,
     }
 
@@ -107,12 +113,21 @@ async def amend_decision(request: Request, id_: str) -> Response:
 async def post_outcome(request: Request) -> Response:
     body, runtime = parse(Outcome, await request.body()), _runtime(request)
     id_ = read_id("id", body.id)
-    matched = await _writer(request).run(
-        lambda session: session.record_outcome(id_, body.fraud, body.known_at, body.source)
-    )
+    matched = await _writer(request).run(lambda session: _record(session, id_, body))
     runtime.metrics.outcomes.labels(str(matched).lower()).inc()
     shown = mask_card_numbers(id_) if runtime.bundle.reading.id_holds_cards else id_
     return _json({"id": shown, "matched": matched})
+
+
+def _record(session: WriteSession, id_: str, body: Outcome) -> bool:
+    if body.kind:
+        told = body.model_dump(exclude={"id", "kind"})
+        return session.record_dispute(id_, body.kind, **told)
+    if body.reason or body.result:
+        raise FieldError("kind", "is missing. A reason or a result needs dispute or warning.")
+    if body.fraud is None:
+        raise FieldError("fraud", "is missing.")
+    return session.record_outcome(id_, body.fraud, body.known_at, body.source)
 
 
 @router.get("/v1/incidents")

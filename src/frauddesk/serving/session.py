@@ -11,12 +11,14 @@ from frauddesk.data.events import Event, FieldError
 from frauddesk.data.events.event import ConflictError, LabelSpan, TransactionRecord
 from frauddesk.data.events.fields import Cell
 from frauddesk.data.events.reader import read_id
+from frauddesk.data.joining.reasons import means_fraud
 from frauddesk.data.masking import mask_card_numbers
+from frauddesk.data.schema import Labelling
 from frauddesk.engine.answer import Answer, NewDecision
 from frauddesk.engine.intake import admit, after_waiting, new_report, stamp_for
 from frauddesk.policy.actions import Action
 from frauddesk.serving.live_cache import LiveCache
-from frauddesk.store import deliveries, indexing
+from frauddesk.store import deliveries, disputes, indexing
 from frauddesk.store.cards import CardKey
 from frauddesk.store.decisions import StoredLedger, read_answers, save_answers
 from frauddesk.store.entities import EntityKeys
@@ -160,6 +162,52 @@ class WriteSession:
             add_waiting(connection, id_, report)
         return entries is not None
 
+    def record_dispute(
+        self,
+        either_id: str,
+        kind: disputes.Kind,
+        *,
+        reason: str | None = None,
+        fraud: bool | None = None,
+        known_at: Cell | None = None,
+        source: str = "api",
+        reference: str = "",
+        result: disputes.Result | None = None,
+    ) -> bool:
+        """Store a dispute or an early fraud warning, or news of the one with this `reference`.
+
+        One about fraud is an outcome too, even if it is won, and any other is never a label.
+        Returns whether the transaction is known; if not, it waits as an outcome does.
+        """
+        said: bool | None = True
+        if kind == "dispute":
+            labelling = self.bundle.reading.labelling or Labelling()
+            said = means_fraud(reason, labelling) if reason else None
+        if said is None and fraud is None and result is None:
+            raise FieldError("fraud", "is missing, and the dispute has no reason that tells.")
+        about_fraud = bool(fraud or said) and False not in (fraud, said)
+        moment = None if known_at is None else self.cache.scorer.reader.report_time(known_at)
+        entries = find_transaction(self.log, hidden := self.cards.hide(either_id))
+        at = self.now if moment is None else moment
+        heard = disputes.Dispute(
+            id=entries[0].id if entries else hidden,
+            kind=kind,
+            reference=self.cards.hide(reference),
+            fraud=about_fraud,
+            reason=reason and mask_card_numbers(reason),
+            opened_at=at,
+            source=mask_card_numbers(source),
+            result=result,
+            result_at=at if result else None,
+        )
+        before = {one[:3]: one for one in disputes.about(self.log.connection, [heard.id])}
+        was = before.get(heard[:3])
+        for new in disputes.record(self.log.connection, [heard]):
+            # News of a dispute is no second report, which would undo a correction.
+            if new.fraud and not (was and was.fraud and was.opened_at == new.opened_at):
+                self.record_outcome(either_id, True, known_at, source)
+        return entries is not None
+
     def amend(self, either_id: str, status: Status | None, alias: str | None) -> None:
         """Say what really happened to a transaction, or give it another system's id."""
         entries = find_transaction(self.log, self.cards.hide(either_id))
@@ -229,6 +277,7 @@ class WriteSession:
         id_ = entries[0].id
         if (taken := find_transaction(self.log, alias)) is None:
             add_alias(self.log.connection, alias, id_)
+            disputes.move(self.log.connection, alias, id_)
             earlier = transaction_record(entries).reports
             waiting = take_waiting(self.log.connection, [alias]).get(alias, ())
             for report in after_waiting(waiting, entries[0].time or 0):

@@ -120,7 +120,8 @@ def remove_transactions(log: Log, seqs: Sequence[int]) -> int:
         for table in (tables.remembered_declines, tables.guarded_customers):
             connection.execute(table.delete().where(table.c.time.in_(times)))
         connection.execute(tables.log.delete().where(entry.id.in_(ids), entry.kind != MODEL))
-        connection.execute(tables.aliases.delete().where(tables.aliases.c.id.in_(ids)))
+        for table in (tables.aliases, tables.disputes):
+            connection.execute(table.delete().where(table.c.id.in_(ids)))
         own = desk.alerts.c.seq.in_(part)
         touched.update(connection.scalars(sa.select(desk.alerts.c.case_id).where(own)))
         decided = (tables.decisions, tables.challenger_decisions)

@@ -8,7 +8,7 @@ from frauddesk.bundle.bundle import Bundle
 from frauddesk.config.durations import DAY, describe_duration
 from frauddesk.data.events.present import LONGEST_PAUSE, WITNESSES, TrafficClock
 from frauddesk.errors import InputError
-from frauddesk.store import audit, tables
+from frauddesk.store import audit, disputes, tables
 from frauddesk.store import desk_tables as desk
 from frauddesk.store.database import wall_clock
 from frauddesk.store.erasure import remove_transactions
@@ -67,11 +67,13 @@ def safe_now(connection: sa.Connection, present: TrafficClock) -> int | None:
 def old_transactions(connection: sa.Connection, before: int, reported_before: int) -> Sequence[int]:
     """Some that are due. One stays while an outcome of it is recent, or the desk still has it."""
     entry, said, alert = tables.log.c, tables.log.alias().c, desk.alerts.c
-    recent = sa.exists().where(
+    recent: sa.ColumnElement[bool] = sa.exists().where(
         said.id == entry.id,
         said.kind.concat("").in_([OUTCOME, VERDICT]),  # so that it goes by the id
         said.time >= reported_before,
     )
+    dispute = tables.disputes.c
+    recent |= sa.exists().where(dispute.id == entry.id, dispute.opened_at >= reported_before)
     waiting = sa.exists().where(alert.seq == entry.seq, alert.action.is_(None))
     unsent = sa.exists().where(desk.deliveries.c.seq == entry.seq)
     last = sa.select(sa.func.max(tables.log.alias().c.seq)).scalar_subquery()
@@ -94,6 +96,8 @@ def delete_transactions(log: Log, before: int, reported_before: int) -> int:
         )
     else:
         connection.execute(tables.unmatched.delete().where(tables.unmatched.c.known_at < before))
+        old = sa.func.coalesce(tables.disputes.c.opened_at, 0) < before
+        connection.execute(tables.disputes.delete().where(old, disputes.without_transaction()))
         days = tables.let_through_days
         connection.execute(days.delete().where(days.c.day < before // DAY))
     return len(seqs)

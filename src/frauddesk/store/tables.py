@@ -115,6 +115,21 @@ unmatched = Table(
     Column("stamped", Boolean),  # it came live with no date
 )
 
+# See `store.disputes`.
+disputes = Table(
+    "disputes",
+    metadata,
+    Column("id", Text, primary_key=True),  # of its transaction
+    Column("kind", Text, primary_key=True),
+    Column("reference", Text, primary_key=True),
+    Column("fraud", Boolean, nullable=False),
+    Column("reason", Text),
+    Column("opened_at", BigInteger),
+    Column("source", Text, nullable=False),
+    Column("result", Text),
+    Column("result_at", BigInteger),
+)
+
 models = Table(
     "models",
     metadata,

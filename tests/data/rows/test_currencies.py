@@ -103,3 +103,20 @@ def test_init_asks_whose_minor_units_only_where_it_matters():
 )
 def test_an_amount_in_another_currency_is_converted_or_refused(columns, settings, fields, wanted):
     assert read_later(load(payments(**columns), **settings).schema, **fields) == wanted
+
+
+def test_the_currency_of_the_costs_is_found_or_named():
+    def currency(table, **settings):
+        return load(table, **settings).schema.currency
+
+    both = payments(ccy=["USD", "EUR"])
+    assert currency(payments()) is None
+    assert currency(payments(), currency="sek") == "SEK"
+    assert currency(payments(ccy=["eur"])) == "EUR"
+    assert currency(payments(de49=[978])) == "EUR"
+    assert currency(both, rate=BOTH) == "USD"
+    assert currency(both, rate={"USD": 2, "EUR": 3}) is None
+    assert currency(both, rate={"USD": 2, "EUR": 3}, currency="CHF") == "CHF"
+    assert currency(both, rate={"USD": 2}, currency="EUR") == "EUR"
+    with pytest.raises(InputError, match="is in EUR, and --currency says USD"):
+        currency(payments(ccy=["EUR"]), currency="USD")

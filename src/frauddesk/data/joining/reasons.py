@@ -93,6 +93,15 @@ def parse_reasons(table: Table, columns: Sequence[str], labelling: Labelling) ->
     return reduce(lambda verdict, later: verdict.fill_null(later), ranked, nothing)
 
 
+def means_fraud(reason: str, labelling: Labelling) -> bool | None:
+    """What `parse_reasons` says of a reason that comes alone."""
+    text = as_words(pl.Series([reason]))
+    if text[0] in (*labelling.fraud_reasons, *labelling.other_reasons):
+        return text[0] in labelling.fraud_reasons
+    verdict: bool | None = _verdicts(text, "codes").fill_null(_verdicts(text, "words"))[0]
+    return verdict
+
+
 def _verdicts(texts: pl.Series, part: Literal["codes", "words"]) -> pl.Series:
     def verdict(reason: str) -> bool | None:
         return next((fraud for pattern, fraud in _patterns(part) if pattern.search(reason)), None)

@@ -48,6 +48,12 @@ def amount_signs(table: Table, spelling: str) -> dict[str, int]:
     return {table.require(spelling, "for --amount"): 1}
 
 
+def currency_code(table: Table, settings: Reading) -> str | None:
+    """The currency that `--currency` names, if it names no column."""
+    given = settings.currency or ""
+    return given.upper() if given.upper() in CODES and not table.find(given) else None
+
+
 def infer_money(
     table: Table,
     signs: dict[str, int],
@@ -63,7 +69,8 @@ def infer_money(
     for name in () if decimal else signs:
         decimal = infer_decimal(table.cells(name), decimal, strict=True)
     currency = None
-    if settings.currency:
+    named = currency_code(table, settings)
+    if settings.currency and not named:
         currency = table.require(settings.currency, "for --currency")
     elif not settings.converted:
         currency = _currency_column(table, words, others)
@@ -80,7 +87,7 @@ def infer_money(
     cells = currency_cells(table, money)
     found = sorted(cells.values.drop_nulls().unique())
     # A name such as `amount_usd` says which code may be written beside a number.
-    titled = sorted({word.upper() for word in words} & COMMON_CODES)
+    titled = [named] if named else sorted({word.upper() for word in words} & COMMON_CODES)
     money = money.model_copy(update={"written_as": tuple(found or titled)})
     if settings.converted:
         if not kept_apart and not all(may_be_same(found[0], code) for code in found):
@@ -93,6 +100,13 @@ def infer_money(
     rates = dict(zip(codes, settings.rate.values(), strict=True))
     if rates and not found:
         raise InputError(f"--rate needs the currency of each row of {table.name}. Give --currency.")
+    if named and found and not may_be_same(found[0], named) and len(found) == 1 and not rates:
+        raise InputError(
+            f"{table.name} is in {found[0]}, and --currency says {named}. Give the worth of one "
+            f"in {named}, as --rate {found[0]}=0.9."
+        )
+    if named and rates:
+        rates.setdefault(named, 1.0)
     if len(found) > 1 and not rates and not kept_apart:
         shown = [mask_card_numbers(code)[:20] for code in found[:10]]
         raise InputError(

@@ -1,0 +1,82 @@
+"""Disputes of any reason, and the issuers' early fraud warnings.
+
+They are kept beside the log because no feature reads them. One that reports a fraud is an outcome
+as well, and its caller adds that to the log. A row is under its transaction's own id or, until
+that transaction is known, under the id that it came with.
+"""
+
+from collections.abc import Collection, Iterable
+from typing import Literal, NamedTuple
+
+import sqlalchemy as sa
+
+from frauddesk.store.sql import in_parts, upsert
+from frauddesk.store.tables import disputes, log
+
+Kind = Literal["dispute", "warning"]
+Result = Literal["won", "lost"]
+
+_ROW = disputes.c
+_KEY = ("id", "kind", "reference")
+
+
+class Dispute(NamedTuple):
+    """A chargeback or an early fraud warning. Its texts are as they may be stored."""
+
+    id: str
+    kind: Kind
+    reference: str  # the processor's own id for it, or empty
+    fraud: bool
+    reason: str | None
+    opened_at: int | None
+    source: str
+    result: Result | None = None
+    result_at: int | None = None
+
+    def with_news(self, news: "Dispute") -> "Dispute":
+        """Messages about one dispute come to the same in any order, and any number of times."""
+        times = [one.opened_at for one in (self, news) if one.opened_at is not None]
+        told = max(self, news, key=lambda one: (one.fraud, one.reason is not None))
+        ended = max(news, self, key=lambda one: (one.result is not None, one.result_at or 0))
+        return self._replace(
+            fraud=told.fraud,
+            reason=told.reason,
+            opened_at=min(times, default=None),
+            result=ended.result,
+            result_at=ended.result_at,
+        )
+
+
+def record(connection: sa.Connection, heard: Iterable[Dispute]) -> list[Dispute]:
+    """Store these, and return the ones that were new or told something new."""
+    heard = list(heard)
+    before = {one[:3]: one for one in about(connection, {one.id for one in heard})}
+    after = dict(before)
+    for one in heard:
+        after[one[:3]] = after.get(one[:3], one).with_news(one)
+    if changed := [one for key, one in after.items() if one != before.get(key)]:
+        insert = upsert(connection, disputes)
+        news = {name: insert.excluded[name] for name in Dispute._fields if name not in _KEY}
+        statement = insert.on_conflict_do_update(index_elements=_KEY, set_=news)
+        connection.execute(statement, [one._asdict() for one in changed])
+    return changed
+
+
+def about(connection: sa.Connection, ids: Collection[str]) -> list[Dispute]:
+    query = sa.select(*_ROW[*Dispute._fields]).order_by(_ROW.opened_at, *_ROW[*_KEY])
+    return [
+        Dispute(*row)
+        for part in in_parts(sorted(ids))
+        for row in connection.execute(query.where(_ROW.id.in_(part)))
+    ]
+
+
+def move(connection: sa.Connection, alias: str, id_: str) -> None:
+    """Put those that waited under an alias with their transaction's own."""
+    if waiting := about(connection, [alias]):
+        connection.execute(disputes.delete().where(_ROW.id == alias))
+        record(connection, (one._replace(id=id_) for one in waiting))
+
+
+def without_transaction() -> sa.ColumnElement[bool]:
+    return ~sa.exists().where(log.c.id == _ROW.id)
