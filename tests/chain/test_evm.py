@@ -105,6 +105,32 @@ def test_the_rules_are_the_blocks_or_else_the_newest(chain, number, time, fork, 
     assert (result.fork, result.error, returned(result)) == (fork, error, 0 if error else 255)
 
 
+ARB_SYS = f"0x{0x64:040x}"
+ASK_ARB_SYS = "6000600060046000606461fffffa00"  # a static call with four bytes, then stop
+LATER = {"config": {"osakaTime": 5, "bpo1Time": 6, "amsterdamTime": 9}, "alloc": prestate("00")}
+
+
+@pytest.mark.parametrize(
+    ("code", "options", "cause"),
+    [
+        ("4b00", {}, "opcode 0x4b"),
+        (ASK_ARB_SYS, {}, "precompile at 0x64"),
+        ("", {"prestate": prestate(ASK_ARB_SYS) | {ARB_SYS: {"code": "0xfe"}}}, "precompile"),
+        ("4300", {"header": {"number": 9, "l1BlockNumber": "0x5"}}, "Arbitrum's block number"),
+        ("00", {"header": {"slotNumber": "0x1"}}, "a fork after Osaka"),
+        ("", {"prestate": LATER, "header": {"number": 1, "timestamp": 9}}, "a fork after Osaka"),
+    ],
+)
+def test_rules_that_are_not_modelled_give_no_verdict(code, options, cause):
+    with pytest.raises(InputError, match=f"{cause}.* not screened.*debug_traceCall"):
+        run(code, **options)
+
+
+def test_a_known_failure_and_a_fork_that_is_still_to_come_give_a_verdict():
+    assert run("fe").error == "invalid opcode"
+    assert run("", prestate=LATER, header={"number": 1, "timestamp": 8}).error is None
+
+
 def test_osaka_checks_p256_signatures():
     key, digest = ECC.construct(curve="P-256", d=7), SHA256.new(b"passkey")
     signature = DSS.new(key, "deterministic-rfc6979").sign(digest)

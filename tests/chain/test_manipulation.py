@@ -60,6 +60,14 @@ def for_coin():
     )
 
 
+def through_front(move):
+    return call(ROUTER, "join", call(POOL, "rebind", move))
+
+
+def for_another():
+    return pull(CASH, BOT, OTHER_POOL, 294), send(GEM, HELPER, 140)
+
+
 def by_helper():
     return (
         swap(POOL, CASH, 1000, GEM, 500, trader=HELPER),
@@ -91,6 +99,19 @@ ATTACKS = {
         send(CASH, POOL, 100),
         call(ROUTER, "deposit", call(POOL, "accrue", call(HELPER, "note"))),
         borrow(read(CASH, "0x70a08231", args=(POOL,))),
+    ),
+    "joined through the contract that issues its shares": lambda: by_bot(
+        through_front(pull(CASH, BOT, POOL, 1000)),
+        through_front(pull(GEM, BOT, POOL, 1000)),
+        borrow(read(ROUTER, "0x18160ddd")),
+        through_front(send(CASH, BOT, 1000)),
+        through_front(send(GEM, BOT, 1000)),
+    ),
+    "profit paid straight to another account": lambda: by_bot(
+        buy(),
+        borrow(),
+        sell(),
+        call(OTHER_POOL, "swap", *for_another(), args=(HELPER,)),
     ),
     "burnt from the pool": lambda: by_bot(buy(), call(GEM, "burn", sync()), sell(cash=1500)),
     "recounted again and again": lambda: by_bot(

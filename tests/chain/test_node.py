@@ -73,7 +73,8 @@ def test_only_methods_that_read_can_be_called(server, method):
     [
         (429, "slow down", {"Retry-After": "0"}),
         (503, "<html>", {"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}),
-        (200, error(-32005), {}),
+        *((200, error(code), {}) for code in (-32005, -32007, -32016)),
+        (200, error(-32000, "429 Too Many Requests"), {}),
         (200, error(-32002, "request timed out"), {}),
         (None, "", {}),
     ],

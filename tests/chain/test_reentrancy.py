@@ -90,6 +90,20 @@ ATTACKS = {
         call(BANK, "put", pull(BOT, BOT, BANK, 5, call(BANK, "put", pull(CASH, BOT, BANK, 5)))),
         call(BANK, "take", send(CASH, BOT, 10)),
     ),
+    "from a planted token in the middle of a swap": lambda: by_bot(
+        call(BANK, "put", pull(HELPER, BOT, BANK, 1)),
+        call(
+            BANK,
+            "swap",
+            call(
+                POOL,
+                "swap",
+                send(GEM, ROUTER, 7, call(BOT, "now", call(BANK, "put", pull(CASH, BOT, BANK, 5)))),
+            ),
+            args=(GEM, BOT),
+        ),
+        call(BANK, "take", send(CASH, BOT, 10)),
+    ),
     "read while half updated": lambda: by_bot(
         withdraw(call(LENDER, "borrow", read(BANK, "price"), send(CASH, BOT, 5)))
     ),

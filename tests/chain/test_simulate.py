@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from chain_kit import NODE_KEY, chain, made_up_hash  # noqa: F401
+from trace_kit import screen, without
 from typer.testing import CliRunner
 
 from frauddesk.api.chain import simulate_transaction
@@ -61,9 +62,52 @@ def test_it_only_reads_each_thing_once_and_from_one_block(chain):
     asked = chain.ask("toy_asked")
     assert {method for method, *_ in asked} <= READ_METHODS
     assert len(set(map(json.dumps, asked))) == len(asked) == result.reads
-    pinned = {request[-1]["blockHash"] for request in asked if isinstance(request[-1], dict)}
+    of_state = [request for request in asked if request[0].startswith("eth_")]
+    pinned = {request[-1]["blockHash"] for request in of_state if isinstance(request[-1], dict)}
     assert (pinned, result.state_block) == ({head["hash"]}, 1)
     assert "eth" not in sys.modules
+
+
+def offer(chain, trace):
+    """The node answers the next `debug_traceCall` with this trace, as geth would write it."""
+    chain.ask("toy_reset")
+    chain.ask("toy_fail", "debug_traceCall", [{"result": without(trace, "tailCall")}])
+
+
+def test_a_node_that_offers_to_trace_a_call_runs_it_under_its_own_rules(chain):
+    scene = chain.scene("flawed lender")
+    offer(chain, chain.trace("flawed lender"))
+    result = simulate_transaction(scene["raw"], node=chain.url)
+    assert (result.fork, result.screening.kinds) == (None, KINDS["flawed lender"])
+    asked = {method: params for method, *params in chain.ask("toy_asked")}
+    assert "eth_getStorageAt" not in asked
+    call, block, options = asked["debug_traceCall"]
+    assert (call["data"], block) == (scene["call"]["input"], result.state_hash)
+    assert not call.keys() & {"r", "s", "v"}
+    assert options["blockOverrides"]["number"] == "0x1"
+
+
+@pytest.mark.parametrize("name", ["flawed vault, deposited earlier", "half deposited again"])
+def test_the_nodes_trace_gives_the_local_verdict(chain, name):
+    offer(chain, chain.trace(name))
+    assert (
+        simulate_transaction(chain.scene(name)["raw"], node=chain.url).screening.kinds
+        == KINDS[name]
+    )
+
+
+def test_a_reentry_in_the_nodes_trace_is_cleared_by_what_storage_shows(chain):
+    name = "sound vault, deposited earlier"
+    trace = without(chain.trace(name), "tailCall")
+    assert screen(trace).alert
+    offer(chain, trace)
+    assert not simulate_transaction(chain.scene(name)["raw"], node=chain.url).alert
+
+
+@pytest.mark.parametrize("change", [{"error": "out of gas", "calls": []}, {"type": None}])
+def test_a_trace_that_the_node_cut_short_or_garbled_is_not_trusted(chain, change):
+    offer(chain, chain.trace("flawed vault") | change)
+    assert simulate_transaction(chain.scene("flawed vault")["raw"], node=chain.url).alert
 
 
 def test_a_call_a_hash_and_bytes_give_what_the_signed_transaction_gives(chain):

@@ -66,6 +66,18 @@ def test_blocks_keep_their_order_and_name_what_has_no_hash():
     assert ids(rpc([])) == []
 
 
+@pytest.mark.parametrize("is_parity", [False, True])
+def test_one_odd_frame_does_not_hide_the_rest_of_its_block(is_parity):
+    roots = [by_bot(call(BANK, value=5, type=kind)) for kind in ("INVALID", "NEWCALL", "CALL")]
+    named = [(root, f"0x{number}") for number, root in enumerate(roots)]
+    geth = [{"txHash": tx, "result": root} for root, tx in named]
+    parity = [entry for root, tx in named for entry in as_parity(root, tx)]
+    block = read_transactions(parity if is_parity else geth, "block")
+    moved, unknown, plain = (screen_transaction(tx).as_json() for tx in block)
+    assert moved["gains"] == plain["gains"] != {}
+    assert (unknown["tx"], unknown["alert"]) == ("0x1", None)
+
+
 def test_precompiles_are_left_out_as_parity_leaves_them_out():
     recover = call(f"0x{1:040x}", "0x1234", type="STATICCALL")
     with_it, without_it = (screen(by_bot(*own, call(BANK))).transaction for own in ([recover], []))

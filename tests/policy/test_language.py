@@ -91,7 +91,7 @@ def test_a_rule_on_the_probability_is_priced_with_its_hits(ruled, rows):
 def test_rules_leave_the_model_and_its_inputs_alone(ruled, plain):
     assert ruled.bundle.features == plain.bundle.features
     assert ruled.scores["probability"].equals(plain.scores["probability"])
-    assert ruled.bundle.all_features.keys() - ruled.bundle.features.keys() == {
+    assert ruled.bundle.all_features.keys() - plain.bundle.all_features.keys() == {
         "card+country_count_5h", "card_amount_sum_11h", "merchant_distinct_card_2d",
     }  # fmt: skip
 

@@ -111,7 +111,7 @@ def simulate_transaction(
     out: str | Path | None = None,
     trace: str | Path | None = None,
 ) -> Simulation:
-    """Run a transaction on a local EVM and screen it. Nothing is ever sent to the chain.
+    """Simulate a transaction and screen it. Nothing is ever sent to the chain.
 
     `transaction` is a signed transaction, a call object, a hash that the `node` knows, or a file
     that holds one of them. `out` takes the result as a line of JSON, and `trace` the call tree.

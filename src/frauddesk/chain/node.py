@@ -15,6 +15,7 @@ from frauddesk.errors import InputError
 
 READ_METHODS = frozenset(
     {
+        "debug_traceCall",
         "eth_blockNumber",
         "eth_chainId",
         "eth_getBalance",
@@ -27,8 +28,9 @@ READ_METHODS = frozenset(
         "eth_getTransactionReceipt",
     }
 )
-# "Limit exceeded" in EIP-1474, geth's "request timed out", and providers' code for a rate limit.
-_PASSING_CODES = (-32005, -32002, 429)
+# "Limit exceeded" in EIP-1474, geth's "request timed out", and providers' codes for a rate limit.
+_PASSING_CODES = (-32005, -32002, -32007, -32016, 429)
+_RATE_LIMIT = re.compile("rate.?limit|too many requests", re.IGNORECASE)  # under any other code
 _PASSING_STATUSES = (408, 429, 502, 503, 504)
 _ADVICE = {
     -32601: "Name a node that serves the eth namespace.",
@@ -125,7 +127,7 @@ class Node:
             return answer["result"]
         else:
             raise NodeError(f"The node's answer to {method} is not JSON-RPC. Check --node.")
-        if code in _PASSING_CODES or status in _PASSING_STATUSES:
+        if code in _PASSING_CODES or status in _PASSING_STATUSES or _RATE_LIMIT.search(said):
             raise _PassingError(problem, wait)
         pruned = "It lacks that block's state: name a later --block, or an archive node."
         advice = pruned if _PRUNED.search(said) else _ADVICE.get(code, "Check --node.")

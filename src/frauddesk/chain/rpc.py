@@ -27,13 +27,14 @@ TAIL_CALL = "tailCall"
 _TYPES = {kind.value: kind for kind in CallType} | {
     "create2": CallType.CREATE,
     "suicide": CallType.SELFDESTRUCT,
+    "invalid": CallType.CALL,  # Arbitrum's, for a balance that moves outside the EVM
 }
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]{40}")
 _QUANTITY = re.compile(r"0x[0-9a-fA-F]{1,64}|[0-9]{1,78}")
 
 _HEX = re.compile(r"0x[0-9a-fA-F]*")
 
-
+Frame = dict[str, Any]  # a call and those below it, as geth's callTracer writes them
 Model = TypeVar("Model", bound=BaseModel)
 
 is_hash = re.compile(r"0x[0-9a-fA-F]{64}").fullmatch
@@ -48,6 +49,10 @@ _UNUSED = {
 
 class BadFrame(ValueError):
     """What is wrong with a call. The reader adds where it is."""
+
+
+class UnknownFrame(BadFrame):
+    """A well-formed call of a type that some chain has added."""
 
 
 def geth_call(frame: Any) -> Call:
@@ -104,7 +109,8 @@ def quantity(fields: dict[str, Any], key: str) -> int | None:
 
 def _type(name: Any) -> CallType:
     if not isinstance(name, str) or name.lower() not in _TYPES:
-        raise BadFrame(f"the call's type must be one of {', '.join(_TYPES)}")
+        fault = UnknownFrame if isinstance(name, str) else BadFrame
+        raise fault(f"the call's type must be one of {', '.join(_TYPES)}")
     return _TYPES[name.lower()]
 
 

@@ -3,15 +3,17 @@
 import hashlib
 import json
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from frauddesk.chain.attacks import screen_transaction
-from frauddesk.chain.findings import Screening
+from frauddesk.chain.findings import FindingKind, Screening
 from frauddesk.chain.node import Node
+from frauddesk.chain.node_trace import trace_on_node
 from frauddesk.chain.rpc import (
     CallObject,
+    Frame,
     PendingTransaction,
     in_hex,
     is_hash,
@@ -25,6 +27,7 @@ from frauddesk.chain.state import (
     FileSource,
     Header,
     NodeSource,
+    UnmodelledError,
     block_name,
     read_prestate,
     unwrapped,
@@ -73,7 +76,7 @@ class Simulation:
     error: str | None  # why the transaction itself failed
     gas_used: int
     nonce: int | None
-    fork: Fork
+    fork: Fork | None  # None if the node ran it, under its own rules
     state_block: int | None  # on a node, the block after which the state was read
     state_hash: str | None
     reads: int
@@ -179,8 +182,6 @@ def _is_spent(tx: PendingTransaction, world: ChainState) -> bool:
 def _run(
     tx: PendingTransaction, world: ChainState, settings: Simulating, node: Node | None
 ) -> Simulation:
-    from frauddesk.chain.evm.machine import execute
-
     if tx.chain_id and world.chain_id and tx.chain_id != world.chain_id:
         raise InputError(
             f"The transaction is for chain {tx.chain_id}, and the state is of chain "
@@ -192,22 +193,56 @@ def _run(
     fork, notes = settings.fork or world.fork, _nonce_notes(tx, world)
     if tx.gas and (cap := _gas_cap(world, fork)) and tx.gas > cap:
         notes.append(f"Its gas limit is over Ethereum's cap of {cap:,}, so no block can hold it.")
-    trace = execute(tx, _gas(tx, world, fork, settings.max_gas), world, fork, settings.max_depth)
+    trace, ran_under = _trace(tx, _gas(tx, world, fork, settings.max_gas), world, settings, node)
     name = tx.id or f"call-{hashlib.sha256(repr(_identity(tx)).encode()).hexdigest()[:24]}"
-    screening = screen_transaction(read_transactions(trace, "The simulation", name)[0])
     pinned = world.source.block if isinstance(world.source, NodeSource) else None
     return Simulation(
-        screening,
+        _screened(trace, name),
         json.dumps(trace),
         error=trace.get("error"),
-        gas_used=int(trace["gasUsed"], 16),
+        gas_used=read_number(trace["gasUsed"]),
         nonce=tx.nonce,
-        fork=fork,
+        fork=ran_under,
         state_block=pinned.number if pinned else None,
         state_hash=in_hex(pinned.hash) if pinned else None,
         reads=node.reads if node else 0,
         notes=(*notes, *_state_notes(world)),
     )
+
+
+def _trace(
+    tx: PendingTransaction, gas: int, world: ChainState, settings: Simulating, node: Node | None
+) -> tuple[Frame, Fork | None]:
+    """The node's own run where it offers one, since only the node surely knows its rules."""
+    from frauddesk.chain.evm.machine import execute
+
+    fork = settings.fork or world.fork
+
+    def locally() -> Frame:
+        if settings.fork is None and world.is_after_last_fork:
+            raise UnmodelledError(f"Its block follows the rules of a fork after {fork.title()}")
+        return execute(tx, gas, world, fork, settings.max_depth)
+
+    trace = None
+    if node and settings.fork is None and isinstance(world.source, NodeSource):
+        trace = trace_on_node(node, tx, gas, world.source, world.header)
+    if trace is None:
+        return locally(), fork
+    # Only a local run sees storage, which clears a contract that had settled its books.
+    if FindingKind.REENTRANCY in (screening := _screened(trace)).kinds:
+        with suppress(InputError):
+            if _outline(_screened(own := locally())) == _outline(screening):
+                return own, fork
+    return trace, None
+
+
+def _screened(trace: Frame, name: str | None = None) -> Screening:
+    return screen_transaction(read_transactions(trace, "The simulation", name)[0])
+
+
+def _outline(screening: Screening) -> list[tuple[Any, ...]]:
+    calls = screening.transaction.calls
+    return [(call.depth, call.to, call.input, call.reverted) for call in calls]
 
 
 def _identity(tx: PendingTransaction) -> tuple[Any, ...]:

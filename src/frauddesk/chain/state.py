@@ -51,6 +51,16 @@ _LAST_PRECOMPILE = 0x100
 _NO_CODE = bytes.fromhex("c5d2460186f7233c927e7db2dcc703c0e500b653ca82273b7bfad8045d85a470")
 
 
+class UnmodelledError(InputError):
+    """The transaction meets rules that the local EVM lacks, so it may do more than was seen."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]}, which the local EVM does not model, so the transaction was not "
+            "screened. Name a --node that offers debug_traceCall, or screen its trace."
+        )
+
+
 class Header(RpcObject):
     """A block's fields. None stands for one that is not known."""
 
@@ -65,6 +75,9 @@ class Header(RpcObject):
     base_fee_per_gas: Word | None = None
     excess_blob_gas: Count | None = None
     parent_beacon_block_root: Hash | None = None
+    block_access_list_hash: Hash | None = None  # after Osaka (EIP-7928)
+    slot_number: Count | None = None  # after Osaka (EIP-7843)
+    l1_block_number: Count | None = Field(None, alias="l1BlockNumber")  # on Arbitrum
 
 
 class Block(Header):
@@ -107,7 +120,8 @@ class ChainState:
         mainnet = {key.lower(): start for key, start in _SCHEDULE.values()}
         if not config.keys() & mainnet.keys():
             config = mainnet if self.chain_id == MAINNET else {}
-        if not config or header.number is None or header.timestamp is None:
+        # Arbitrum's config has no dates for its later forks.
+        if not config or "arbitrum" in config or header.number is None or header.timestamp is None:
             return FORKS[-1]
         fork = FORKS[0]
         for name, (key, _) in _SCHEDULE.items():
@@ -115,6 +129,22 @@ class ChainState:
             if type(start := config.get(key.lower())) is int and start <= now:
                 fork = name
         return "paris" if fork == "london" and header.difficulty == 0 else fork
+
+    @property
+    def is_after_last_fork(self) -> bool:
+        """Whether the block, or the chain's schedule, shows rules newer than any that are known."""
+        header = self.header
+        if header.block_access_list_hash is not None or header.slot_number is not None:
+            return True
+        starts = {key.lower(): at for key, at in self.config.items() if type(at) is int}
+        last = starts.get(_SCHEDULE[FORKS[-1]][0].lower())
+        known = {key.lower() for key, _ in _SCHEDULE.values()}
+        # Forks named bpo change only how many blobs a block holds.
+        return last is not None and any(
+            last <= at <= (header.timestamp or at)
+            for key, at in starts.items()
+            if key.endswith("time") and key not in known and not key.startswith("bpo")
+        )
 
 
 class NodeSource:

@@ -14,12 +14,13 @@ from pathlib import Path
 from typing import Any
 
 from frauddesk.chain.calls import DEEPEST_CALL, Call, Transaction
-from frauddesk.chain.rpc import BadFrame, geth_call, parity_call, quantity
+from frauddesk.chain.rpc import BadFrame, UnknownFrame, geth_call, parity_call, quantity
 from frauddesk.errors import InputError
 
 _RECORD = (
     'Record it with debug_traceTransaction and {"tracer": "callTracer"}, or trace_transaction.'
 )
+_UNKNOWN_CALL = "it has a type of call that is not known"
 _HASH = re.compile(r"0x[0-9a-fA-F]{1,64}")
 _PRECOMPILES = frozenset(f"0x{number:040x}" for number in (*range(1, 0x12), 0x100))
 _WRAPPERS = 5  # lines, a batch, a response, a block's list, and one transaction's entry in it
@@ -34,6 +35,10 @@ _SUFFIXES = re.compile(r"(\.(json|jsonl|ndjson))?(\.gz)?$")
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[]{}")
 _SPLIT = "Split it, with a block or a transaction in each file."
+
+
+class _UnknownCallError(InputError):
+    """One transaction can't be read, though the rest of its block may be."""
 
 
 def read_transactions(document: Any, source: str, name: str | None = None) -> list[Transaction]:
@@ -60,7 +65,14 @@ def _unwrap(item: Any, where: str, tx: str, wrappers: int) -> Iterator[Transacti
             yield from _parity_transactions(item, where, tx)
         else:
             for position, entry in enumerate(item):
-                yield from _unwrap(entry, f"{where}, item {position}", "", wrappers - 1)
+                place = f"{where}, item {position}"
+                try:
+                    yield from _unwrap(entry, place, "", wrappers - 1)
+                except _UnknownCallError:
+                    if len(item) == 1:
+                        raise
+                    own = _hash(entry, place, "txHash") if isinstance(entry, dict) else None
+                    yield Transaction(own or "", [], untraced=_UNKNOWN_CALL)
         return
     tx = _hash(item, where, "txHash") or _hash(item, where, "transactionHash") or tx
     if "action" in item:
@@ -104,7 +116,8 @@ def _geth_tree(root: dict[str, Any], where: str) -> list[Call]:
             if not isinstance(children := frame.get("calls") or [], list):
                 raise BadFrame("`calls` must be a list")
         except BadFrame as fault:
-            raise InputError(f"{where}, call {path[1:]}: {fault}. {_RECORD}") from None
+            error = _UnknownCallError if isinstance(fault, UnknownFrame) else InputError
+            raise error(f"{where}, call {path[1:]}: {fault}. {_RECORD}") from None
         waiting.extend((children[at], depth + 1, at) for at in reversed(range(len(children))))
     return _link(entered, where)
 
@@ -113,6 +126,7 @@ def _parity_transactions(entries: list[Any], where: str, tx: str) -> Iterator[Tr
     # Entries with a hash may come in any order. Without one, each first call starts a transaction.
     groups: dict[str | int, list[tuple[list[int], Call, int]]] = {}
     blocks: dict[str | int, tuple[int | None, str | None]] = {}
+    unknown: set[str | int] = set()
     started = 0
     for number, entry in enumerate(entries):
         place = f"{where}, trace {number}"
@@ -125,9 +139,17 @@ def _parity_transactions(entries: list[Any], where: str, tx: str) -> Iterator[Tr
             if not path:
                 blocks[key] = _block_number(entry), _hash(entry, place, "blockHash")
         except BadFrame as fault:
-            raise InputError(f"{place}: {fault}. {_RECORD}") from None
+            known_as = isinstance(fault, UnknownFrame) and _hash(entry, place, "transactionHash")
+            if not known_as:
+                raise InputError(f"{place}: {fault}. {_RECORD}") from None
+            unknown.add(known_as)
+            groups.setdefault(known_as, [])
+            continue
         groups.setdefault(key, []).append((path, call, number))
     for key, group in groups.items():
+        if key in unknown:
+            yield Transaction(str(key), [], untraced=_UNKNOWN_CALL)
+            continue
         group.sort(key=lambda traced: traced[0])
         _check_whole(group, entries, where)
         calls = _link([(len(path), call) for path, call, _ in group], where)

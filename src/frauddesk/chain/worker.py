@@ -20,7 +20,7 @@ from frauddesk.errors import InputError
 
 _START_SECONDS = 120
 _RECURSION = 16 * 1024  # ample for the EVM's 1,024 calls
-_STACK_BYTES = 256 * 2**20  # only what is used is ever allocated
+_STACK_BYTES = 255 * 2**20  # Windows takes less than 256 MiB
 
 Argument = TypeVar("Argument")
 Result = TypeVar("Result")

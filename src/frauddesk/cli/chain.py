@@ -79,7 +79,7 @@ def simulate(
     max_reads: MaxReads = DEFAULT_MAX_READS,
     max_seconds: MaxSeconds = DEFAULT_MAX_SECONDS,
 ) -> None:
-    """Run a pending transaction on a local EVM, and screen it. It is never sent."""
+    """Simulate a pending transaction, and screen it. It never reaches the chain."""
     with working():
         from frauddesk.api.chain import simulate_transaction
 
@@ -104,6 +104,7 @@ def simulate(
     say(f"{'Alert' if result.alert else 'No alert'} on {screening.tx}", "bold")
     ending = f"fails ({result.error})" if result.error else "succeeds"
     after = "" if result.state_block is None else f" after block {result.state_block:,}"
-    say(f"Under {result.fork} rules{after}, it {ending} and uses {result.gas_used:,} gas.")
+    rules = result.fork or "the node's"
+    say(f"Under {rules} rules{after}, it {ending} and uses {result.gas_used:,} gas.")
     say_list("Findings", (f"{one.kind}: {one.text}" for one in screening.findings))
     say_list("Notes", result.notes)

@@ -165,7 +165,7 @@ class Chain:
         return self.toy_scene(name)["call"] | fields | {k: hex(n) for k, n in numbers.items()}
 
     def answer(self, method, params):
-        if method.startswith("eth_"):
+        if not method.startswith("toy_"):
             self.asked.append([method, *params])
         if self.faults.get(method):
             return self.faults[method].pop(0)

@@ -44,14 +44,24 @@ def senders_side(tx: Transaction, loans: list[FlashLoan], helpers: frozenset[str
 
 
 def beneficiaries(tx: Transaction, side: set[str], transfers: list[Movement]) -> set[str]:
-    """Accounts that the side pays and that take no other part, as when profit is sent on."""
+    """Accounts that take no other part, and that the side pays or names as a swap's payee."""
     active = {NOBODY, *(move.sender for move in transfers)}
     for call in tx.calls:
         active.update((call.sender, call.to) if call.selector else (call.sender,))
         if call.selector == BALANCE_OF and call.sender not in side and not call.borrows_code:
             active.add(as_address(call.argument(0) or 0))
-    paid = (m.receiver for m in transfers if m.sender in side and tx.calls[m.call].sender in side)
-    return set(paid) - active
+    orders: list[Call | None] = []  # for each call, the side's latest at or above it
+    for call in tx.calls:
+        above = None if call.parent is None else orders[call.parent]
+        orders.append(call if call.sender in side else above)
+    paid = set()
+    for move in transfers:
+        order = orders[move.call]
+        if move.receiver not in active and order is not None:
+            is_direct = move.sender in side and order.index == move.call
+            if is_direct or (move.sender not in side and order.names(move.receiver)):
+                paid.add(move.receiver)
+    return paid
 
 
 def gain_of(

@@ -41,7 +41,13 @@ def find_pushes(scene: TransactionFacts) -> dict[str, list[PriceMove]]:
     for pool, trades in scene.trades_by_pool.items():
         is_slight = _is_slight(trades, holdings[pool])
         found = _by_trading(trades, len(scene.tx.calls))
-        pushes[pool].extend(push for push in found if push.undo or not is_slight)
+        for push in found:
+            if push.undo or not is_slight:
+                pushes[pool].append(push)
+            # A contract through which a pool is joined issues its shares, and swells with it.
+            front = scene.steps[push.call.index]
+            if front and front.to != pool and not push.is_swap:
+                pushes[front.to].append(push)
     for loan in scene.loans:
         pushes[loan.lent.sender].append(PriceMove(loan.request, False, None, loan.repaid[0].call))
     for pool, gift in _gifts(scene):

@@ -108,8 +108,9 @@ def through_callback(scene: TransactionFacts, books: Balances, reentry: Reentry)
     # The contract that the sender calls may be a protocol's own, which its parts call back.
     is_planted = bool(scene.loans) or callback.to != scene.tx.calls[0].to
     is_planted &= callback.to not in scene.helpers
-    loses = books.only_loses(first.to)
-    if callback.selector in TOKEN_FUNCTIONS:
+    loses, caller = books.only_loses(first.to), scene.tx.caller(callback)
+    # The side poses as a token, or a token calls it in the middle of other people's transfer.
+    if callback.selector in TOKEN_FUNCTIONS or (caller and caller.selector in TRANSFERS):
         harmful = bool(scene.gain.assets) and (is_planted or loses or first.names(callback.to))
     elif (callback.sender == first.to and callback.to == first.sender) or first in scene.requests:
         # A call that only unlocks a contract for its caller moves nothing itself.

@@ -14,9 +14,9 @@ from eth_utils.exceptions import ValidationError
 
 from frauddesk.chain.evm.accounts import Accounts, Stopped
 from frauddesk.chain.evm.osaka import MODEXP, OsakaState, mended
-from frauddesk.chain.evm.tracer import CallTracer, Frame, Opcode
-from frauddesk.chain.rpc import PendingTransaction, in_hex, read_as
-from frauddesk.chain.state import NAME_HEADER, ChainState
+from frauddesk.chain.evm.tracer import CallTracer, Opcode
+from frauddesk.chain.rpc import Frame, PendingTransaction, in_hex, read_as
+from frauddesk.chain.state import NAME_HEADER, ChainState, UnmodelledError
 from frauddesk.config.serving import FORKS, Fork
 from frauddesk.errors import InputError
 
@@ -24,12 +24,13 @@ _BLOBS, _SETS_CODE = 3, 4
 _LARGEST = 2**20  # bytes; eight times what geth's pool takes, or a transaction with six blobs
 _FAULTS = (rlp.RLPException, PyEVMError, ValidationError, BadSignature, IndexError, RecursionError)
 
-_BLOCK_HASH, _RANDOMNESS, _CHAIN_ID = 0x40, 0x44, 0x46
+_BLOCK_HASH, _NUMBER, _RANDOMNESS, _CHAIN_ID, _INVALID = 0x40, 0x43, 0x44, 0x46, 0xFE
+_FIRST_ORDINARY_ADDRESS = 0x2000  # chains put their precompiles below it
 _HEADER_OPCODES = {
     _BLOCK_HASH: "number",
     0x41: "miner",
     0x42: "timestamp",
-    0x43: "number",
+    _NUMBER: "number",
     0x45: "gas_limit",
     0x48: "base_fee_per_gas",
     0x4A: "excess_blob_gas",
@@ -136,6 +137,8 @@ def _state(world: ChainState, fork: Fork, tracer: CallTracer, fee_cap: int) -> A
     known = rules.computation_class.opcodes
     refusals = {code: one for code, one in _refusals(world, fork).items() if code in known}
     traced = tracer.traced(rules.computation_class, refusals)
+    if fork == FORKS[-1]:  # a guess, where an earlier fork is known to be the chain's
+        traced = _wary(traced, world)
     if MODEXP in (precompiles := traced.get_precompiles()):
         traced._precompiles = precompiles | {MODEXP: mended(precompiles[MODEXP])}
 
@@ -172,6 +175,36 @@ def _state(world: ChainState, fork: Fork, tracer: CallTracer, fee_cap: int) -> A
         ),
         b"",
     )
+
+
+def _wary(computation_class: Any, world: ChainState) -> Any:
+    """A class that stops at what a later fork or another chain may give a meaning."""
+
+    def stop(cause: str) -> Opcode:
+        def refuse(computation: Any) -> None:
+            raise UnmodelledError(cause)
+
+        return refuse
+
+    unknown = {*range(256)} - computation_class.opcodes.keys() - {_INVALID}
+    stops = {code: stop(f"It runs the opcode {code:#04x}") for code in unknown}
+    if world.header.l1_block_number is not None:
+        stops |= dict.fromkeys((_BLOCK_HASH, _NUMBER), stop("It reads Arbitrum's block number"))
+
+    class Wary(computation_class):  # type: ignore[misc]
+        opcodes = computation_class.opcodes | stops
+
+        @classmethod
+        def apply_computation(cls, state: Any, message: Any, *args: Any, **kwargs: Any) -> Any:
+            address = message.code_address
+            # Arbitrum gives its precompiles one invalid instruction as their code.
+            is_native = message.code == bytes([_INVALID]) or (message.data and not message.code)
+            is_reserved = 0 < int.from_bytes(address) < _FIRST_ORDINARY_ADDRESS
+            if is_native and is_reserved and address not in cls.get_precompiles():
+                raise UnmodelledError(f"It calls a precompile at {int.from_bytes(address):#x}")
+            return super().apply_computation(state, message, *args, **kwargs)
+
+    return Wary
 
 
 def _refusals(world: ChainState, fork: Fork) -> dict[int, Opcode]:

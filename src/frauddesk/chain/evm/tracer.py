@@ -7,13 +7,12 @@ from typing import Any
 from eth import exceptions
 from eth.constants import STACK_DEPTH_LIMIT
 
-from frauddesk.chain.rpc import TAIL_CALL, in_hex
+from frauddesk.chain.rpc import TAIL_CALL, Frame, in_hex
 from frauddesk.errors import InputError
 
 MOST_CALLS = 50_000
 MOST_BYTES = 32 * 2**20  # of input and output, which cost a contract almost no gas to repeat
 
-Frame = dict[str, Any]
 Opcode = Callable[..., None]
 
 _CALLS = {0xF1: "CALL", 0xF2: "CALLCODE", 0xF4: "DELEGATECALL", 0xFA: "STATICCALL"}
