@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from sqlglot import tokenize
-from sqlglot.tokenizer_core import TokenType
+from sqlglot import TokenType, tokenize
 
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.config import Settings

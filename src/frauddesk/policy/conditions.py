@@ -3,6 +3,8 @@
 SQLite would compare a number with text without complaint, so the types are checked here.
 """
 
+from __future__ import annotations  # sqlglot has had `exp.Expr` only since version 30
+
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

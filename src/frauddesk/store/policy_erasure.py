@@ -1,5 +1,7 @@
 """Takes an erased customer's values out of every version of the policy, and keeps it runnable."""
 
+from __future__ import annotations  # sqlglot has had `exp.Expr` only since version 30
+
 import re
 from collections.abc import Collection
 from contextlib import suppress
