@@ -248,13 +248,16 @@ def of_attempts(feature, arrived):
             usual = [sum(n * window < age <= (n + 1) * window for age in ages) for n in range(1, 8)]
             pace = feature.last * window / max(ages[-feature.last], SECOND)
             return pace / max(statistics.median(usual), 6 * window / DAY)
-    new = [at for at in recent[:-1] if is_visit(at, False, feature.sources)]
+    earlier = same(own, feature.per, 2 * window)[:-1]
+    new = [at for at in earlier if is_visit(at, False, feature.sources)]
     refusals = [at for at in new if arrived[at]["refused"]][-feature.last :]
     if len(refusals) < feature.last:
         return 0
+    start, end = (arrived[refusals[at]]["time"] for at in (0, -1))
+    if max(now - end, end - start) > window:
+        return 0
     if feature.kind == "new_refused":
         return feature.last / sum(refusals[0] <= at <= refusals[-1] for at in new)
-    start, end = (arrived[refusals[at]]["time"] for at in (0, -1))
-    others = [arrived[at] for at in recent[:-1] if is_visit(at, True)]
+    others = [arrived[at] for at in earlier if is_visit(at, True)]
     meanwhile = [row["refused"] for row in others if start <= row["time"] <= end]
     return sum(meanwhile) / (len(meanwhile) + 3)

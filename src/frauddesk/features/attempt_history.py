@@ -63,7 +63,9 @@ class SweepAttempts:
         """Which rows have so many before them, and for those the first and the latest."""
         refused = self._marks(payers) & self._refused
         before, places = _running(refused), np.flatnonzero(refused)
-        enough = before[:-1] - before[self._low(window)] >= last
+        enough = before[:-1] > before[self._low(window)]
+        latest = places[before[:-1][enough] - 1]
+        enough[enough] = before[latest + 1] - before[self._low(window)[latest]] >= last
         return enough, places[before[:-1][enough] - last], places[before[:-1][enough] - 1]
 
     @remembered

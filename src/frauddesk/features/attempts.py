@@ -230,7 +230,8 @@ class Surge(_OfPayers):
 class NewRefused(_OfPayers):
     """The share of new payers that the issuer refused, over the stretch of its `last` refusals.
 
-    Declined attempts bring no refusals, so the value stays as it was while a guard holds.
+    They must fit in one window. Declined attempts bring no refusals, so the value stays as it was
+    while a guard holds, until the latest is a window old.
     """
 
     kind: Literal["new_refused"] = "new_refused"
@@ -244,6 +245,10 @@ class NewRefused(_OfPayers):
 
     def compute(self, past: PastAttempts) -> Answer:
         return past.refused_share(self.payers, self.last, self.span)
+
+    @property
+    def length(self) -> int:
+        return 2 * self.span
 
     @property
     def label(self) -> str:

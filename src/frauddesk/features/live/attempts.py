@@ -126,6 +126,8 @@ class _Arriving:
         track, high = self._earlier(payers)
         low, previous = bisect_left(track.times, self.time - window), track.refused.rfind
         first = latest = previous(1, low, high)
+        if latest >= 0:
+            low = bisect_left(track.times, track.times[latest] - window)
         for _ in range(last - 1):
             if first < 0:
                 break
