@@ -76,9 +76,13 @@ def no_database(terminal):
         path.unlink()
 
 
-def tracked_comparison(terminal):
+def tracked(terminal):
     no_config(terminal)
     terminal.configure(**ROLES, **{name: QUICK[name] for name in QUICK.keys() - {"mlflow"}})
+
+
+def tracked_comparison(terminal):
+    tracked(terminal)
     return {"RUN_ID": re.search(r"runs:/(\w+)/model", terminal.run("frauddesk compare"))[1]}
 
 
@@ -167,6 +171,7 @@ SETUPS = {
     "README.md": [no_config],
     "guide/chain.md": [traces, prestate, no_config, no_database],
     "guide/data.md": [no_config, two_label_files],
+    "guide/mlflow.md": [tracked],
     "guide/rings.md": [flows, labelled_transfers],
     "guide/rules.md": [device_list],
     "guide/serve.md": [transaction, no_database],

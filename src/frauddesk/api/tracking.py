@@ -14,10 +14,11 @@ from types import ModuleType
 from typing import Any
 
 from frauddesk.api.bundles import import_mlflow
+from frauddesk.api.mlflow_model import save_model
 from frauddesk.api.records import RECORD_NAME, RunRecord
 from frauddesk.api.score import score
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.bundle.storage import load_bundle, save_bundle
+from frauddesk.bundle.storage import load_bundle
 from frauddesk.config import Settings
 from frauddesk.errors import InputError
 from frauddesk.extras import require
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 EXPERIMENT = "frauddesk"
 STORE_NAME = "mlflow-store"
 _STORE_VARIABLE = "MLFLOW_TRACKING_URI"
+_EXPERIMENT_VARIABLE = "MLFLOW_EXPERIMENT_NAME"
 _LONGEST_PARAMETER = 500
 
 
@@ -44,13 +46,14 @@ class MlflowRun:
 
 def wants_tracking(settings: Settings, out: str | Path | None, by_default: bool = False) -> bool:
     """Asked before the work, so that a request that can't be met is refused at once."""
-    if settings.mlflow:
+    wanted = True if settings.mlflow is None and settings.mlflow_experiment else settings.mlflow
+    if wanted:
         if out is None and not os.environ.get(_STORE_VARIABLE):
             raise InputError(f"MLflow needs a store. Give out, or set {_STORE_VARIABLE}.")
         import_mlflow()
-    if settings.mlflow is None:
+    if wanted is None:
         return by_default and out is not None and find_spec("mlflow") is not None
-    return settings.mlflow
+    return wanted
 
 
 def track(run: MlflowRun, record: RunRecord, folder: Path) -> str:
@@ -66,6 +69,7 @@ def track(run: MlflowRun, record: RunRecord, folder: Path) -> str:
         folder.resolve() / STORE_NAME,
     )
     store = own or f"sqlite:///{(folder / 'mlflow.db').as_posix()}"
+    name = run.settings.mlflow_experiment or os.environ.get(_EXPERIMENT_VARIABLE) or EXPERIMENT
     chatter = logging.getLogger("mlflow")
     level = chatter.level
     chatter.setLevel(logging.ERROR)
@@ -73,15 +77,19 @@ def track(run: MlflowRun, record: RunRecord, folder: Path) -> str:
         if not own:
             folder.mkdir(parents=True, exist_ok=True)
         client = mlflow.MlflowClient(store)
-        if found := client.get_experiment_by_name(EXPERIMENT):
+        if found := client.get_experiment_by_name(name):
             experiment = found.experiment_id
         else:
             artifacts = None if own else (folder / "artifacts").as_uri()
-            experiment = client.create_experiment(EXPERIMENT, artifacts)
+            experiment = client.create_experiment(name, artifacts)
         run_id = _log(mlflow, client, experiment, run, record, {})
     except Exception as error:  # stores raise whatever their drivers do
         # The message is left out, since it may quote a password in the store's address.
-        return f"MLflow did not take the run ({type(error).__name__}). Check {_STORE_VARIABLE}."
+        return (
+            f"MLflow did not take the run ({type(error).__name__}). Check {_STORE_VARIABLE}, and "
+            f"that it allows the experiment {name!r}. --mlflow-experiment names another; "
+            "Databricks needs a path, such as /Shared/frauddesk."
+        )
     finally:
         chatter.setLevel(level)
     place = f"the store in {_STORE_VARIABLE}" if own else f"{_STORE_VARIABLE}={store}"
@@ -110,14 +118,8 @@ def _log(
     )
     if run.bundle:
         with TemporaryDirectory() as scratch:
-            bundle, model = Path(scratch) / "bundle", Path(scratch) / "model"
-            save_bundle(run.bundle, bundle)
-            mlflow.pyfunc.save_model(
-                str(model),
-                loader_module=__name__,  # stored with the model, so this module keeps its name
-                data_path=str(bundle),
-                pip_requirements=[f"frauddesk=={record.recorded.versions['frauddesk']}"],
-            )
+            # The loader is stored with the model, so this module keeps its name.
+            model = save_model(run.bundle, Path(scratch), loader=__name__)
             client.log_artifacts(run_id, str(model), "model")
     client.log_text(run_id, record.config(run.settings, None, run.name), RECORD_NAME)
     for part in run.parts:

@@ -55,6 +55,9 @@ class Tracking(Section):
     mlflow: bool | None = Field(
         None, description="Log the run to MLflow; compare does if the extra is installed."
     )
+    mlflow_experiment: str | None = Field(
+        None, min_length=1, description="Log to this MLflow experiment; by default frauddesk."
+    )
     recorded: Recorded | None = Field(None, description="The run that wrote this config.")
 
 
