@@ -12,7 +12,7 @@ from frauddesk.api import on_spark
 from frauddesk.api.arguments import load, make_request
 from frauddesk.api.records import RECORD_NAME, RunRecord, record_run
 from frauddesk.api.tracking import MlflowRun, track, wants_tracking
-from frauddesk.backtesting.run import run_backtest
+from frauddesk.backtesting.run import Backtest, all_decided, run_backtest
 from frauddesk.backtesting.summary import summarise
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.reference import Performance
@@ -23,7 +23,7 @@ from frauddesk.data.files.read import Sources
 from frauddesk.data.outcomes import UNKNOWN
 from frauddesk.data.output import as_json, check_targets, staged, write_table
 from frauddesk.engine.tables import alerts, scores_table, with_reasons
-from frauddesk.metrics.evaluation import counted_labels
+from frauddesk.metrics.evaluation import PeriodDecisions, counted_labels
 from frauddesk.monitoring.performance import tested_performance
 from frauddesk.report import render_report
 
@@ -40,7 +40,7 @@ class BacktestResult:
     summary: dict[str, Any]  # every figure of the report
     scores: pl.DataFrame  # a row per transaction of the test period, in the file's order
     alerts: pl.DataFrame  # the reviews and declines, with their reasons
-    bundle: Bundle  # the model that was tested
+    bundle: Bundle  # the model that was tested; of several periods, the last one's
     record: RunRecord
     viewing: PendingLook
     out: Path | None = None
@@ -88,32 +88,41 @@ def backtest(
         read_history(Path(out))
     if on_spark.is_wanted(request):
         run, record, chosen = on_spark.backtest(request)
+        runs = [run]
     else:
         dataset, chosen = load(request, hold_out=True)
         dataset, record = record_run("backtest", request, dataset, chosen)
-        run = run_backtest(dataset, chosen)
-    dataset = run.decided.dataset
+        runs = run_backtest(dataset, chosen)
+    decided, bundle = all_decided(runs), runs[-1].bundle
 
     log.info("Working out the figures")
-    summary: dict[str, Any] = summarise(run.decided) | {"run": record.figures(), "looks": None}
-    known = dataset.outcomes.known_before(dataset.timeline.end) if dataset.outcomes else None
-    rows = np.arange(run.decided.test.start, run.decided.test.stop)
-    scores = scores_table(dataset.transactions, dataset.schema, rows, known, run.assessment)
-    scores = scores.with_columns(counted=counted_labels(run.decided) != UNKNOWN)
-    alerted = alerts(run.assessment)
-    log.info("Explaining %s alerts", f"{len(alerted):,}")
-    explained = with_reasons(scores, alerted, run.decided.reasons(alerted))[alerted].drop("counted")
+    summary: dict[str, Any] = summarise(decided) | {"run": record.figures(), "looks": None}
+    scores, explained = _tables(runs, decided)
     viewing = PendingLook.of(
-        dataset, record.recorded.fingerprint, "backtest", run.bundle.record.model
+        decided.dataset, record.recorded.fingerprint, "backtest", bundle.record.model
     )
-    tested = tested_performance(run.decided, run.bundle, summary["test"])
-    scores = scores.sort("row")
-    result = BacktestResult(summary, scores, explained, run.bundle, record, viewing, tested=tested)
+    tested = tested_performance(decided, bundle, summary["test"])
+    result = BacktestResult(summary, scores, explained, bundle, record, viewing, tested=tested)
     if out is not None:
         log.info("Writing the report")
         result.save(out)
         result = replace(result, out=Path(out))
     if tracked:
-        entry = MlflowRun("backtest", chosen, {"test": summary["test"]}, run.bundle)
+        entry = MlflowRun("backtest", chosen, {"test": summary["test"]}, bundle)
         result = replace(result, tracking=track(entry, record, Path(out or "")))
     return result
+
+
+def _tables(runs: list[Backtest], decided: PeriodDecisions) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Every test row in the file's order, and the alerts with their reasons."""
+    dataset, tables, found = decided.dataset, [], []
+    known = dataset.outcomes.known_before(dataset.timeline.end) if dataset.outcomes else None
+    for place, run in enumerate(runs, 1):
+        rows = np.arange(run.decided.test.start, run.decided.test.stop)
+        table = scores_table(dataset.transactions, dataset.schema, rows, known, run.assessment)
+        tables.append(table.with_columns(period=place) if decided.settings.periods else table)
+        found.append(rows[alerts(run.assessment)] - decided.test.start)
+    scores, alerted = pl.concat(tables, how="diagonal"), np.concatenate(found)
+    log.info("Explaining %s alerts", f"{len(alerted):,}")
+    explained = with_reasons(scores, alerted, decided.reasons(alerted))[alerted]
+    return scores.with_columns(counted=counted_labels(decided) != UNKNOWN).sort("row"), explained

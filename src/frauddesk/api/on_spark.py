@@ -26,8 +26,8 @@ from frauddesk.training.fit import FitResult
 
 log = logging.getLogger(__name__)
 
-# Settings that need every row on one machine. A backtest alone reads the first two.
-_ONLY_TESTED = ("look_ahead", "refit_every")
+# Settings that need every row on one machine. A backtest alone reads the first three.
+_ONLY_TESTED = ("look_ahead", "refit_every", "periods")
 _ONE_MACHINE = ("graph", "edges", "today_score", "today_decision", "train_window")
 
 

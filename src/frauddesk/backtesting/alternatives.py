@@ -15,7 +15,7 @@ from frauddesk.metrics.evaluation import CurrentPolicy, Evaluation, Staffing
 from frauddesk.metrics.figures import Figures
 from frauddesk.models.calibration import Scores
 from frauddesk.policy.actions import DECLINE, REVIEW, asks_review, is_alert, must_decline
-from frauddesk.policy.capacity import allocate
+from frauddesk.policy.capacity import CapacityLedger, allocate
 from frauddesk.policy.policy import Policy, Proposal
 from frauddesk.policy.rows import PolicyRows
 from frauddesk.policy.thresholds import median_day, saving_threshold, unusualness_threshold
@@ -28,7 +28,11 @@ _CHANGES = (-1, 1, 2)
 
 
 def decide_today(
-    prepared: PreparedData, past: TrainingSet, capacity: int, test: slice
+    prepared: PreparedData,
+    past: TrainingSet,
+    capacity: int,
+    test: slice,
+    ledger: CapacityLedger | None = None,
 ) -> CurrentPolicy | None:
     """What today's policy decides on the `test` rows with the same capacity; None without one.
 
@@ -52,7 +56,7 @@ def decide_today(
         proposal = Proposal.fixed(rows, asks_review(ruling[test]), must_decline(ruling[test]))
     else:
         return None
-    decision = allocate(policy, proposal).decision
+    decision = allocate(policy, proposal, ledger).decision
     # Where the team set no cut-off, it has no queue that could be longer.
     fixed = prepared.today_decision is not None or prepared.today_score is None
     unlimited = np.where(proposal.review & fixed, REVIEW, decision).astype(np.int8)

@@ -6,18 +6,17 @@ import numpy as np
 
 from frauddesk.data.timeline import TEST_SHARE
 from frauddesk.metrics.baselines import today_sentences
-from frauddesk.metrics.figures import FEW_FRAUDS, Figures
+from frauddesk.metrics.figures import Figures
 from frauddesk.policy.week import describe_exceptions
 from frauddesk.wording import counted, number, percent
-
-_FEW_BUNCHES = 15
 
 
 def headline(summary: Figures) -> list[str]:
     """The first sentence is the answer, and the last says how sure it is."""
     answer, *rest = _sentences(summary)
-    refits = [summary["refits"]["text"]] if summary["refits"] else []
-    return [answer, *today_sentences(summary["today"]), *rest[:-1], *refits, *rest[-1:]]
+    replays = [summary[name]["text"] for name in ("periods", "refits") if summary[name]]
+    sure = rest[-1] + _caution(summary["few_frauds"])
+    return [answer, *today_sentences(summary["today"]), *rest[:-1], *replays, sure]
 
 
 def without_legitimate(test: Figures) -> str | None:
@@ -161,7 +160,7 @@ def _work(test: Figures) -> str:
 def _sure_of_saving(test: Figures) -> str:
     low, high = test["saving"]["low"], test["saving"]["high"]
     if low == high:
-        return f"There were too few alerts to put an interval on that.{_caution(test)}"
+        return "There were too few alerts to put an interval on that."
     if high < 0:
         span = f"a loss of {number(-high)} to {number(-low)} (95% interval)"
     elif low < 0:
@@ -171,24 +170,22 @@ def _sure_of_saving(test: Figures) -> str:
         )
     else:
         span = f"a saving of {number(low)} to {number(high)} (95% interval)"
-    return f"Allowing for luck, periods like this one average {span}.{_caution(test)}"
+    return f"Allowing for luck, periods like this one average {span}."
 
 
 def _sure_of_yield(test: Figures) -> str:
     recall = test["recall"]
     return (
         f"The share of frauds that it finds is between {percent(recall['low'])} and "
-        f"{percent(recall['high'])} (95% interval).{_caution(test)}"
+        f"{percent(recall['high'])} (95% interval)."
     )
 
 
-def _caution(test: Figures) -> str:
-    frauds, bunching = test["frauds"], test["intervals"]["bunching"]
-    if frauds < FEW_FRAUDS:
-        return f" With only {counted(frauds, 'fraud')} to judge by, every figure is rough."
-    if frauds < _FEW_BUNCHES * bunching:
-        return f" Frauds come in bunches of about {bunching:,.0f}, so every figure is rough."
-    return ""
+def _caution(few: Figures | None) -> str:
+    if few is None:
+        return ""
+    advice = f" For a longer test, run it again as: {few['command']}" if few["command"] else ""
+    return f" {few['text']}{advice}"
 
 
 def _alerts_a_day(test: Figures) -> str:

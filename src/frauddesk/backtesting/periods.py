@@ -1,5 +1,6 @@
 """The periods of a backtest, the traffic in them, and what its figures assume."""
 
+from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
@@ -25,9 +26,8 @@ def timeline_figures(decided: PeriodDecisions) -> Figures:
     dataset = decided.dataset
     timeline, clock = dataset.timeline, dataset.transactions.clock
     known = dataset.outcomes.known_before(timeline.end) if dataset.outcomes else None
-    periods = [period.model_dump() for period in decided.fit.periods] + _later_periods(
-        decided, known
-    )
+    first = decided.periods[0].fit if decided.periods else decided.fit
+    periods = [period.model_dump() for period in first.periods] + _later_periods(decided, known)
     return {
         "as_of": clock.show(timeline.as_of),
         "time_unit": clock.counts,
@@ -111,9 +111,26 @@ def assumptions(evaluation: Evaluation) -> list[str]:
         *_part_days(decided),
         *today_assumptions(decided.today),
         *decided.fit.notes,
+        *_earlier_periods(decided),
         *decided.dataset.assumptions,
     ]
     return list(dict.fromkeys(sentences))
+
+
+def _earlier_periods(decided: PeriodDecisions) -> Iterator[str]:
+    """What held for an earlier period's model, and does not for the last, which is described."""
+    said = {*decided.fit.notes, *(finding.text for finding in decided.audit.findings)}
+    topics = {finding.topic for finding in decided.audit.findings if finding.serious}
+    for place, period in enumerate(decided.periods[:-1], 1):
+        serious = [f.text for f in period.audit.findings if f.serious and f.topic not in topics]
+        sentences = [text for text in (*period.fit.notes, *serious) if text not in said]
+        said.update(sentences)
+        if later := sorted(decided.audit.excluded.keys() - period.audit.excluded.keys()):
+            sentences.append(
+                f"Its model could read {', '.join(later)}, which the last period's audit left out. "
+                "Use --ignore to keep that from every period."
+            )
+        yield from (f"Period {place}: {sentence}" for sentence in sentences)
 
 
 def _label_timing(decided: PeriodDecisions) -> list[str]:

@@ -1,8 +1,9 @@
 """Replays a schedule of refits over the test period, and prices it against the frozen model."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from frauddesk.config.durations import describe_duration, parse_duration
 from frauddesk.config.model import REFIT_WINDOW
 from frauddesk.data.dataset import Dataset
 from frauddesk.data.outcomes import after_declines
-from frauddesk.engine.decide import Decisions, decide
+from frauddesk.engine.decide import Decisions, decide, overruling
 from frauddesk.errors import InputError
 from frauddesk.metrics.bootstrap import undefined, verdict
 from frauddesk.metrics.challenger import BETTER, ChallengerTest, judge
@@ -25,6 +26,7 @@ from frauddesk.models.inputs import Inputs
 from frauddesk.policy.actions import DECLINE, REVIEW, Prices, is_alert
 from frauddesk.policy.capacity import MemoryLedger
 from frauddesk.policy.rows import PolicyRows
+from frauddesk.store.list_matching import Listed
 from frauddesk.training.fit import FitResult
 from frauddesk.training.refit import inherited, refit
 from frauddesk.wording import number
@@ -69,14 +71,47 @@ def refit_times(dataset: Dataset, settings: Settings) -> list[int]:
     return list(range(timeline.cutoff + every, timeline.cutoff + length + 1, every))
 
 
-def replay_refits(
-    dataset: Dataset, frozen: FitResult, test: slice, times: list[int], overruled: Mapping[int, int]
-) -> RefitReplay:
-    """`dataset` is as it was read, and `frozen` is the model that serves first. `overruled`
-    has the rulings of the desk's entries, by the rows' places in the test period."""
-    routine = _Routine(dataset, frozen, test, overruled)
-    starts = [dataset.timeline.cutoff, *times]
-    for index, (start, end) in enumerate(zip(starts, [*times, dataset.timeline.end], strict=True)):
+@dataclass(frozen=True)
+class Replay:
+    """The test period as stretches that one model after another decides."""
+
+    dataset: Dataset  # as it was read
+    times: Sequence[int]  # at which a new model is due
+    listed: Listed  # what the desk's entries say, by the rows' places in the test period
+    # A new model at noon does not start the day's reviews again.
+    ledger: MemoryLedger = field(default_factory=MemoryLedger)
+
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        timeline = self.dataset.timeline
+        return list(pairwise([timeline.cutoff, *self.times, timeline.end]))
+
+    def between(self, start: int, end: int) -> slice:
+        return slice(*map(self.dataset.transactions.count_before, (start, end)))
+
+    def among_test_rows(self, rows: slice) -> slice:
+        first = self.dataset.test.start
+        return slice(rows.start - first, rows.stop - first)
+
+    def listed_in(self, rows: slice) -> Listed:
+        own = self.among_test_rows(rows)
+        return {
+            at - own.start: one for at, one in self.listed.items() if own.start <= at < own.stop
+        }
+
+    def decide(
+        self, bundle: Bundle, inputs: Inputs, rows: slice, *, in_shadow: bool = False
+    ) -> Decisions:
+        """`inputs` are those of the rows. A model in shadow takes none of the day's reviews."""
+        asked, ledger = PolicyRows.of(self.dataset.transactions, rows), self.ledger
+        overruled = overruling(self.listed_in(rows))
+        return decide(bundle, inputs, asked, None if in_shadow else ledger, overruled=overruled)
+
+
+def replay_refits(replay: Replay, frozen: FitResult) -> RefitReplay:
+    """`frozen` is the model that serves first."""
+    routine, times, test = _Routine(replay, frozen), replay.times, replay.dataset.test
+    for index, (start, end) in enumerate(replay.spans):
         verdict = problem = None
         if index:
             log.info("Refit %d of %d", index, len(times))
@@ -86,16 +121,13 @@ def replay_refits(
 
 
 class _Routine:
-    def __init__(
-        self, dataset: Dataset, frozen: FitResult, test: slice, overruled: Mapping[int, int]
-    ) -> None:
-        self._overruled = overruled
+    def __init__(self, replay: Replay, frozen: FitResult) -> None:
+        self._replay, dataset, test = replay, replay.dataset, replay.dataset.test
         self._for_features, self._test = dataset.outcomes, test
         self._dataset = frozen.prepared.dataset  # without the outcomes that today's policy hid
         self._must_win = frozen.past.settings.refit_promote == "if-better"
         self._champion = _Model.of(frozen, test)
         self._challenger: _Model | None = None
-        self._ledger = MemoryLedger()  # a refit at noon does not start the day's reviews again
         self.stretches: list[RefitPeriod] = []
         size = len(dataset.transactions)
         self.decision: Labels = np.zeros(size, np.int8)
@@ -103,15 +135,15 @@ class _Routine:
         self._chance: Floats = np.zeros(size)
 
     def serve(self, start: int, end: int, verdict: str | None, problem: str | None) -> None:
-        model, rows = self._champion, self._between(start, end)
+        model, rows = self._champion, self._replay.between(start, end)
         if rows.start < rows.stop:
-            made = self._decide(model, rows, self._ledger)
+            made = self._decide(model, rows)
             self.decision[rows] = made.decision
             self.risk[rows] = made.score if made.probability is None else made.probability
             if made.let_through_chance is not None:
                 self._chance[rows] = made.let_through_chance
         record, review_threshold = model.bundle.record, model.bundle.policy.review_threshold
-        own = self._among_test_rows(rows)
+        own = self._replay.among_test_rows(rows)
         self.stretches.append(
             RefitPeriod(start, own, model.fitted_at, record, review_threshold, verdict, problem)
         )
@@ -132,7 +164,9 @@ class _Routine:
 
     def promote_if_better(self, moment: int) -> str | None:
         model = self._challenger
-        if model is None or (rows := self._between(model.fitted_at, moment)).start == rows.stop:
+        if model is None:
+            return None
+        if (rows := self._replay.between(model.fitted_at, moment)).start == rows.stop:
             return None
         undrawn = model.bundle.policy.changed(let_through=None)
         unaided = replace(model, bundle=model.bundle.revised(policy=undrawn))
@@ -141,7 +175,7 @@ class _Routine:
             rows=np.arange(rows.start, rows.stop),
             served=self.decision[rows],
             chance=self._chance[rows],
-            challenger=self._decide(unaided, rows, MemoryLedger()).decision,
+            challenger=self._decide(unaided, rows, in_shadow=True).decision,
             costs=model.bundle.policy.costs,
         )
         verdict: str = judge(test)["verdict"]
@@ -157,17 +191,9 @@ class _Routine:
             timeline=replace(self._dataset.timeline, as_of=moment - 1, cutoff=moment),
         )
 
-    def _decide(self, model: _Model, rows: slice, ledger: MemoryLedger) -> Decisions:
-        own, asked = self._among_test_rows(rows), PolicyRows.of(self._dataset.transactions, rows)
-        listed = self._overruled.items()
-        overruled = {row - own.start: one for row, one in listed if own.start <= row < own.stop}
-        return decide(model.bundle, model.inputs.rows(own), asked, ledger, overruled=overruled)
-
-    def _between(self, start: int, end: int) -> slice:
-        return slice(*map(self._dataset.transactions.count_before, (start, end)))
-
-    def _among_test_rows(self, rows: slice) -> slice:
-        return slice(rows.start - self._test.start, rows.stop - self._test.start)
+    def _decide(self, model: _Model, rows: slice, *, in_shadow: bool = False) -> Decisions:
+        inputs = model.inputs.rows(self._replay.among_test_rows(rows))
+        return self._replay.decide(model.bundle, inputs, rows, in_shadow=in_shadow)
 
 
 def refit_figures(evaluation: Evaluation, frozen: Ranking) -> Figures | None:
@@ -224,7 +250,7 @@ def _side(evaluation: Evaluation, decision: Labels, ranking: Ranking) -> Figures
 
 def _stretch(evaluation: Evaluation, replay: RefitReplay, stretch: RefitPeriod) -> Figures:
     decided, show = evaluation.decided, evaluation.decided.dataset.transactions.clock.show
-    among = np.arange(*evaluation.counted.searchsorted([stretch.rows.start, stretch.rows.stop]))
+    among = evaluation.counted_in(stretch.rows)
     frozen = refitted = None
     saved = undefined()
     if evaluation.priced and len(among):

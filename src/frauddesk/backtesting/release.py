@@ -51,7 +51,7 @@ def _verdict(summary: Figures, evaluation: Evaluation) -> str:
         return f"The test can't tell whether the model costs less than {other}.{besides}"
     if obstacles:
         return f"The test is no ground for a release, whatever it saved: {obstacles}."
-    few = test["frauds"] < FEW_FRAUDS or summary["model"]["regime"] == "few labels"
+    few = summary["few_frauds"] or summary["model"]["regime"] == "few labels"
     support = "supports a cautious trial, on few frauds" if few else "supports a release"
     serious = any(finding["serious"] for finding in summary["audit"]["findings"])
     proviso = " First explain the audit's serious findings." if serious else ""
@@ -104,11 +104,14 @@ def _policy(summary: Figures) -> Iterator[str]:
 def _test(summary: Figures) -> Iterator[str]:
     test = summary["test"]
     frauds = "" if test["confusion"] is None else f" and {counted(test['frauds'], 'fraud')}"
+    settled = "each period's earlier rows" if summary["periods"] else "earlier rows"
     yield (
         f"It runs from {test['start']} to {test['end']}, with "
         f"{counted(test['rows'] or test['all_rows'], 'transaction')}{frauds}. The columns, the "
-        "model and the policy were all settled on earlier rows."
+        f"model and the policy were all settled on {settled}."
     )
+    if summary["periods"]:
+        yield summary["periods"]["text"]
     if test["frauds"]:
         yield f"The policy caught {with_interval(test['recall'], percent)} of the frauds."
     if test["frauds"] and test["saving"]["value"] is not None:
@@ -151,6 +154,11 @@ def _negative_results(summary: Figures) -> Iterator[str]:
         yield "Without known frauds, this test can't show where the model fails."
     elif test["frauds"] < FEW_FRAUDS:
         yield f"With only {counted(test['frauds'], 'fraud')} to judge by, weaknesses can hide."
+    elif few := summary["few_frauds"]:
+        yield few["text"]
+    for period in (summary["periods"] or {}).get("each", []):
+        if (saved := period["saving"]["value"] or 0) < 0:
+            yield f"In the period from {period['start']}, the policy lost {number(-saved)}."
     against = {"approving everything": test, "today's policy": summary["today"]}
     if dearer := [
         name for name, part in against.items() if part and (part["saving"]["value"] or 0) < 0

@@ -1,7 +1,8 @@
 """Fits on the past and decides the test period, as it would have happened."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,23 +14,25 @@ from frauddesk.backtesting.alternatives import decide_today, replay_staffing, wi
 from frauddesk.backtesting.coefficients import baseline_coefficients
 from frauddesk.backtesting.entries import WrittenEntries
 from frauddesk.backtesting.look_ahead import look_ahead_scores
-from frauddesk.backtesting.refits import refit_times, replay_refits
+from frauddesk.backtesting.refits import Replay, refit_times, replay_refits
+from frauddesk.backtesting.rolling import FeatureCache, later_starts, pooled
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.config import Settings
 from frauddesk.data.dataset import Dataset
 from frauddesk.engine import reasons as explain
-from frauddesk.engine.decide import Decisions, decide, overruling, replay
+from frauddesk.engine.decide import Decisions, overruling, replay
 from frauddesk.engine.reasons import ANOMALY_LABEL, importance
-from frauddesk.metrics.evaluation import PeriodDecisions, RuleEffect
+from frauddesk.metrics.evaluation import PeriodDecisions, RuleEffect, TestedPeriod
 from frauddesk.metrics.groups import chosen_columns
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import AnomalyScorer, Ensemble, Reason, Scorer
 from frauddesk.policy.actions import REVIEW, is_alert, ruling_of
+from frauddesk.policy.capacity import MemoryLedger
 from frauddesk.policy.policy import Policy
 from frauddesk.policy.rows import PolicyRows
 from frauddesk.policy.rules import GUARD
 from frauddesk.training.fit import FitResult, fit_bundle
-from frauddesk.training.prepare import AppliedRule
+from frauddesk.training.prepare import AppliedRule, prepare
 from frauddesk.training.refit import windowed
 
 log = logging.getLogger(__name__)
@@ -52,6 +55,7 @@ class ScoredPeriod:
     missing: Callable[[str], Bools]  # which rows lack a feature
     reasons: Callable[[Ints], list[list[Reason]]]  # for alerts
     overruled: Mapping[int, int] = field(default_factory=dict)  # by the desk's entries
+    ledger: MemoryLedger | None = None  # as earlier periods left it
 
 
 def period_decisions(
@@ -78,7 +82,8 @@ def period_decisions(
     def under(rules: list[AppliedRule], policy: Policy | None = None) -> Labels:
         """The same scores under other rules, by default with the policy learnt again."""
         policy = policy or fitted.tune(fitted.past.under(prepared.ruling(rules)))
-        return replay(policy, assessed.scores, rows, ruling(rules), assessed.proposal.marks)
+        marks, ledger = assessed.proposal.marks, deepcopy(scored.ledger)
+        return replay(policy, assessed.scores, rows, ruling(rules), marks, ledger)
 
     def toggled(rule: AppliedRule) -> Labels:
         """With a rule that is not in force, or without one that is."""
@@ -167,29 +172,69 @@ def _unavailable(bundle: Bundle, scored: ScoredPeriod) -> Bools:
 
 @dataclass(frozen=True)
 class Backtest:
-    """A fitted bundle, and what it decided in the test period."""
+    """A fitted bundle, and what it decided in its test period."""
 
     bundle: Bundle
     assessment: Decisions
     decided: PeriodDecisions
 
 
-def run_backtest(dataset: Dataset, settings: Settings) -> Backtest:
+def run_backtest(dataset: Dataset, settings: Settings) -> list[Backtest]:
+    """One for each period, fitted as if the test began with that period."""
     chosen_columns(dataset, settings)  # refuses a wrong name before the long fit
     entries = WrittenEntries(settings.entries, dataset.schema)
-    due, as_read = refit_times(dataset, settings), windowed(dataset, settings.train_window)
-    log.info("Auditing the columns")
+    starts, due = later_starts(dataset, settings), refit_times(dataset, settings)
     require_timely_rows(dataset, settings)
-    fitted = fit_bundle(as_read, audit(as_read, settings), settings, with_rivals=True)
-    prepared, dataset = fitted.prepared, fitted.prepared.dataset
-    bundle, transactions, test = fitted.bundle, dataset.transactions, dataset.test
+    features, todays, runs = FeatureCache(dataset), MemoryLedger(), list[Backtest]()
+    periods = Replay(dataset, starts, {})
+    for place, (start, end) in enumerate(periods.spans, 1):
+        if starts:
+            log.info("Period %d of %d", place, len(starts) + 1)
+        as_read = replace(dataset, timeline=replace(dataset.timeline, cutoff=start))
+        as_read = windowed(as_read, settings.train_window)
+        log.info("Auditing the columns")
+        prepared = prepare(as_read, audit(as_read, settings), settings, features)
+        fitted = fit_bundle(as_read, prepared.audit, settings, with_rivals=True, prepared=prepared)
+        if not runs:
+            listed = entries.listed(dataset, dataset.test, fitted.bundle.reading.case_sensitive)
+            periods = replace(periods, listed=listed)
+        run = _tested(fitted, periods, periods.between(start, end), todays, settings)
+        if due:
+            refits = replay_refits(Replay(as_read, due, periods.listed), fitted)
+            run = replace(run, decided=replace(run.decided, refits=refits))
+        runs.append(run)
+        # The capacity is the team's, so it must not grow with the traffic as its default would.
+        settings = settings.model_copy(update={"review_capacity": run.bundle.policy.capacity})
+        del fitted, prepared
+    return runs
 
+
+def all_decided(runs: Sequence[Backtest]) -> PeriodDecisions:
+    """The periods as one test."""
+    parts, first = [run.decided for run in runs], runs[0].decided.test.start
+    periods = [
+        TestedPeriod(
+            part.dataset.timeline.cutoff,
+            slice(part.test.start - first, part.test.stop - first),
+            part.fit,
+            run.bundle.policy,
+            part.audit,
+        )
+        for run, part in zip(runs, parts, strict=True)
+    ]
+    return pooled(parts, periods)
+
+
+def _tested(
+    fitted: FitResult, periods: Replay, test: slice, todays: MemoryLedger, settings: Settings
+) -> Backtest:
+    """`todays` has what today's policy has taken of each day's reviews."""
     log.info("Deciding the test period")
+    prepared, bundle = fitted.prepared, fitted.bundle
     tried = fitted.inputs.rows(test)
     inputs = tried.columns(bundle.all_layout.names)
-    listed = entries.listed(dataset, test, bundle.reading.case_sensitive)
-    overruled = overruling(listed)
-    assessed = decide(bundle, inputs, PolicyRows.of(transactions, test), overruled=overruled)
+    listed, before = periods.listed_in(test), deepcopy(periods.ledger)
+    assessed = periods.decide(bundle, inputs, test)
 
     def reasons(rows: Ints) -> list[list[Reason]]:
         found = explain.reasons(
@@ -198,7 +243,7 @@ def run_backtest(dataset: Dataset, settings: Settings) -> Backtest:
         return [listed.get(row, []) + own for row, own in zip(rows.tolist(), found, strict=True)]
 
     scored = ScoredPeriod(
-        dataset=dataset,
+        dataset=prepared.dataset,
         test=test,
         assessed=assessed,
         hits={rule.setting.name: rule.hits[test] for rule in prepared.applied},
@@ -207,12 +252,12 @@ def run_backtest(dataset: Dataset, settings: Settings) -> Backtest:
         importance=importance(bundle, inputs, is_alert(assessed.decision)),
         missing=lambda name: np.isnan(inputs.columns([name]).x[:, 0]),
         reasons=reasons,
-        overruled=overruled,
+        overruled=overruling(listed),
+        ledger=before,
     )
     decided = replace(
         period_decisions(fitted, scored, settings),
-        today=decide_today(prepared, fitted.past, bundle.policy.capacity, test),
+        today=decide_today(prepared, fitted.past, bundle.policy.capacity, test, todays),
         look_ahead=look_ahead_scores(fitted, test) if settings.look_ahead else {},
-        refits=replay_refits(as_read, fitted, test, due, overruled) if due else None,
     )
     return Backtest(bundle, assessed, decided)

@@ -6,6 +6,7 @@ import numpy as np
 
 from frauddesk.backtesting.alternatives import staffing_figures
 from frauddesk.backtesting.coefficients import coefficient_figures
+from frauddesk.backtesting.evidence import few_frauds, period_figures
 from frauddesk.backtesting.headline import headline
 from frauddesk.backtesting.look_ahead import look_ahead_figures
 from frauddesk.backtesting.periods import assumptions, timeline_figures
@@ -79,6 +80,8 @@ def summarise(decided: PeriodDecisions) -> Figures:
             "data": masked(_data(decided)),
             "test": _test(evaluation, tested),
             "currency": decided.dataset.schema.currency,
+            "periods": masked(period_figures(evaluation)),
+            "few_frauds": few_frauds(evaluation),
             "costs": decided.settings.costs.model_dump(),
             "policy": {
                 "capacity": decided.capacity,

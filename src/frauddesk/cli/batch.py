@@ -196,6 +196,12 @@ def drill(
 
 def _show_backtest(result: "BacktestResult", out: Path) -> None:
     say(repr(result))
+    if result.summary["periods"]:
+        from frauddesk.report.periods import period_lines
+
+        say("")
+        say_table(period_lines(result.summary))
+        say(f"\n{result.summary['release']['verdict']}")
     if result.summary["looks"]["count"] > 1:
         say(result.summary["looks"]["sentence"])
     say_list("Assumed", result.summary["assumptions"])

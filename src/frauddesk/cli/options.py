@@ -88,7 +88,7 @@ Command = Callable[..., None]
 
 ALL_FLAGS = Settings.model_fields.keys() - _NOT_FLAGS
 BACKTEST_FLAGS = ALL_FLAGS - Comparing.model_fields.keys()
-TEST_ONLY_FLAGS = {"test_from", "refit_every", "refit_promote", *Analysis.model_fields}
+TEST_ONLY_FLAGS = {"test_from", "periods", "refit_every", "refit_promote", *Analysis.model_fields}
 
 _option = partial(typer.Option, rich_help_panel="Chain")
 

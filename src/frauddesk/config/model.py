@@ -32,6 +32,7 @@ PARAMETERS_OF = {
 
 Balance = Literal["none", "weights", "downsample", "smote"]
 
+MOST_PERIODS = 24
 HUB = 50
 _MOST_SNAPSHOTS_A_WINDOW = 200  # each transaction is read once for each
 
@@ -50,6 +51,12 @@ class Periods(Section):
     )
     test_from: Moment | None = Field(
         None, description="Start of the test period; by default the last fifth of the matured rows."
+    )
+    periods: int | None = Field(
+        None,
+        ge=1,
+        le=MOST_PERIODS,
+        description="Test this many periods in a row, each with a model fitted before it.",
     )
     as_of: Moment | None = Field(
         None, description="End of the data; by default its last transaction or report."

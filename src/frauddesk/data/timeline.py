@@ -17,6 +17,7 @@ COVERED_SHARE = 0.95
 _FEWEST_AT_RISK = 10
 
 TEST_SHARE = 0.2
+_MOST_TESTED = 0.6  # so that the first of several periods has enough to learn from
 FEWEST_ROWS = 100
 FEWEST_REPORTS = 5
 
@@ -115,7 +116,13 @@ def timeline_of(
         hold_out=hold_out,
         train_from=read_moment("--train-from", start, form, clock) if start else None,
         log_time=log_time,
+        share=tested_share(settings.periods or 1),
     )
+
+
+def tested_share(periods: int) -> float:
+    """How much of the matured rows is tested, unless the user says when the test starts."""
+    return min(periods * TEST_SHARE, _MOST_TESTED)
 
 
 def settle_timeline(
@@ -129,6 +136,7 @@ def settle_timeline(
     hold_out: bool,
     train_from: int | None = None,
     log_time: Ints | None = None,
+    share: float = TEST_SHARE,
 ) -> Timeline:
     """Fill in what the user left open. `time` is ascending; `hold_out` keeps a test period.
 
@@ -152,11 +160,11 @@ def settle_timeline(
 
     if log is None:
         delay = None
-    cutoff = _last_fifth(time, end - (delay or 0)) if fixed is None else fixed
+    cutoff = _default_cutoff(time, end - (delay or 0), share) if fixed is None else fixed
     if log and estimated:
         delay = _estimate_delay(log, log_time, cutoff)
         # The default test period and the delay depend on each other; the cutoff only moves back.
-        while fixed is None and (earlier := _last_fifth(time, end - delay)) < cutoff:
+        while fixed is None and (earlier := _default_cutoff(time, end - delay, share)) < cutoff:
             cutoff = earlier
             delay = _estimate_delay(log, log_time, cutoff)
 
@@ -165,8 +173,8 @@ def settle_timeline(
     return timeline
 
 
-def _last_fifth(time: Ints, matured_before: int) -> int:
-    return int(time[int(time.searchsorted(matured_before) * (1 - TEST_SHARE))])
+def _default_cutoff(time: Ints, matured_before: int, share: float) -> int:
+    return int(time[int(time.searchsorted(matured_before) * (1 - share))])
 
 
 def _estimate_delay(log: OutcomeLog, time: Ints, before: int) -> int:

@@ -141,9 +141,14 @@ def decide(
 
 
 def replay(
-    policy: Policy, scores: Scores, rows: PolicyRows, ruling: Labels, marks: Marks | None = None
+    policy: Policy,
+    scores: Scores,
+    rows: PolicyRows,
+    ruling: Labels,
+    marks: Marks | None = None,
+    ledger: CapacityLedger | None = None,
 ) -> Labels:
     """What a policy would have decided on scores that were made already. With the `marks` that
     came with them, it remembers its declines."""
     proposal = replace(policy.propose(scores, rows, ruling), marks=marks and marks.under(ruling))
-    return allocate(policy, proposal).decision
+    return allocate(policy, proposal, ledger).decision

@@ -12,6 +12,8 @@ from frauddesk.metrics.ranking import TIE_RULE, daily_top
 from frauddesk.policy.actions import APPROVE, DECLINE, REVIEW, is_alert, share_stopped
 from frauddesk.policy.week import week_of
 
+_DEVIATIONS = 1.96  # on each side of a 95% interval
+
 
 def catches(evaluation: Evaluation) -> Figures:
     """The figures at capacity, where an alert is a review or a decline."""
@@ -98,11 +100,26 @@ def money(evaluation: Evaluation) -> Figures:
 
 def saving(evaluation: Evaluation, decision: Labels, baseline: Labels) -> Estimate:
     """How much less `decision` costs than `baseline`, on the same draws."""
-    saved, bootstrap = evaluation.cost(baseline) - evaluation.cost(decision), evaluation.bootstrap
-    could_catch = (decision != baseline).any()
-    return bootstrap.total(
-        saved, could_catch * bootstrap.bunch(evaluation.prices.loss * evaluation.fraud)
-    )
+    saved = evaluation.cost(baseline) - evaluation.cost(decision)
+    at_stake = evaluation.prices.loss * evaluation.fraud * (decision != baseline).any()
+    return _across_periods(evaluation, saved, saving_over(evaluation.bootstrap, saved, at_stake))
+
+
+def saving_over(bootstrap: Bootstrap, saved: Floats, at_stake: Floats) -> Estimate:
+    """The sum of a policy's savings. One that caught nothing may yet catch a bunch of frauds."""
+    return bootstrap.total(saved, bootstrap.bunch(at_stake))
+
+
+def _across_periods(evaluation: Evaluation, saved: Floats, total: Estimate) -> Estimate:
+    """Periods also differ by their models and their seasons, which no draw of clusters shows. So
+    an interval is at least as wide as the spread of the periods' own sums implies."""
+    parts = [saved[evaluation.counted_in(period.rows)] for period in evaluation.decided.periods]
+    surplus = np.array([part.sum() - len(part) * saved.mean() for part in parts if len(part)])
+    value, low, high = total["value"], total["low"], total["high"]
+    if len(surplus) < 2 or value is None or low is None or high is None:
+        return total
+    reach = _DEVIATIONS * math.sqrt(len(surplus) * surplus.var(ddof=1))
+    return Estimate(value=value, low=min(low, value - reach), high=max(high, value + reach))
 
 
 def gain(evaluation: Evaluation, decision: Labels, other: Labels) -> Estimate:
@@ -110,7 +127,8 @@ def gain(evaluation: Evaluation, decision: Labels, other: Labels) -> Estimate:
     if not evaluation.priced:
         return undefined()
     saved = evaluation.cost(other) - evaluation.cost(decision)
-    return total_over(evaluation.bootstrap, saved, evaluation.prices.loss * evaluation.fraud)
+    total = total_over(evaluation.bootstrap, saved, evaluation.prices.loss * evaluation.fraud)
+    return _across_periods(evaluation, saved, total)
 
 
 def total_over(bootstrap: Bootstrap, gains: Floats, at_stake: Floats) -> Estimate:

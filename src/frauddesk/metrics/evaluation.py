@@ -17,6 +17,7 @@ from frauddesk.features.source import Key
 from frauddesk.metrics.bootstrap import FEWEST_CLUSTERS, Bootstrap, Clusters, choose_clusters
 from frauddesk.models.scorer import Reason
 from frauddesk.policy.actions import Prices
+from frauddesk.policy.policy import Policy
 from frauddesk.policy.week import weekday_of
 
 _FEW_LEGITIMATE = 30
@@ -99,6 +100,17 @@ class RefitReplay:
 
 
 @dataclass(frozen=True)
+class TestedPeriod:
+    """One of several periods in a row, with what was fitted before it."""
+
+    start: int
+    rows: slice  # among the test rows
+    fit: FitRecord
+    policy: Policy
+    audit: Audit
+
+
+@dataclass(frozen=True)
 class PeriodDecisions:
     """What a bundle, and each alternative to it, decided in the test period.
 
@@ -141,6 +153,7 @@ class PeriodDecisions:
     decision_without_draw: Labels | None = None
     decision_without_limit: Labels | None = None  # on the model's declines, if there is one
     refits: RefitReplay | None = None
+    periods: tuple[TestedPeriod, ...] = ()  # where several are pooled
 
 
 @dataclass(frozen=True)
@@ -238,6 +251,10 @@ class Evaluation:
     def shown_score(self) -> Floats:
         """What readers see of each test row's risk."""
         return self.decided.score if self.decided.probability is None else self.decided.probability
+
+    def counted_in(self, rows: slice) -> Ints:
+        """The places among the counted rows of those in a stretch of the test rows."""
+        return np.arange(*self.counted.searchsorted([rows.start, rows.stop]))
 
     def bootstrap_of(self, among: Ints) -> Bootstrap:
         """For some of the counted rows. If they hold too few clusters, as one week holds too few

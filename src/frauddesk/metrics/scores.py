@@ -92,10 +92,11 @@ def ageing(evaluation: Evaluation) -> Figures | None:
     if not evaluation.fraud.any():
         return None
     time = decided.dataset.transactions.time[decided.test][evaluation.counted]
-    age = time - decided.dataset.timeline.cutoff
+    fitted_at = np.array([p.start for p in decided.periods] or [decided.dataset.timeline.cutoff])
+    age = time - fitted_at[fitted_at.searchsorted(time, "right") - 1]
     count = int(np.clip(evaluation.fraud.sum() // _FRAUDS_PER_STAGE, 2, _MOST_STAGES))
-    edges = np.linspace(age[0], age[-1] + 1, count + 1)
-    spans = [np.arange(*age.searchsorted(span)) for span in pairwise(edges)]
+    edges = np.linspace(age.min(), age.max() + 1, count + 1)
+    spans = [np.flatnonzero((start <= age) & (age < end)) for start, end in pairwise(edges)]
     spans = [rows for rows in spans if len(rows)]
     if len(spans) < 2:
         return None
@@ -120,7 +121,7 @@ def _stage(evaluation: Evaluation, among: Ints, age: Ints) -> Figures:
     rows, bootstrap = evaluation.counted[among], evaluation.bootstrap_of(among)
     ranking, fraud = Ranking.of(evaluation.decided.score[rows], bootstrap), bootstrap.fraud
     return {
-        "up_to": describe_duration(age[-1]),
+        "up_to": describe_duration(age.max()),
         "mean_days": age.mean() / DAY,
         "rows": len(rows),
         "frauds": fraud.sum(),
