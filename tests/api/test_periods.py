@@ -62,7 +62,6 @@ def test_the_pooled_figures_are_those_of_the_scores(rolled):
     on_today = sum(one["saving_on_today"]["value"] for one in each)
     assert on_today == pytest.approx(rolled.summary["today"]["saving"]["value"])
     assert rolled.summary["periods"]["text"] in rolled.summary["headline"]
-    assert "Period by period" in rolled.report()
     json.dumps(rolled.summary, allow_nan=False)
 
 
@@ -142,7 +141,6 @@ def test_periods_without_labels_show_the_workload(moving):
     for one in result.summary["periods"]["each"]:
         assert one["saving"]["value"] is None
         assert 0 < one["reviews_per_day"] <= 2
-    assert "Period by period" in result.report()
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import shlex
 
 import numpy as np
 
-from frauddesk.data.timeline import tested_share
+from frauddesk.data.timeline import FEWEST_ROWS, tested_share
 from frauddesk.metrics.bootstrap import undefined
 from frauddesk.metrics.decisions import saving_over, total_over
 from frauddesk.metrics.evaluation import Evaluation, TestedPeriod
@@ -101,9 +101,12 @@ def _longer_test(evaluation: Evaluation) -> str | None:
     if decided.periods or decided.census or dataset.outcomes is None:
         return None
     command = f"frauddesk backtest --periods {_ADVISED_PERIODS}"
-    matured = dataset.outcomes.count_matured(dataset.timeline.end)
-    first = int(matured * (1 - tested_share(_ADVISED_PERIODS)))
-    if settings.test_from and first < decided.test.start:
-        start = dataset.transactions.clock.show(dataset.transactions.time[first])
-        command += f" --test-from {shlex.quote(start)}"
+    time, matured = dataset.transactions.time, dataset.outcomes.count_matured
+    start = int(time[int(matured(dataset.timeline.end) * (1 - tested_share(_ADVISED_PERIODS)))])
+    too_early = (
+        matured(start) - time.searchsorted(dataset.timeline.train_from or time[0]) < FEWEST_ROWS
+    )
+    if too_early or settings.test_from:
+        start = dataset.timeline.cutoff if too_early else min(start, dataset.timeline.cutoff)
+        command += f" --test-from {shlex.quote(dataset.transactions.clock.show(start))}"
     return command
