@@ -19,7 +19,7 @@ from frauddesk.config import CONFIG_VERSION, Settings
 from frauddesk.config.policy import ListFile
 from frauddesk.config.runs import Recorded
 from frauddesk.data.dataset import Dataset
-from frauddesk.data.files.read import paths_of
+from frauddesk.data.files.read import places_of, without_password
 from frauddesk.metrics.figures import Figures, masked
 from frauddesk.parallel import in_parallel
 
@@ -88,8 +88,12 @@ class RunRecord:
                 files[name] = [self._shown(path, folder) for path in paths]
         return dict(_without_none(to_jsonable_python(files | values)))
 
-    def _shown(self, path: Path, folder: Path | None) -> str:
+    def _shown(self, path: str | Path, folder: Path | None) -> str:
         """Relative to the folder. A bundle travels, so it never spells out a path from the root."""
+        if isinstance(path, str):  # a URL, which means the same from any folder
+            url, local = without_password(path), path.startswith("file:")
+            travels = folder is None or (local and self.recorded.command == "train")
+            return Path(url).name if travels else url
         path = path.expanduser().resolve()
         if folder is None or path.anchor != (folder := folder.resolve()).anchor:
             return path.name
@@ -104,8 +108,8 @@ def record_run(
     """The data set comes back with a warning if the run repeats a record and something differs."""
     now = Recorded(command=command, fingerprint=fingerprint(dataset), versions=_versions())
     files = {
-        "file": next(iter(paths_of([request.source])), None),
-        "labels": tuple(paths_of(request.labels)),
+        "file": next(iter(places_of([request.source])), None),
+        "labels": tuple(places_of(request.labels)),
     }
     from_frames = len(request.paths) < len(request.sources)
     record = RunRecord(now, settings.model_copy(update=files), from_frames)

@@ -40,6 +40,7 @@ def score(
     reasons: bool = False,
     out: str | Path | None = None,
     spark: str | None = None,
+    spark_scratch: str | None = None,
     task_rows: int | None = None,
     skip_shifted: bool = False,
 ) -> ScoreResult:
@@ -48,10 +49,12 @@ def score(
     `history` holds earlier transactions and `labels` their outcomes, for features to look back
     on. `top` keeps only that many of the riskiest rows, ranked and with reasons; `reasons`
     explains every review and decline. `out` is a Parquet or CSV file. `edges` holds the links
-    between transactions. `spark`, `task_rows` and `skip_shifted` are the settings of those names.
+    between transactions. The other keywords are the settings of those names.
     """
     outcomes, links = listed(labels), listed(edges)
-    cluster = load_settings(spark=spark, task_rows=task_rows, skip_shifted=skip_shifted)
+    cluster = load_settings(
+        spark=spark, spark_scratch=spark_scratch, task_rows=task_rows, skip_shifted=skip_shifted
+    )
     if top is not None and top < 1:
         raise InputError(f"--top is {top}. Give 1 or more.")
     if out is not None:

@@ -25,6 +25,7 @@ from frauddesk.cli.options import (
     setting_flags,
 )
 from frauddesk.config import CONFIG_NAME
+from frauddesk.config.runs import Spark
 from frauddesk.config.section import shown
 
 if TYPE_CHECKING:
@@ -135,8 +136,9 @@ def score(
         int | None, typer.Option(help="Keep only the N riskiest rows, ranked, with reasons.")
     ] = None,
     reasons: Annotated[bool, typer.Option("--reasons", help="Explain every alert.")] = False,
-    spark: Annotated[
-        str | None, typer.Option(help="Run on this Spark master, such as local[4] or yarn.")
+    spark: Annotated[str | None, typer.Option(help=Spark.model_fields["spark"].description)] = None,
+    spark_scratch: Annotated[
+        str | None, typer.Option(help=Spark.model_fields["spark_scratch"].description)
     ] = None,
     task_rows: Annotated[
         int | None, typer.Option(help="Rows in one Spark task, which set its memory.")
@@ -159,6 +161,7 @@ def score(
             reasons=reasons,
             out=out,
             spark=spark,
+            spark_scratch=spark_scratch,
             task_rows=task_rows,
             skip_shifted=skip_shifted,
         )

@@ -22,18 +22,22 @@ from frauddesk.errors import InputError
 BUNDLE = typer.Argument(help="The folder that train or backtest wrote, or an MLflow URI.")
 
 BundlePlace = Annotated[str, BUNDLE]
-File = Annotated[Path, typer.Argument(help="The transactions: a file, a folder or a glob.")]
+# These are text, since a `Path` would drop some of a URL's slashes.
+File = Annotated[str, typer.Argument(help="The transactions: a file, a folder or a glob.")]
 OptionalFile = Annotated[
-    Path | None, typer.Argument(help="The transactions, unless the config names them.")
+    str | None, typer.Argument(help="The transactions, unless the config names them.")
 ]
 Config = Annotated[
     Path | None, typer.Option(help=f"Settings; by default {CONFIG_NAME}, if there is one.")
 ]
 Folder = Annotated[Path, typer.Option(help="Folder for the results.")]
 History = Annotated[
-    Path | None, typer.Option(help="Earlier transactions, for features to look back on.")
+    str | None,
+    typer.Option(metavar="<path>", help="Earlier transactions, for features to look back on."),
 ]
-Labels = Annotated[list[Path] | None, typer.Option(help="File of outcomes. Repeatable.")]
+Labels = Annotated[
+    list[str] | None, typer.Option(metavar="<path>", help="File of outcomes. Repeatable.")
+]
 Edges = Annotated[
     list[Path] | None, typer.Option(help="File of links between transactions. Repeatable.")
 ]

@@ -2,13 +2,12 @@
 
 import io
 import re
-from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat
 
-from frauddesk.config.section import Names, Section, as_list
+from frauddesk.config.section import Names, Place, Section, as_list
 
 TimeUnit = Literal["s", "ms", "us", "ns", "h", "d", "step", "excel"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -57,7 +56,7 @@ Values = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
 class Reading(Section):
     """Settings that say what the columns mean and how to read them."""
 
-    file: Path | None = Field(None, description="The transactions: a file, folder or glob.")
+    file: Place | None = Field(None, description="The transactions: a file, folder or glob.")
     time: str | None = Field(None, description="Column of the event time; DATE+TIME joins columns.")
     time_unit: TimeUnit | None = Field(None, description="Unit of a time that is a number.")
     id: str | None = Field(None, description="Column of the transaction id.")
@@ -69,7 +68,7 @@ class Reading(Section):
         "merchant, address or other. Inferred unless given.",
     )
     label: str | None = Field(None, description="Column of the outcome.")
-    labels: Annotated[tuple[Path, ...], BeforeValidator(as_list)] = Field(
+    labels: Annotated[tuple[Place, ...], BeforeValidator(as_list)] = Field(
         (), description="File of outcomes, joined on the id."
     )
     label_time: str | None = Field(

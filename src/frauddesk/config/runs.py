@@ -1,6 +1,9 @@
 """Settings for how a run is made and reported: Spark, comparisons and the report's detail."""
 
-from pydantic import Field
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
 
 from frauddesk.config.section import Names, Section
 
@@ -8,11 +11,23 @@ OPTIONAL_ARMS = ("amount_weights", "lightgbm", "forest", "xgboost", "catboost", 
 RECORD_VERSION = 1
 
 
+def _schema_name(name: str) -> str:
+    """It goes into SQL as it is."""
+    if not re.fullmatch(r"(\w+|`[\w -]+`)(\.(\w+|`[\w -]+`))?", name):
+        raise ValueError("write it as SCHEMA or CATALOG.SCHEMA, with `backticks` around odd names")
+    return name
+
+
 class Spark(Section):
     """Settings for running on Spark."""
 
     spark: str | None = Field(
-        None, min_length=1, description="Run on this Spark master, such as local[4] or yarn."
+        None,
+        min_length=1,
+        description="Run on Spark: a master such as local[4] or yarn, sc://HOST, or active.",
+    )
+    spark_scratch: Annotated[str, AfterValidator(_schema_name)] | None = Field(
+        None, description="Schema for temporary tables, where Spark can't cache."
     )
     sample_rows: int = Field(
         1_000_000, ge=1_000, description="Rows that Spark's driver learns from, beside the frauds."

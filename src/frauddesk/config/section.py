@@ -1,7 +1,10 @@
 """What every group of settings has in common, and how a refused one is worded."""
 
 import difflib
+import os
+import re
 from collections.abc import Iterable, Set
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
@@ -42,6 +45,21 @@ def _as_names(value: Any) -> Any:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
+
+
+def is_url(place: Any) -> bool:
+    """As `s3a://bucket/x` and `dbfs:/mnt/x` are, and `C:/x` is not."""
+    return isinstance(place, str) and bool(re.match(r"[a-z][a-z0-9+-]+:/", place))
+
+
+def as_place(value: Any) -> str | Path:
+    """A URL stays text, since a `Path` would drop some of its slashes."""
+    if not isinstance(value, str | os.PathLike):
+        raise ValueError("it must be a path or a URL, in quotes")
+    return str(value) if is_url(value) else Path(value)
+
+
+Place = Annotated[str | Path, BeforeValidator(as_place)]
 
 
 def shown(value: Any) -> str:

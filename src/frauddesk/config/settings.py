@@ -10,7 +10,7 @@ from frauddesk.config.model import Learning, Network, Periods, Refitting
 from frauddesk.config.policy import Capacity, Costs, Rules
 from frauddesk.config.reading import Reading
 from frauddesk.config.runs import Analysis, Comparing, Spark, Tracking
-from frauddesk.config.section import refusal
+from frauddesk.config.section import is_url, refusal
 from frauddesk.errors import InputError
 
 CONFIG_NAME = "frauddesk.toml"
@@ -69,11 +69,15 @@ def _read_config(path: Path) -> dict[str, Any]:
     for name in stored.keys() & {"file", "labels", "edges"}:
         value = stored[name]
         if isinstance(value, str):
-            stored[name] = path.parent / Path(value).expanduser()
+            stored[name] = _seen_from(path, value)
         elif isinstance(value, list):
-            stored[name] = [path.parent / Path(str(item)).expanduser() for item in value]
+            stored[name] = [_seen_from(path, str(item)) for item in value]
     lists = stored.get("lists")
     for given in lists.values() if isinstance(lists, dict) else ():
         if isinstance(given, dict) and isinstance(given.get("file"), str):
             given["file"] = path.parent / Path(given["file"]).expanduser()
     return stored
+
+
+def _seen_from(config: Path, place: str) -> str | Path:
+    return place if is_url(place) else config.parent / Path(place).expanduser()

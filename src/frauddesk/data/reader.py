@@ -68,9 +68,17 @@ class Reader:
 
     @classmethod
     def of(
-        cls, table: Table, files: Sequence[Table], settings: Settings, counts: Counter[str]
+        cls,
+        table: Table,
+        files: Sequence[Table],
+        settings: Settings,
+        counts: Counter[str],
+        priced: Table | None = None,
     ) -> tuple[Self, TimedRows]:
-        """From the transactions and the labels files, or a glimpse of them; and those rows."""
+        """From the transactions and the labels files, or a glimpse of them; and those rows.
+
+        `priced` is the glimpse and more rows, so that it has every currency of the export.
+        """
         roles = assign(table, files, settings)
         labelling = labelling_of(table, files, settings)
         spare = _spare_columns(table, roles, labelling)
@@ -79,6 +87,7 @@ class Reader:
         if not len(table):
             raise InputError(f"{table.name} has no transactions. Check the export, and any --skip.")
 
+        priced = table if priced is None else priced.where(~marked(priced, skip))
         cells, zone = time_cells(table, roles.time), settings.timezone or "UTC"
         file_zone = settings.file_timezone or zone
         form = infer_time(cells, settings.time_unit, settings.date_order, file_zone)
@@ -91,7 +100,7 @@ class Reader:
             columns={},
             time=roles.time,
             time_format=form,
-            money=infer_money(table, roles.amount, spare, settings) if roles.amount else None,
+            money=infer_money(priced, roles.amount, spare, settings) if roles.amount else None,
             currency_code=currency_code(table, settings),
             declined=marker_of(table, settings.declined, "--declined"),
             skip=skip,

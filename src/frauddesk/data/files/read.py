@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 
 from frauddesk.config.reading import Reading
-from frauddesk.config.section import as_list
+from frauddesk.config.section import as_list, as_place, is_url
 from frauddesk.data.files.delimited import read_delimited
 from frauddesk.data.files.excel import read_workbook
 from frauddesk.data.files.frames import from_pandas, from_polars, read_json
@@ -130,6 +130,11 @@ def read_table(source: Source, settings: Reading) -> Table:
 
 def _read_source(source: Source, settings: Reading) -> Table:
     if isinstance(source, str | os.PathLike):
+        if is_url(source):
+            raise InputError(
+                f"{without_password(str(source))} is a URL, which only Spark reads. Download it, "
+                "or give --spark to backtest, train or score."
+            )
         path = Path(source).expanduser()
         tables = [_checked(_read_file(file, settings)) for file in files_in(path)]
         return tables[0] if len(tables) == 1 else _stacked(path.absolute().name, tables)
@@ -263,6 +268,15 @@ Sources = Source | Sequence[Source]
 
 def listed(given: Sources | None) -> list[Source]:
     return [] if given is None else list(as_list(given))
+
+
+def without_password(url: str) -> str:
+    return re.sub(r"(?<=://)[^/@:]*:[^@]*@", "", url)
+
+
+def places_of(sources: list[Any]) -> list[str | Path]:
+    """The paths and URLs among them."""
+    return [as_place(source) for source in sources if isinstance(source, str | Path)]
 
 
 def paths_of(sources: list[Any]) -> list[Path]:

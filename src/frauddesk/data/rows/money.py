@@ -7,7 +7,7 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from frauddesk.arrays import Floats
+from frauddesk.arrays import Floats, Ints
 from frauddesk.config.reading import DecimalMark, Reading
 from frauddesk.data.files import Cells, Table
 from frauddesk.data.masking import mask_card_numbers, quoted
@@ -156,7 +156,7 @@ def _currency_column(table: Table, amount_words: set[str], others: Collection[st
     """The column that gives this amount's currency: `Net Currency` for `Net Credit`."""
     subjects = {}
     for name in others:
-        words = set(name_words(_JOINED.sub(r" \1 ", name)))
+        words = _words(name)
         if _holds_currencies(table.cells(name).values, named=bool(words & _CURRENCY)):
             subjects[name] = words - _CURRENCY - _SAYS_NOTHING
     if own := [name for name, subject in subjects.items() if subject & amount_words]:
@@ -168,6 +168,33 @@ def _currency_column(table: Table, amount_words: set[str], others: Collection[st
     return max(
         plain or subjects, key=lambda name: table.cells(name).values.n_unique(), default=None
     )
+
+
+def _words(name: str) -> set[str]:
+    return set(name_words(_JOINED.sub(r" \1 ", name)))
+
+
+def currency_examples(table: Table, settings: Reading) -> Ints:
+    """A row for each currency that is named beside an amount, or in a column that may give it.
+
+    With these, a sample of a large table shows `infer_money` every currency.
+    """
+    if not settings.amount:
+        return np.arange(0)
+    skipped = marked(table, marker_of(table, settings.skip, "--skip"))
+    table = table.where(~skipped)
+    named = [
+        cells.values for cells in _written_currencies(table, amount_signs(table, settings.amount))
+    ]
+    for name in table.frame.columns:
+        values = table.cells(name).values
+        if name == table.find(settings.currency or "") or _holds_currencies(
+            values, named=bool(_words(name) & _CURRENCY)
+        ):
+            named.append(_as_codes(values))
+    firsts = ((codes.is_first_distinct() & codes.is_not_null()).arg_true() for codes in named)
+    rows = np.unique(np.concatenate([own.head(2 * len(CODES)).to_numpy() for own in firsts]))
+    return np.flatnonzero(~skipped)[rows]
 
 
 def _holds_currencies(values: pl.Series, *, named: bool) -> bool:
@@ -208,7 +235,7 @@ def processor_of(table: Table) -> str | None:
 
 def currency_cells(table: Table, money: Money) -> Cells:
     """Each row's currency: that of the currency column, or else what is written by the amount."""
-    written = _written_currencies(table, money)
+    written = _written_currencies(table, money.signs)
     if not (money.currency and (column := table.find(money.currency))):
         column, codes = written[0].name, pl.repeat(None, len(table), dtype=pl.String, eager=True)
     else:
@@ -220,10 +247,10 @@ def currency_cells(table: Table, money: Money) -> Cells:
     return Cells(table, column, codes)
 
 
-def _written_currencies(table: Table, money: Money) -> list[Cells]:
+def _written_currencies(table: Table, columns: Collection[str]) -> list[Cells]:
     """For each column of the amount, the code or sign beside each number."""
     written = []
-    for name in money.signs:
+    for name in columns:
         cells = table.cells(table.require(name, "for the amount"))
         signs = pl.repeat(None, len(table), dtype=pl.String, eager=True)
         if cells.values.dtype == pl.String and cells.values.str.contains(r"[^-+\d.,]").any():
@@ -234,7 +261,7 @@ def _written_currencies(table: Table, money: Money) -> list[Cells]:
 
 def _check_written_currencies(table: Table, money: Money) -> None:
     """Refuse an amount that names another currency than the one it would be counted in."""
-    for written in _written_currencies(table, money):
+    for written in _written_currencies(table, money.signs):
         if not written.values.count():
             continue
         cells = table.cells(written.name)
