@@ -13,19 +13,22 @@ from frauddesk.report import render_report
 
 
 @pytest.mark.parametrize(
-    ("kind", "words"),
+    ("kind", "stance", "words"),
     [
-        ({}, "supports a release"),
-        ({"review_cost": 75}, "can't tell"),
-        ({"review_cost": 500}, "speaks against"),
-        ({"fraud_rate": 0}, "no known fraud"),
-        ({"anomaly": True}, "can't show that they pay"),
-        ({"labelled": False}, "Without labels"),
+        ({}, "audit", "supports a release"),
+        ({"review_cost": 75}, "unproven", "can't tell"),
+        ({"review_cost": 500}, "against", "speaks against"),
+        ({"fraud_rate": 0}, "none", "no known fraud"),
+        ({"anomaly": True}, "unproven", "can't show that they pay"),
+        ({"labelled": False}, "none", "Without labels"),
     ],
 )
-def test_the_verdict_claims_no_more_than_the_test_shows(kind, words):
+def test_the_verdict_claims_no_more_than_the_test_shows(kind, stance, words):
     summary = summarise(make_trial(**kind))
     assert words in summary["release"]["verdict"]
+    assert summary["release"]["stance"] == stance
+    commands = " ".join(step["command"] or "" for step in summary["recommendation"]["steps"])
+    assert ("frauddesk serve" in commands) == (words == "supports a release")
     lost = "The policy cost more than approving everything."
     loses = (summary["test"]["saving"]["value"] or 0) < 0
     assert (lost in summary["release"]["negative_results"]) == loses

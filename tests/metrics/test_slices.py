@@ -68,6 +68,25 @@ def test_only_a_slice_in_which_the_model_fails_is_called_weak():
     assert not any(row["weakness"] for row in others)
 
 
+@pytest.mark.parametrize(("factor", "weak"), [(9, False), (1 / 9, True)])
+def test_a_wrong_expectation_is_a_weakness_only_where_fraud_gets_through(factor, weak):
+    decided = make_trial(rows=24_000, capacity=12)
+    off = replace(decided, probability=np.minimum(decided.probability * factor, 1))
+    figures = sliced(off)
+    named = [row for row in figures["Period"].values() if row["weakness"]]
+    assert bool(named) == weak
+    assert all(row["recall"]["value"] < figures["all"]["recall"]["value"] for row in named)
+
+
+def test_small_frauds_that_are_let_through_on_purpose_are_no_weakness():
+    decided = make_trial(rows=24_000, capacity=12)
+    small = Evaluation.of(decided).amount < 50
+    thrifty = replace(decided, decision=np.where(small, APPROVE, decided.decision).astype(np.int8))
+    bands = sliced(thrifty)["Amount"].values()
+    assert any(row["frauds"] > 10 and not row["caught"] for row in bands)
+    assert not any(row["weakness"] for row in bands)
+
+
 def test_a_week_is_resampled_in_more_clusters_than_its_seven_days():
     decided = make_trial()
     schema = decided.dataset.schema.model_copy(update={"entities": ()})

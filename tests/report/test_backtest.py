@@ -11,17 +11,29 @@ HOSTILE = "</script><!--<img src=x onerror=alert(1)><a href='x'>\"{{7*7}}%{x}"
 MARGINS = dict.fromkeys(("top", "right", "bottom", "left"), "15mm")
 
 
+def unfold(page):
+    page.evaluate("document.querySelectorAll('details').forEach((fold) => (fold.open = true))")
+    page.wait_for_function("!document.querySelector('.chart:empty')")
+
+
 @pytest.mark.parametrize("kind", KINDS_OF_TRIAL)
 def test_each_kind_of_report_draws_and_fits_its_screens(open_report, kind):
     summary = summarise(make_trial(**KINDS_OF_TRIAL[kind]))
     page = open_report(json.loads(json.dumps(summary)))
     first, text = page.inner_text("#answer"), page.inner_text("body")
-    assert all(sentence in first for sentence in summary["headline"] + summary["assumptions"])
-    assert (
-        page.evaluate("document.querySelector('#answer .columns').getBoundingClientRect().bottom")
-        < 768
-    )
-    assert page.locator(".chart .plot-container").count() == page.locator(".chart").count() > 1
+    advice = summary["recommendation"]
+    assert advice["steps"]
+    said = [summary["headline"][0], summary["release"]["verdict"]]
+    said += [one["text"] for one in advice["risks"] + advice["steps"]]
+    assert all(sentence in first for sentence in said)
+    assert page.evaluate("document.querySelector('.advice').getBoundingClientRect().bottom") < 768
+    assert all(sentence in text for sentence in summary["headline"] + summary["assumptions"])
+    assert page.evaluate("document.body.scrollHeight") < 5000
+    assert page.evaluate("[...document.links].every((link) => document.querySelector(link.hash))")
+
+    unfold(page)
+    text = page.inner_text("body")
+    assert page.locator(".chart .plot-container").count() == page.locator(".chart").count() > 0
     assert not re.search(r"\b(None|nan|NaN|null|Infinity)\b(?!\.)", text)
     if summary["score_kind"] == "anomaly":
         assert not re.search("probab|saved", text, re.IGNORECASE)
@@ -34,6 +46,7 @@ def test_users_text_stays_text(open_report):
     summary = summarise(make_trial(text=HOSTILE, detectors=True, slice_by=HOSTILE))
     summary["rivals"][1]["name"] = HOSTILE
     page = open_report(summary)
+    unfold(page)
     for section in (
         "#answer",
         "#examples",
@@ -46,7 +59,7 @@ def test_users_text_stays_text(open_report):
     ):
         assert HOSTILE in page.text_content(section)
     assert HOSTILE in page.title()
-    assert page.locator("img, main a").count() == 0
+    assert page.locator("img, main a:not([href^='#'])").count() == 0
 
 
 def test_the_longest_release_argument_prints_alone_on_one_page(open_report):
@@ -56,16 +69,15 @@ def test_the_longest_release_argument_prints_alone_on_one_page(open_report):
         summary["release"][part] = ["some words " * (15 if n % 2 else 8) for n in range(count)]
     used = "This test period has been used 3 times. " * 4
     page = open_report(summary | {"looks": {"count": 3, "sentence": used}})
+    assert used.strip() in page.inner_text("#risks .warning")
+    page.click("#release summary")
     assert used.strip() in page.inner_text("#release .warning")
-    assert page.locator("#slices table:visible").count() == 1
-    page.locator("#slices summary").nth(1).click()
-    assert page.locator("#slices table:visible").count() == 2
 
     page.evaluate("() => { window.print = () => {}; }")
     page.click("#release button")
     assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="Letter", margin=MARGINS))) == 1
     page.emulate_media(media="print")
-    assert page.is_visible("#answer")
+    assert page.is_visible("#money")
 
 
 def test_the_size_does_not_grow_with_the_rows_or_the_cells():
@@ -79,6 +91,7 @@ def test_dragging_the_line_on_the_unusualness_plot_moves_the_counts(open_report)
     decided = make_trial(anomaly=True, delay=None)
     summary = summarise(decided)
     page = open_report(summary)
+    page.click("#unusualness summary")
     page.select_option("[name=up]", "forest")
     page.locator("#unusualness-chart").scroll_into_view_if_needed()
     box = page.locator("#unusualness-chart .nsewdrag").bounding_box()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Literal
 
 from frauddesk.backtesting.headline import without_legitimate
 from frauddesk.config.durations import DAY, describe_duration
@@ -16,11 +17,15 @@ _SHORTEST_TEST = 7 * DAY  # traffic, fraud and staffing all differ by the day of
 _MOST_DECLINED = 0.1
 _MOST_GOOD_DECLINED = 0.03
 
+Stance = Literal["release", "trial", "audit", "unproven", "blocked", "against", "none"]
+
 
 def release_argument(summary: Figures, evaluation: Evaluation) -> Figures:
     """Sentences drawn from the summary's figures, so that the two can't disagree."""
+    stance, verdict = _verdict(summary, evaluation)
     return {
-        "verdict": _verdict(summary, evaluation),
+        "stance": stance,
+        "verdict": verdict,
         "policy": list(_policy(summary)),
         "test": list(_test(summary)),
         "labels": list(_labels(summary, evaluation)),
@@ -30,32 +35,38 @@ def release_argument(summary: Figures, evaluation: Evaluation) -> Figures:
     }
 
 
-def _verdict(summary: Figures, evaluation: Evaluation) -> str:
+def _verdict(summary: Figures, evaluation: Evaluation) -> tuple[Stance, str]:
     test, today = summary["test"], summary["today"]
     if not summary["data"]["labelled"]:
-        return "Without labels the test shows the workload, but not whether the alerts are fraud."
+        return "none", (
+            "Without labels the test shows the workload, but not whether the alerts are fraud."
+        )
     if cause := without_legitimate(test):
-        return f"There is no verdict. {cause}"
+        return "none", f"There is no verdict. {cause}"
     if not test["frauds"]:
-        return "The test has no known fraud, so it can't show that the model works."
+        return "none", "The test has no known fraud, so it can't show that the model works."
     if test["saving"]["value"] is None:
-        return "The test shows what the alerts find, but can't show that they pay."
+        return "unproven", "The test shows what the alerts find, but can't show that they pay."
     saving, other = test["saving"], "approving everything"
     if today and saving["low"] > 0:
         saving, other = today["saving"], "today's policy"
     if saving["high"] < 0:
-        return f"The test speaks against a release: the model costs more than {other}."
+        return "against", f"The test speaks against a release: the model costs more than {other}."
     obstacles = "; ".join(_obstacles(test, evaluation))
     if saving["low"] <= 0:
         besides = f" Besides, {obstacles}." if obstacles else ""
-        return f"The test can't tell whether the model costs less than {other}.{besides}"
+        return (
+            "unproven",
+            f"The test can't tell whether the model costs less than {other}.{besides}",
+        )
     if obstacles:
-        return f"The test is no ground for a release, whatever it saved: {obstacles}."
+        return "blocked", f"The test is no ground for a release, whatever it saved: {obstacles}."
     few = summary["few_frauds"] or summary["model"]["regime"] == "few labels"
     support = "supports a cautious trial, on few frauds" if few else "supports a release"
     serious = any(finding["serious"] for finding in summary["audit"]["findings"])
     proviso = " First explain the audit's serious findings." if serious else ""
-    return f"The test {support}: the model costs less than {other}.{proviso}"
+    stance: Stance = "audit" if serious else "trial" if few else "release"
+    return stance, f"The test {support}: the model costs less than {other}.{proviso}"
 
 
 def _obstacles(test: Figures, evaluation: Evaluation) -> Iterator[str]:

@@ -10,6 +10,7 @@ from frauddesk.backtesting.evidence import few_frauds, period_figures
 from frauddesk.backtesting.headline import headline
 from frauddesk.backtesting.look_ahead import look_ahead_figures
 from frauddesk.backtesting.periods import assumptions, timeline_figures
+from frauddesk.backtesting.recommendation import recommendation
 from frauddesk.backtesting.refits import let_through_figures, refit_figures
 from frauddesk.backtesting.release import release_argument
 from frauddesk.config.durations import describe_duration
@@ -117,7 +118,11 @@ def summarise(decided: PeriodDecisions) -> Figures:
             "explorer": explorer_data(evaluation),
         }
     )
-    words = {"headline": headline(figures), "release": release_argument(figures, evaluation)}
+    words: Figures = {
+        "headline": headline(figures),
+        "release": release_argument(figures, evaluation),
+    }
+    words["recommendation"] = recommendation(words | figures)
     return {"version": SUMMARY_VERSION, **words, **figures}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.stats import rankdata
@@ -21,7 +22,7 @@ from frauddesk.models.calibration import log_losses
 from frauddesk.parallel import in_parallel
 from frauddesk.policy.actions import APPROVE, is_alert
 from frauddesk.training.fit import FitResult
-from frauddesk.wording import counted, number, with_interval
+from frauddesk.wording import counted, money, with_interval
 
 RULE = (
     "An arm replaces the default if, on the folds, it clearly saves more money, or clearly ranks "
@@ -183,7 +184,7 @@ def headline(summary: Figures) -> list[str]:
         ranks = "" if gain["verdict"] == "better" else "ranks clearly better and "
         sentences = [
             f"Choose {chosen}.",
-            f"On {evaluation} it {ranks}{_saves(gain)}.",
+            f"On {evaluation} it {ranks}{_saves(gain, summary)}.",
         ]
     for found, opening in (("worse", "Clearly costlier"), ("better", "Clearly cheaper")):
         if names := [
@@ -193,7 +194,9 @@ def headline(summary: Figures) -> list[str]:
             and arm["folds"]["over_default"]["saving"]["verdict"] == found
         ]:
             sentences.append(f"{opening} than the default: {', '.join(names)}.")
-    return [*sentences, _on_test(summary, test), *today_sentences(test["today"])]
+    # Other arms may just have been named, so "it" would not say whose figures these are.
+    subject = "The default" if chosen == DEFAULT else f"The chosen arm, {chosen},"
+    return [*sentences, _on_test(summary, test), *today_sentences(test["today"], subject)]
 
 
 def _on_test(summary: Figures, test: Figures) -> str:
@@ -201,14 +204,15 @@ def _on_test(summary: Figures, test: Figures) -> str:
         return "The test period has no fraud that counts, so it can't check the choice."
     opening = "On the test period, scored after the choice, "
     if not (gains := test["over_default"]):
-        return f"{opening}the default {_saves(test['saving'], 'approving everything')}."
+        return f"{opening}the default {_saves(test['saving'], summary, 'approving everything')}."
     verdict = {
         "better": "which confirms the choice",
         "worse": "which contradicts the choice",
         "can't tell": "which can't tell them apart",
     }[gains["saving"]["verdict"]]
-    return f"{opening}it {_saves(gains['saving'])}, {verdict}."
+    return f"{opening}{summary['chosen']} {_saves(gains['saving'], summary)}, {verdict}."
 
 
-def _saves(gain: Figures, over: str = "the default") -> str:
-    return f"saves {with_interval(gain, number, f' over {over}')}"
+def _saves(gain: Figures, summary: Figures, over: str = "the default") -> str:
+    shown = partial(money, currency=summary.get("currency"))
+    return f"saves {with_interval(gain, shown, f' over {over}')}"

@@ -35,7 +35,7 @@ def against_today(
     }
 
 
-def today_sentences(today: Figures | None) -> list[str]:
+def today_sentences(today: Figures | None, subject: str = "It") -> list[str]:
     """The comparison in one sentence, for the first screen."""
     if today is None:
         return []
@@ -45,10 +45,11 @@ def today_sentences(today: Figures | None) -> list[str]:
             f"Today's policy raises {counted(today['alerts_per_day'], 'alert')} a day, and "
             "without frauds to price this test can't tell which is better."
         ]
+    inside = subject[0].lower() + subject[1:]
     opening = {
-        "better": "It is better than today's policy",
-        "worse": "It is worse than today's policy",
-        "can't tell": "This test can't tell whether it beats today's policy",
+        "better": f"{subject} is better than today's policy",
+        "worse": f"{subject} is worse than today's policy",
+        "can't tell": f"This test can't tell whether {inside} beats today's policy",
     }[today["verdict"]]
     on_top = ", on top of what is blocked today" if today["blocked"] else ""
     return [

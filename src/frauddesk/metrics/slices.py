@@ -10,7 +10,7 @@ from frauddesk.metrics.groups import EntityHistory, Grouping, groupings
 from frauddesk.models.calibration import log_losses
 from frauddesk.parallel import in_parallel
 from frauddesk.policy.actions import APPROVE, is_alert
-from frauddesk.wording import counted, number, percent
+from frauddesk.wording import counted, money, number, percent
 
 # Dozens of slices are looked at, so one is called weak only on evidence well beyond chance.
 _FEWEST_FRAUDS = 5
@@ -20,10 +20,12 @@ _FAR_OFF = 1.5
 def slice_figures(evaluation: Evaluation, entities: list[EntityHistory]) -> Figures:
     measure = _Measure(evaluation)
     whole = measure.of(np.ones(len(evaluation.day), bool))
+    currency = evaluation.decided.dataset.schema.currency
 
     def table(grouping: Grouping) -> Figures:
         rows = [
-            {"name": name, "label": label, **figures, "weakness": _weakness(figures, whole)}
+            {"name": name, "label": label, **figures}
+            | {"weakness": _weakness(figures, whole, grouping.kind, currency)}
             for name, label, inside in grouping.slices
             if measure.has_rows(inside) and (figures := measure.of(inside))
         ]
@@ -101,24 +103,23 @@ def calibration(probability: Floats, bootstrap: Bootstrap) -> Figures:
     }
 
 
-def _weakness(part: Figures, whole: Figures) -> str | None:
-    """What the model does badly in a slice, if anything."""
+def _weakness(part: Figures, whole: Figures, kind: str, currency: str | None) -> str | None:
+    """What the model does badly in a slice: its alerts lose money, or fraud gets through."""
     if not whole["frauds"]:
         return None
     if (part["saving"]["high"] or 0) < 0:
-        return f"its alerts lose {number(-part['saving']['value'])}"
-    if part["frauds"] >= _FEWEST_FRAUDS and part["recall"]["high"] < whole["recall"]["low"]:
-        return (
-            f"it catches {number(part['caught'])} of {counted(part['frauds'], 'fraud')}, "
-            f"against {percent(whole['recall']['value'])} overall"
-        )
-    if part["calibration"]:
+        return f"its alerts cost {money(-part['saving']['value'], currency)} more than they save"
+    if part["frauds"] < _FEWEST_FRAUDS or part["recall"]["value"] >= whole["recall"]["value"]:
+        return None
+    catches = f"catches {number(part['caught'])} of {counted(part['frauds'], 'fraud')}"
+    # A policy that weighs money lets small frauds through on purpose.
+    on_purpose = kind == "amount" and part["calibration"]
+    if part["recall"]["high"] < whole["recall"]["low"] and not on_purpose:
+        return f"it {catches}, against {percent(whole['recall']['value'])} overall"
+    if part["calibration"] and part["frauds"] - part["caught"] >= _FEWEST_FRAUDS:
         mean, rate = part["calibration"]["mean_probability"], part["fraud_rate"]
-        expected = mean * part["rows"]
-        low = min(rate["low"], rate["value"] / _FAR_OFF)
-        high = max(rate["high"], rate["value"] * _FAR_OFF)
-        if max(expected, part["frauds"]) >= _FEWEST_FRAUDS and not low <= mean <= high:
-            return f"it expects {counted(expected, 'fraud')} and there were {part['frauds']:,}"
+        if mean < min(rate["low"], rate["value"] / _FAR_OFF):
+            return f"it {catches}, having expected only {number(mean * part['rows'])}"
     return None
 
 

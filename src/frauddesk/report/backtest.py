@@ -16,6 +16,7 @@ from frauddesk.report.page import (
     axis,
     chart,
     estimates,
+    in_money,
     line,
     points,
     render_page,
@@ -117,6 +118,7 @@ def render_report(summary: Figures) -> str:
         judged=judged,
         priced=priced,
         calibrated=summary["score_kind"] == "probability",
+        amount_heading=in_money("Amount", summary["currency"]),
         period_names=PERIOD_NAMES,
         detector_names=DETECTOR_NAMES,
         **summary,
@@ -155,7 +157,7 @@ def _cost(summary: Figures) -> Chart | None:
             line("Tested policy", ends, [cost["policy"]] * 2, ORANGE, dash="dash"),
         ],
         axis("Decline from this probability", range=shown, **_LOG_SHARE),
-        axis("Total cost", range=[0, top], hoverformat=",.0f"),
+        axis(in_money("Total cost", summary["currency"]), range=[0, top], hoverformat=",.0f"),
     )
 
 

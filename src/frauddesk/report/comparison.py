@@ -12,6 +12,7 @@ from frauddesk.report.page import (
     axis,
     chart,
     estimates,
+    in_money,
     label,
     render_page,
 )
@@ -20,8 +21,9 @@ from frauddesk.wording import number
 
 def render_comparison(summary: Figures) -> str:
     rivals = {name: arm for name, arm in summary["arms"].items() if arm["against"]}
+    currency = summary.get("currency")
     charts = {
-        "saving": _gains(rivals, "saving", "Saving over the default", ",.0f"),
+        "saving": _gains(rivals, "saving", in_money("Saving over the default", currency), ",.0f"),
         "precision": _gains(rivals, "average_precision", "Average precision over it", ".3f"),
     }
     return render_page("comparison.html", charts, as_flags=as_flags, rivals=rivals, **summary)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 from plotly.offline import get_plotlyjs
 
 from frauddesk import wording
@@ -50,6 +51,11 @@ def axis(title: str = "", **style: Any) -> Chart:
     } | style
 
 
+def in_money(title: str, currency: str | None) -> str:
+    """A heading for bare sums, such as an axis's."""
+    return f"{title} ({currency})" if currency else title
+
+
 def line(name: str, x: Sequence[Any], y: Sequence[Any], colour: str, **style: Any) -> Chart:
     return _trace(name, x, y) | {"mode": "lines", "line": {"color": colour, "width": 2} | style}
 
@@ -75,10 +81,16 @@ def _trace(name: str, x: Sequence[Any], y: Sequence[Any]) -> Chart:
     return {"type": "scatter", "name": label(name), "x": list(x), "y": list(y)}
 
 
+@pass_context
+def _money(context: Context, value: float | None) -> str:
+    return wording.money(value, context.get("currency"))
+
+
 _TEMPLATES.filters.update(
     counted=wording.counted,
     decimal=wording.decimal,
     exact=wording.exact,
+    money=_money,
     number=wording.number,
     percent=wording.percent,
     signed=wording.signed,
@@ -96,7 +108,7 @@ def render_page(
     """Fill a template that extends `base.html`. Scripts find `charts` and their data in `page`."""
     frame = {
         "charts": charts,
-        "page": {"charts": charts, **(script_data or {})},
+        "page": {"charts": charts, "currency": context.get("currency"), **(script_data or {})},
         "style": static("report.css"),
         "scripts": [get_plotlyjs(), *map(static, ("charts.js", *scripts))],
     }

@@ -26,7 +26,6 @@
     curve = table.find((detector) => detector.name === up.value).curve;
     slider.max = curve.cutoff.length - 1;
     slider.value = nearest(curve.alerts_per_day, k);
-    draw("unusualness");
     moveCutoff();
   }
 
@@ -42,7 +41,8 @@
       alerts_per_day: curve.alerts_per_day[place],
       alerts_per_fraud: (caught + falseAlarms) / caught,
     });
-    Plotly.relayout("unusualness-chart", { "shapes[0].y0": cutoff, "shapes[0].y1": cutoff });
+    Object.assign(layout.shapes[0], { y0: cutoff, y1: cutoff });
+    draw("unusualness");
   }
 
   chooseMeasures();
