@@ -95,7 +95,7 @@ def test_dragging_the_line_on_the_unusualness_plot_moves_the_counts(open_report)
     page.select_option("[name=up]", "forest")
     page.locator("#unusualness-chart").scroll_into_view_if_needed()
     box = page.locator("#unusualness-chart .nsewdrag").bounding_box()
-    cutoffs = summary["detectors"]["table"][2]["curve"]["cutoff"]
+    cutoffs = summary["detectors"]["table"][2]["curve"]["cutoff"][::-1]
     fraud = decided.dataset.outcomes.known_before(decided.dataset.timeline.end)[decided.test] == 1
 
     page.mouse.move(box["x"] + 100, box["y"] + 10)

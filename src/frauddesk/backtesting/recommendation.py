@@ -62,8 +62,8 @@ def _steps(summary: Figures) -> Iterator[tuple[str, str | None]]:
         yield summary["headline"][-1], None
     elif test["saving"]["value"] is None:
         yield "Have analysts judge the alerts in alerts.csv.", None
-    if few:
-        yield "Test more periods:", few["command"]
+    if longer := few and few["command"]:
+        yield "Test on more frauds:", longer
     if stance in ("release", "trial", "audit"):
         yield "Try it against card testing:", "frauddesk drill model --history FILE"
         how = " on part of the traffic" if stance == "trial" else ""
@@ -72,7 +72,7 @@ def _steps(summary: Figures) -> Iterator[tuple[str, str | None]]:
         yield "Mend what the verdict names, and test again.", None
         yield "--test-from lengthens the test, and --max-decline-rate limits declines.", None
     elif stance in ("against", "unproven") and test["saving"]["value"] is not None:
-        if stance == "unproven" and not few:
+        if stance == "unproven" and not longer:
             yield "Test on more history, with an earlier --test-from.", None
         yield "Check that the assumed costs are yours. They shape every decision.", None
         yield "Look for a better model, away from the test period:", "frauddesk compare"

@@ -93,6 +93,7 @@ def pooled(parts: Sequence[PeriodDecisions], periods: Sequence[TestedPeriod]) ->
         today=_joined(todays) if len(todays) == len(parts) else None,
         staffing=tuple(map(_joined, zip(*(part.staffing for part in parts), strict=True))),
         periods=tuple(periods),
+        policy_inputs=tuple(told for part in parts for told in part.policy_inputs),
     )
 
 

@@ -15,9 +15,12 @@ from frauddesk.data.dataset import Dataset
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE, UNKNOWN
 from frauddesk.features.source import Key
 from frauddesk.metrics.bootstrap import FEWEST_CLUSTERS, Bootstrap, Clusters, choose_clusters
+from frauddesk.models.calibration import Scores
 from frauddesk.models.scorer import Reason
 from frauddesk.policy.actions import Prices
+from frauddesk.policy.memory import Marks
 from frauddesk.policy.policy import Policy
+from frauddesk.policy.rows import PolicyRows
 from frauddesk.policy.week import weekday_of
 
 _FEW_LEGITIMATE = 30
@@ -111,6 +114,17 @@ class TestedPeriod:
 
 
 @dataclass(frozen=True)
+class PolicyInputs:
+    """A tested policy and all that it was told, so that a period can be decided again."""
+
+    policy: Policy
+    scores: Scores
+    rows: PolicyRows
+    ruling: Labels  # as the first step gave it
+    marks: Marks | None
+
+
+@dataclass(frozen=True)
 class PeriodDecisions:
     """What a bundle, and each alternative to it, decided in the test period.
 
@@ -154,6 +168,7 @@ class PeriodDecisions:
     decision_without_limit: Labels | None = None  # on the model's declines, if there is one
     refits: RefitReplay | None = None
     periods: tuple[TestedPeriod, ...] = ()  # where several are pooled
+    policy_inputs: tuple[PolicyInputs, ...] = ()  # of each period
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,9 @@
       axis.title.text = `${choice.selectedOptions[0].text} (higher is more unusual)`;
       axis.range = span(choice.value);
     }
-    curve = table.find((detector) => detector.name === up.value).curve;
+    // Its cut-offs fall, and a slider's must rise to the right.
+    const falling = Object.entries(table.find((detector) => detector.name === up.value).curve);
+    curve = Object.fromEntries(falling.map(([name, values]) => [name, [...values].reverse()]));
     slider.max = curve.cutoff.length - 1;
     slider.value = nearest(curve.alerts_per_day, k);
     moveCutoff();
@@ -34,7 +36,8 @@
     const [cutoff, caught, falseAlarms] = [curve.cutoff, curve.caught, curve.false_alarms].map(
       (figures) => figures[place],
     );
-    showSlider(slider, formats.decimal(cutoff));
+    form.querySelector("output").textContent = formats.decimal(cutoff);
+    slider.setAttribute("aria-valuetext", formats.decimal(cutoff));
     showFigures(section, {
       caught,
       false_alarms: falseAlarms,
