@@ -16,9 +16,13 @@ from frauddesk.data.outcomes import UNDATED, OutcomeLog, Outcomes
 from frauddesk.data.schema import Column, Schema
 from frauddesk.data.timeline import Timeline
 from frauddesk.data.transactions import Transactions
-from frauddesk.metrics.evaluation import Coefficient, PeriodDecisions, Staffing
+from frauddesk.metrics.evaluation import Coefficient, PeriodDecisions, PolicyInputs, Staffing
+from frauddesk.models.calibration import Scores
 from frauddesk.models.scorer import Reason
-from frauddesk.policy.actions import APPROVE, DECLINE, REVIEW
+from frauddesk.policy.actions import APPROVE, DECLINE, NO_RULE, REVIEW
+from frauddesk.policy.capacity import allocate
+from frauddesk.policy.policy import Policy
+from frauddesk.policy.rows import PolicyRows
 
 START = 19_723 * DAY  # 2024-01-01
 DETECTORS = ("distance", "density", "forest", "svm", "autoencoder", "blend")
@@ -169,6 +173,18 @@ def make_trial(
         ),
         look_ahead={"shuffled_split": signal + fraud[first:]} if settings.get("look_ahead") else {},
     )
+
+
+def under_policy(decided, ruling=None, marks=None, **fields):
+    """The trial's scores, decided by the engine under a policy with these fields."""
+    own = {"costs": decided.settings.costs, "capacity": decided.capacity, "review_threshold": 3}
+    policy = Policy(**own | fields)
+    rows = PolicyRows.of(decided.dataset.transactions, decided.test)
+    scores = Scores(decided.score, decided.probability, decided.score[::-1])
+    ruling = np.full(len(rows), NO_RULE, np.int8) if ruling is None else ruling
+    proposal = replace(policy.propose(scores, rows, ruling), marks=marks)
+    told = PolicyInputs(policy, scores, rows, ruling, marks)
+    return replace(decided, decision=allocate(policy, proposal).decision, policy_inputs=(told,))
 
 
 def small_trial(rows, reports=(), *, delay=2 * DAY, first=0, **fields):
