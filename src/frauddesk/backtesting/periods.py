@@ -165,10 +165,17 @@ def _costs(decided: PeriodDecisions) -> list[str]:
     if decided.dataset.transactions.amount is not None:
         loss = f"its amount plus {exact(costs.chargeback_fee)}"
         insult += f" plus {exact(costs.margin * 100)}% of the amount"
+    challenge = (
+        f"A challenge costs {exact(costs.challenge_cost)}, stops "
+        f"{exact(costs.challenge_stop_rate * 100)}% of fraud losses and loses "
+        f"{exact(costs.challenge_abandon_rate * 100)}% of good customers' sales. These rates are "
+        "assumed: a file can't show them."
+    )
     return [
         f"An approved fraud costs {loss}, and declining a good customer costs {insult}. "
         f"A review costs {exact(costs.review_cost)} and stops "
-        f"{exact(costs.review_catch_rate * 100)}% of the frauds that it sees."
+        f"{exact(costs.review_catch_rate * 100)}% of the frauds that it sees.",
+        *([challenge] if costs.challenge else []),
     ]
 
 

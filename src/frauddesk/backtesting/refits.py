@@ -13,7 +13,7 @@ from frauddesk.config import Settings, load_settings
 from frauddesk.config.durations import describe_duration, parse_duration
 from frauddesk.config.model import REFIT_WINDOW
 from frauddesk.data.dataset import Dataset
-from frauddesk.data.outcomes import after_declines
+from frauddesk.data.outcomes import FRAUD, Outcomes, after_challenges, after_declines
 from frauddesk.engine.decide import Decisions, decide, overruling
 from frauddesk.errors import InputError
 from frauddesk.metrics.bootstrap import undefined, verdict
@@ -23,7 +23,7 @@ from frauddesk.metrics.evaluation import Evaluation, RefitPeriod, RefitReplay
 from frauddesk.metrics.figures import Figures
 from frauddesk.metrics.ranking import Ranking
 from frauddesk.models.inputs import Inputs
-from frauddesk.policy.actions import DECLINE, REVIEW, Prices, is_alert
+from frauddesk.policy.actions import CHALLENGE, DECLINE, REVIEW, Prices, is_alert
 from frauddesk.policy.capacity import MemoryLedger
 from frauddesk.policy.rows import PolicyRows
 from frauddesk.store.list_matching import Listed
@@ -133,6 +133,7 @@ class _Routine:
         self.decision: Labels = np.zeros(size, np.int8)
         self.risk: Floats = np.zeros(size)
         self._chance: Floats = np.zeros(size)
+        self._luck = np.random.default_rng(frozen.past.settings.seed).random(size)
 
     def serve(self, start: int, end: int, verdict: str | None, problem: str | None) -> None:
         model, rows = self._champion, self._replay.between(start, end)
@@ -184,12 +185,21 @@ class _Routine:
         return verdict
 
     def _known_at(self, moment: int) -> Dataset:
-        outcomes, declined = self._dataset.outcomes, self.decision == DECLINE
-        return replace(
-            self._dataset,
-            outcomes=outcomes and after_declines(outcomes, declined, self._chance, heard=~declined),
-            timeline=replace(self._dataset.timeline, as_of=moment - 1, cutoff=moment),
-        )
+        timeline = replace(self._dataset.timeline, as_of=moment - 1, cutoff=moment)
+        outcomes = self._dataset.outcomes
+        outcomes = outcomes and self._left_to_see(outcomes, moment)
+        return replace(self._dataset, outcomes=outcomes, timeline=timeline)
+
+    def _left_to_see(self, outcomes: Outcomes, moment: int) -> Outcomes:
+        """A file has no results of challenges, so who passed is drawn at the assumed rates."""
+        costs, challenged = self._champion.bundle.policy.costs, self.decision == CHALLENGE
+        stops, loses = costs.challenge_stop_rate, costs.challenge_abandon_rate
+        fraud = outcomes.known_at_end() == FRAUD
+        unpassed = challenged & (self._luck < np.where(fraud, stops, loses))
+        stopped = unpassed | (self.decision == DECLINE)
+        seen = after_declines(outcomes, stopped, self._chance, heard=~stopped)
+        passed = challenged & ~unpassed
+        return after_challenges(seen, passed, unpassed, stops=stops, loses=loses, now=moment)
 
     def _decide(self, model: _Model, rows: slice, *, in_shadow: bool = False) -> Decisions:
         inputs = model.inputs.rows(self._replay.among_test_rows(rows))

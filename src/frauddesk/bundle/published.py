@@ -18,6 +18,7 @@ from frauddesk.config import Settings
 from frauddesk.config.policy import RuleSetting
 from frauddesk.data.schema import Schema
 from frauddesk.policy.actions import PRECEDENCE
+from frauddesk.policy.challenges import CONDITION, Challenging
 from frauddesk.policy.compile import compile_rules
 from frauddesk.policy.lists import ValueList
 from frauddesk.policy.memory import Guarding
@@ -45,7 +46,11 @@ def carried(written: WrittenPolicy, bundle: Bundle) -> WrittenPolicy:
     parts = {part: value if part[0] == "list" else None for part, value in earlier.items()} | own
     for part in written.published:
         value = earlier.get(part)
-        parts[part] = _renamed(value, bundle.reading) if isinstance(value, RuleSetting) else value
+        if isinstance(value, RuleSetting):
+            value = value.model_copy(update={"when": _renamed(value.when, bundle.reading)})
+        elif part == ("setting", CONDITION) and value:
+            value = _renamed(value, bundle.reading)
+        parts[part] = value
         if part[0] == "list" and value is None:
             parts[part] = own.get(part)
     rules = [rule for rule in parts.values() if isinstance(rule, RuleSetting)]
@@ -100,8 +105,9 @@ class Published:
         picked = {rule.name: (under, rule) for rule in under.rules if not self.touches(rule)}
         picked |= {rule.name: (came, rule) for rule in came.rules if self.touches(rule)}
         rules = combined(under, list(picked.values()))
-        ruled = under.reads("column") - rules.reads("column") - {*self.trained.required}
         policy = _with_rules(fitted.policy, rules, fitted.reading)
+        read = {name for one in policy.conditions for name in one.reads("column")}
+        ruled = under.reads("column") - read - {*self.trained.required}
         required = tuple(name for name in fitted.required if name not in ruled)
         return fitted.model_copy(update={"policy": policy, "required": required})
 
@@ -162,6 +168,8 @@ def _settings_of(bundle: Bundle) -> dict[str, Any]:
     if policy.reserved:
         given = bundle.lineage.settings.get("anomaly_share") if bundle.lineage else None
         settings["anomaly_share"] = given or policy.reserved / policy.capacity
+    if policy.challenging:
+        settings |= policy.challenging.settings
     if terms := policy.let_through:
         settings |= {name: getattr(terms, field) for name, field in LET_THROUGH.items()}
     return settings
@@ -187,15 +195,15 @@ def _with_settings(bundle: Bundle, settings: Settings) -> Policy:
         weekdays=settings.weekday_capacity,
         reserved=reserved_of(capacity, settings.anomaly_share) if policy.reserved else 0,
         let_through=let_through,
+        challenging=Challenging.of(settings, bundle.vocabulary()) if settings.challenge else None,
     )
 
 
-def _renamed(rule: RuleSetting, schema: Schema) -> RuleSetting:
+def _renamed(when: str, schema: Schema) -> str:
     """With the names that this model has for columns that were renamed."""
-    when = rule.when
     for token in reversed(tokenize(when)) if schema.synonyms else ():
         own = schema.own_name(token.text)
         if own != token.text and token.token_type != TokenType.STRING:
             name = own if own.isidentifier() else '"' + own.replace('"', '""') + '"'
             when = when[: token.start] + name + when[token.end + 1 :]
-    return rule.model_copy(update={"when": when})
+    return when

@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 from frauddesk.cli.app import remark
 from frauddesk.config import CONFIG_NAME, Settings
 from frauddesk.config.model import Learning, Network, Periods, Refitting
-from frauddesk.config.policy import Capacity, Costs, Rules
+from frauddesk.config.policy import Capacity, Challenges, Costs, Rules
 from frauddesk.config.runs import Analysis, Comparing, Spark, Tracking
 from frauddesk.config.section import Section
 from frauddesk.config.serving import CARD_KEY_VARIABLE, DATABASE_VARIABLE, FORKS, NODE_VARIABLE
@@ -62,6 +62,7 @@ _SECTIONS: dict[type[Section], str] = {
     Periods: "Periods",
     Costs: "Money",
     Capacity: "Money",
+    Challenges: "Challenges",
     Learning: "Model",
     Network: "Network",
     Refitting: "Refits",
@@ -73,6 +74,7 @@ _SECTIONS: dict[type[Section], str] = {
 }
 _PANELS = {name: title for section, title in _SECTIONS.items() for name in section.model_fields}
 _PANELS["guards"] = "Model"
+_PANELS |= {name: "Challenges" for name in _PANELS if name.startswith("challenge_")}
 _ROLES = {
     "time",
     "id",

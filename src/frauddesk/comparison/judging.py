@@ -74,6 +74,7 @@ class ArmMetrics:
             "saving": decisions.saving(evaluation, play.decision, approve_all),
             **{key: catches[key] for key in ("precision", "recall", "good_declined")},
             **{key: workload[key] for key in ("reviews_per_day", "declines_per_day")},
+            **{key: workload[key] for key in workload.keys() & {"challenges_per_day"}},
             "average_precision": ranking.average_precision,
             "roc_auc": ranking.roc_auc,
             "mean_probability": probability.mean() if judged else None,

@@ -12,7 +12,7 @@ from frauddesk.config.section import Section, as_list
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
 
-RuleAction = Literal["approve", "decline", "exclude", "review"]
+RuleAction = Literal["approve", "decline", "exclude", "review", "challenge"]
 WhenFull = Literal["model", "approve", "decline"]
 
 MOST_RULES = 200
@@ -30,6 +30,13 @@ class Costs(Section):
         0.9, ge=0, le=1, description="Share of reviewed frauds that the analyst stops."
     )
     fraud_cost: float = Field(500, ge=0, description="Cost of a fraud when there is no amount.")
+    challenge_cost: float = Field(0.1, ge=0, description="Cost of one challenge.")
+    challenge_stop_rate: float = Field(
+        0.85, ge=0, le=1, description="Share of a challenged fraud's loss that is prevented."
+    )
+    challenge_abandon_rate: float = Field(
+        0.1, ge=0, le=1, description="Share of good customers who don't get through a challenge."
+    )
 
 
 class Capacity(Section):
@@ -49,6 +56,24 @@ class Capacity(Section):
     )
 
 
+class Challenges(Section):
+    """Settings for the fourth decision, which asks the customer for 3-D Secure or another proof."""
+
+    challenge: bool = Field(False, description="Let the policy answer challenge.")
+    challenge_when: str | None = Field(
+        None,
+        min_length=1,
+        max_length=LONGEST_CONDITION,
+        description="Condition for the transactions that can be challenged; by default all can.",
+    )
+    max_challenge_rate: float | None = Field(
+        None, ge=0, le=1, description="Most that the model's challenges may be of all transactions."
+    )
+    challenge_failures: int = Field(
+        3, ge=1, le=1000, description="Challenges not passed in a day that end in a decline."
+    )
+
+
 class RuleSetting(Section):
     """One rule as the user writes it."""
 
@@ -59,12 +84,14 @@ class RuleSetting(Section):
     blocked_since: Moment | None = None  # or "never"; by default the outcomes tell
     shadow: bool = False  # its hits are recorded, and it decides nothing
     expires: Moment | None = None
-    when_full: WhenFull = "model"  # who decides if the rule's review finds no place
+    when_full: WhenFull = "model"  # who decides if there can be no review, or no challenge
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        if self.when_full != "model" and self.action != "review":
-            raise ValueError('when_full needs action = "review"')
+        if self.when_full != "model" and self.action not in ("review", "challenge"):
+            raise ValueError('when_full needs action = "review" or "challenge"')
+        if self.when_full == "approve" and self.action == "challenge":
+            raise ValueError('a challenge takes when_full = "model" or "decline"')
         if self.shadow and self.policy != "new":
             raise ValueError("a rule in shadow decides nothing, so it is no part of today's policy")
         if self.blocked_since and (self.action != "decline" or self.policy == "new"):
@@ -124,6 +151,9 @@ class Rules(Section):
     )
     guards: bool = Field(
         True, description="Write rules against card testing, and remember confident declines."
+    )
+    challenge_guards: bool = Field(
+        False, description="With --challenge, guards challenge what they can, and decline the rest."
     )
     lists: dict[str, Annotated[tuple[str, ...] | ListFile, BeforeValidator(_parsed_list)]] = Field(
         {}, description="Named lists of values, for rules to look in."

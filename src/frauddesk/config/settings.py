@@ -2,12 +2,12 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import ValidationError
+from pydantic import ValidationError, model_validator
 
 from frauddesk.config.model import Learning, Network, Periods, Refitting
-from frauddesk.config.policy import Capacity, Costs, Rules
+from frauddesk.config.policy import Capacity, Challenges, Costs, Rules
 from frauddesk.config.reading import Reading
 from frauddesk.config.runs import Analysis, Comparing, Spark, Tracking
 from frauddesk.config.section import is_url, refusal
@@ -27,12 +27,23 @@ class Settings(
     Rules,
     Network,
     Learning,
+    Challenges,
     Capacity,
     Costs,
     Periods,
     Reading,
 ):
     """Every setting of a run."""
+
+    @model_validator(mode="after")
+    def _challenges_are_on(self) -> Self:
+        for rule in () if self.challenge else self.rules:
+            if rule.action == "challenge" and not rule.shadow:
+                raise ValueError(
+                    f"the rule {rule.name!r} asks for a challenge, and those are turned off. "
+                    "Set challenge = true once your callers know that answer"
+                )
+        return self
 
     @property
     def costs(self) -> Costs:

@@ -11,6 +11,7 @@ from frauddesk.arrays import Bools, Floats, Ints, Labels
 FRAUD, LEGITIMATE, UNKNOWN = 1, 0, -1
 UNDATED = np.iinfo(np.int64).min
 FOREVER = np.iinfo(np.int64).max
+_MOST_LOST = 0.95  # or one fraud that passed a challenge would stand for any number
 
 
 @dataclass(frozen=True)
@@ -164,3 +165,24 @@ def after_declines(outcomes: Outcomes, stopped: Bools, chance: Floats, *, heard:
         weight=weight if weighed.any() else None,
     )
     return replace(outcomes, log=seen)
+
+
+def after_challenges(
+    outcomes: Outcomes, passed: Bools, unpassed: Bools, *, stops: float, loses: float, now: int
+) -> Outcomes:
+    """Let the challenges that were `passed` stand for those that were not, which have no outcome.
+
+    A challenge `stops` most frauds and `loses` few good customers. Counted as they come, those
+    that passed would look safe, and a refit would learn not to challenge them. They never stand
+    for more than there were.
+    """
+    label = outcomes.known_before(now)
+    if not passed.any() or not (unseen := (unpassed & (label == UNKNOWN)).sum()):
+        return outcomes
+    lost = np.where(label == FRAUD, stops, loses).clip(max=_MOST_LOST)
+    others = passed * lost / (1 - lost)
+    weight = 1 + others * (unseen / max(others.sum(), unseen))
+    drawn = outcomes.log.weight
+    return replace(
+        outcomes, log=replace(outcomes.log, weight=weight * (1 if drawn is None else drawn))
+    )

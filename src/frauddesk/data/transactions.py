@@ -22,7 +22,7 @@ class Transactions:
     clock: Clock
     edges: Ints | None = None  # from an edge list: a row of two positions for each, ascending
     refused: Bools | None = None  # by the issuer, or by anyone else but us; None means none
-    # Declined after we asked for a review. Only guards take that for a refusal.
+    # Declined after we asked for a review or a challenge. Only guards take that for a refusal.
     refused_in_review: Bools | None = None
 
     def __len__(self) -> int:

@@ -1,5 +1,6 @@
 """Runs a stretch of real traffic, with planted payments among it, through the live engine."""
 
+import hashlib
 import heapq
 import math
 from collections import defaultdict
@@ -11,6 +12,7 @@ from typing import Literal
 
 import numpy as np
 
+from frauddesk.config import Costs
 from frauddesk.config.durations import DAY
 from frauddesk.data.events import Event
 from frauddesk.data.events.event import LabelSpan
@@ -19,6 +21,7 @@ from frauddesk.data.transactions import Transactions
 from frauddesk.drills.planting import History, Planted
 from frauddesk.drills.scenarios import Attacker, Plot
 from frauddesk.engine.incidents import HitFinder, Incident, IncidentTracker, is_guards
+from frauddesk.engine.intake import hear_challenge, refusal
 from frauddesk.engine.live import LiveEngine
 from frauddesk.features.live.branches import Branches
 from frauddesk.policy.actions import Action
@@ -41,6 +44,7 @@ class Payment:
     attacker: Attacker | None = None  # who waits for the answer
     action: Action = Action.APPROVE
     by_guard: bool = False
+    stopped: bool = False  # declined, or challenged and did not pass
 
 
 @dataclass(frozen=True)
@@ -74,18 +78,24 @@ class Stretch:
         engine, ledger, tracker = copy(self._engine), MemoryLedger(), IncidentTracker()
         engine.state, engine.leaps = self._states.new(), LeapCheck()
         arrivals, done = _Arrivals(plot, self._real(), until), list[Payment]()
+        costs = engine.bundle.policy.costs
         while batch := arrivals.next_batch():
             events, spans = [one.event for one in batch], [one.label_spans for one in batch]
             answers = engine.decide(engine.observe(events, spans), ledger, patience=0)
             for payment, answer in zip(batch, answers, strict=True):
                 payment.action = Action.named(answer.decision)
-                declined = payment.action == Action.DECLINE
-                payment.by_guard = declined and any(is_guards(r.feature) for r in answer.reasons)
-                if payment.refused and not payment.action.is_alert:  # as the service hears it
+                payment.stopped = payment.action == Action.DECLINE
+                if payment.action == Action.CHALLENGE:
+                    payment.stopped = not _passes(payment, costs)
+                    answer.challenge = result = "failed" if payment.stopped else "passed"
+                    hear_challenge(engine.bundle, ledger, payment.event, result)
+                guarded = any(is_guards(reason.feature) for reason in answer.reasons)
+                payment.by_guard = payment.stopped and guarded
+                if refusal(answer, declined=payment.refused)[0]:  # as the service hears it
                     refused = replace(payment.event, declined=True)
                     engine.state.revise(refused, payment.label_spans, [], was_declined=False)
                 if payment.attacker:
-                    arrivals.go_on(payment.attacker, declined)
+                    arrivals.go_on(payment.attacker, payment.stopped)
                 reasons = [reason.feature for reason in (*answer.reasons, *answer.shadow_hits)]
                 tracker.add(self._finder.hits(len(done), payment.event, reasons))
                 done.append(payment)
@@ -113,6 +123,14 @@ class Stretch:
             for row, *span in zip(*(column[own].tolist() for column in columns), strict=True):
                 found[row].append(LabelSpan(*span))
         return found
+
+
+def _passes(payment: Payment, costs: Costs) -> bool:
+    """Drawn at the policy's assumed rates, and the same for a payment in every replay."""
+    digest = hashlib.blake2b(f"{payment.event.id} {payment.event.time}".encode(), digest_size=8)
+    is_fraud = payment.role in ("attack", "real fraud")
+    lost = costs.challenge_stop_rate if is_fraud else costs.challenge_abandon_rate
+    return int.from_bytes(digest.digest()) >= lost * 2**64
 
 
 def _between(transactions: Transactions, first: int, end: int) -> Transactions:

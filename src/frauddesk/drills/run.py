@@ -34,7 +34,7 @@ class Trial:
     """What one run of one scenario came to."""
 
     attempts: int
-    through: int  # approved or reviewed
+    through: int  # approved, reviewed, or past a challenge
     money: float  # that was tried
     money_through: float  # and that the issuer did not refuse either
     seconds_to_incident: float | None
@@ -108,7 +108,7 @@ def _trial(stretch: Stretch, plot: Plot, scenario: Scenario, ordinary: Replayed)
     planted = [one for one in run.payments if not one.role.startswith("real")]
     end = planted[-1].event.time if planted else 0
     attempts = [one for one in planted if one.role == "attack"]
-    through = [one for one in attempts if one.action != Action.DECLINE]
+    through = [one for one in attempts if not one.stopped]
     if scenario.is_attack:
         calm = stretch.replay(Plot(honest=plot.honest), until=end)
         was_approved = {one.event.id for one in calm.payments if _approved(one)}
@@ -144,7 +144,7 @@ def _trial(stretch: Stretch, plot: Plot, scenario: Scenario, ordinary: Replayed)
 
 
 def _approved(payment: Payment) -> bool:
-    return not payment.action.is_alert
+    return not payment.stopped and payment.action != Action.REVIEW
 
 
 def _summed_up(scenario: Scenario, lacks: list[str], trials: list[Trial]) -> Figures:

@@ -38,10 +38,11 @@ class Answer:
     seq: int = field(default=0, repr=False, compare=False)  # its number in a service's log
     policy: int | None = field(default=None, compare=False)  # its version, in a service
     shadow_hits: list[Reason] = field(default_factory=list)  # stored, and kept from the caller
+    challenge: str | None = field(default=None, compare=False)  # its result, once reported
 
     @property
     def lacks_reasons(self) -> bool:
-        """Whether it is a review or decline whose model's reasons were left for later."""
+        """Whether it is an alert whose model's reasons were left for later."""
         return Action.named(self.decision).is_alert and all(map(is_rule, self.reasons))
 
 

@@ -14,7 +14,15 @@ from frauddesk.bundle.bundle import Bundle
 from frauddesk.models.calibration import Scores
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import Reason
-from frauddesk.policy.actions import APPROVE, MUST_APPROVE, MUST_DECLINE, REVIEW, asks_review
+from frauddesk.policy.actions import (
+    APPROVE,
+    CHALLENGE,
+    DECLINE,
+    MUST_APPROVE,
+    MUST_DECLINE,
+    REVIEW,
+    asks_review,
+)
 from frauddesk.policy.capacity import Allocation, CapacityLedger, LeapCheck, allocate
 from frauddesk.policy.memory import Marks
 from frauddesk.policy.policy import Policy, Proposal
@@ -71,8 +79,18 @@ class Decisions(Allocation, Assessment):
         """The rows that the model would have declined, had its declines not reached their limit."""
         if self.proposal.limited is None:
             return np.zeros(len(self.decision), bool)
-        over: Bools = self.proposal.limited & (self.decision == APPROVE)
+        softened = (self.decision == CHALLENGE) & (self.proposal.fallback == DECLINE)
+        over: Bools = self.proposal.limited & ((self.decision == APPROVE) | softened)
         return over if self.let_through_chance is None else over & ~(self.let_through_chance > 0)
+
+    @property
+    def over_cap(self) -> Bools:
+        """The rows that the model would have challenged, but for the limit on its challenges."""
+        if self.proposal.over_cap is None:
+            return np.zeros(len(self.decision), bool)
+        wanted = (self.proposal.fallback == CHALLENGE) & (self.ruling != MUST_DECLINE)
+        over: Bools = wanted & ((self.decision == APPROVE) | (self.decision == DECLINE))
+        return over
 
 
 def overruling(listed: Mapping[int, Sequence[Reason]]) -> dict[int, int]:
@@ -119,11 +137,19 @@ def assess(
         return Assessment(scores, hits, ruling, policy.propose(scores, rows, ruling))
     # Whether guards may decline a returning customer is left to the second step.
     if hits.any():
-        guards = [rule.is_guard and rule.action == "decline" for rule in policy.rules.rules]
-        ruling = ruling_under(hits & ~np.outer(guarding.returning(inputs), guards))
+        declining = _guards_declining(policy, rows) & guarding.returning(inputs)[:, np.newaxis]
+        ruling = ruling_under(hits & ~declining)
     marks = guarding.marks(inputs, rows, scores.probability, ruling, ruling != with_guards)
     proposal = replace(policy.propose(scores, rows, ruling), marks=marks)
     return Assessment(scores, hits, ruling, proposal)
+
+
+def _guards_declining(policy: Policy, rows: PolicyRows) -> Bools:
+    """Whether each rule is a guard whose hit would decline each row."""
+    rules = policy.rules.rules
+    always = np.array([rule.is_guard and rule.action == "decline" for rule in rules])
+    strict = [r.is_guard and r.action == "challenge" and r.when_full == "decline" for r in rules]
+    return always | np.outer(~policy.challengeable(rows), strict) if any(strict) else always
 
 
 def decide(
@@ -136,6 +162,11 @@ def decide(
     leaps: LeapCheck | None = None,
 ) -> Decisions:
     """Both steps in one place. `ledger` holds what earlier decisions took of the same days."""
+    if ledger and (challenging := bundle.policy.challenging):
+        guarding = bundle.policy.guarding
+        # Only guards know a payer's usual devices. Without them, any might be one.
+        at_home = guarding.on_usual_device(inputs) if guarding else np.ones(len(rows), bool)
+        rows = replace(rows, failures=challenging.failures(ledger.failures, rows, at_home))
     assessment = propose(bundle, inputs, rows, overruled)
     return Decisions.of(assessment, allocate(bundle.policy, assessment.proposal, ledger, leaps))
 

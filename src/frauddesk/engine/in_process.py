@@ -4,7 +4,7 @@ import math
 import threading
 from collections import defaultdict, deque
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.config.durations import DAY
@@ -14,10 +14,17 @@ from frauddesk.data.events.history import LoadedHistory
 from frauddesk.data.events.reader import read_id
 from frauddesk.data.masking import mask_card_numbers
 from frauddesk.engine.answer import Answer, explained
-from frauddesk.engine.intake import admit, after_waiting, new_report, stamp_for
+from frauddesk.engine.intake import (
+    admit,
+    after_waiting,
+    hear_challenge,
+    new_report,
+    refusal,
+    stamp_for,
+)
 from frauddesk.engine.live import LiveEngine
-from frauddesk.policy.actions import Action
 from frauddesk.policy.capacity import MemoryLedger
+from frauddesk.policy.challenges import ChallengeResult
 
 _LONGEST_DISPUTE = 180 * DAY
 
@@ -36,6 +43,7 @@ class Decider:
         self._loaded = loaded
         self._records: dict[str, TransactionRecord] = {}
         self._answers: dict[str, Answer] = {}
+        self._declined: set[str] = set()  # by their status
         self._arrived: deque[str] = deque()
         self._assigned = 0
         self._positions: dict[str, int] = {}
@@ -79,21 +87,34 @@ class Decider:
                     guarding.lift(self._ledger.declines, record.event, state.clock, at)
         return record is not None
 
-    def amend(self, id: str | int, *, status: Literal["approved", "declined"]) -> bool:
-        """Record the issuer's answer to a transaction. Returns whether that has been decided.
+    def amend(
+        self,
+        id: str | int,
+        *,
+        status: Literal["approved", "declined"] | None = None,
+        challenge: ChallengeResult | None = None,
+    ) -> bool:
+        """Record the issuer's answer to a transaction, or the result of its challenge. Returns
+        whether it has been decided.
 
         What we declined never reached the issuer, so it does not count as a refusal.
         """
-        if status not in ("approved", "declined"):
+        if status not in ("approved", "declined") and (status is not None or challenge is None):
             raise FieldError("status", "must be approved or declined.")
+        if challenge not in (None, *get_args(ChallengeResult)):
+            raise FieldError("challenge", "must be passed, failed or abandoned.")
         id_, delay = read_id("id", id), self.bundle.label_delay
         with self._lock:
             if (answer := self._answers.get(id_)) is None or not (record := self._record(id_)):
                 return False
-            before, was = record.label_spans(delay), record.event.declined
-            refused, made = status == "declined", Action.named(answer.decision)
-            record.event.declined = refused and not made.is_alert
-            record.event.refused_in_review = refused and made is Action.REVIEW
+            if challenge and challenge != answer.challenge:
+                answer.challenge = challenge
+                hear_challenge(self.bundle, self._ledger, record.event, challenge)
+            if status is None and id_ not in self._declined:
+                return True
+            (self._declined.discard if status == "approved" else self._declined.add)(id_)
+            before, was, event = record.label_spans(delay), record.event.declined, record.event
+            event.declined, event.refused_in_review = refusal(answer, declined=status != "approved")
             after = record.label_spans(delay)
             self._scorer.state.revise(record.event, before, after, was_declined=was)
         return True
@@ -142,3 +163,4 @@ class Decider:
             else:
                 del self._records[id_]
                 self._answers.pop(id_, None)
+                self._declined.discard(id_)

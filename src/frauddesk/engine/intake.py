@@ -1,4 +1,4 @@
-"""Retries, and outcomes that come before their transaction.
+"""Retries, outcomes that come before their transaction, and what came of a decision.
 
 The service and the in-process decider keep their records in different places, and both follow
 these rules.
@@ -6,8 +6,15 @@ these rules.
 
 from collections.abc import Sequence
 
+from frauddesk.bundle.bundle import Bundle
 from frauddesk.config.durations import SECOND
 from frauddesk.data.events.event import ConflictError, Event, OutcomeReport, TransactionRecord
+from frauddesk.engine.answer import Answer
+from frauddesk.features.live.arrivals import Arrivals
+from frauddesk.policy.actions import Action
+from frauddesk.policy.capacity import CapacityLedger
+from frauddesk.policy.challenges import ChallengeResult
+from frauddesk.policy.rows import PolicyRows
 
 
 def admit(
@@ -59,3 +66,26 @@ def after_waiting(reports: Sequence[OutcomeReport], time: int) -> list[OutcomeRe
             time = max(time + bool(moved), report.known_at)
         moved.append(report._replace(known_at=time) if report.stamped else report)
     return moved
+
+
+def refusal(answer: Answer, *, declined: bool) -> tuple[bool, bool]:
+    """Whether a payment's status is a refusal for the model's features, and else for the guards.
+
+    Features must not depend on our own decisions, or they would drift from the backtest. After a
+    challenge that was passed, only the issuer can have refused.
+    """
+    made = Action.APPROVE if answer.shadow else Action.named(answer.decision)
+    ours = made.is_alert and not (made is Action.CHALLENGE and answer.challenge == "passed")
+    return declined and not ours, declined and ours and made is not Action.DECLINE
+
+
+def hear_challenge(
+    bundle: Bundle, ledger: CapacityLedger, event: Event, result: ChallengeResult
+) -> None:
+    """Tell the policy's memory. A pass lifts a remembered decline, though it is no outcome."""
+    policy, schema = bundle.policy, bundle.reading
+    if policy.challenging:
+        row = PolicyRows.live(Arrivals([event], schema.clock), schema)
+        policy.challenging.note(ledger.failures, row, event.id or "", result)
+    if policy.guarding and result == "passed":
+        policy.guarding.lift(ledger.declines, event, schema.clock, None)

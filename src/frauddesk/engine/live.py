@@ -124,7 +124,9 @@ class LiveEngine:
             )
             for row, event in enumerate(arrivals.events)
         ]
-        if made.hits.any() or made.over_limit.any() or made.remembered.any():
+        limited, failures = made.over_limit | made.over_cap, made.proposal.failures
+        failed = failures is not None and failures.any()
+        if made.hits.any() or limited.any() or made.remembered.any() or failed:
             said = explain.policy_reasons(bundle, made)
             unsaid = bundle.policy.rules.matched(made.hits, shadow=True)
             for answer, own, in_shadow in zip(answers, said, unsaid, strict=True):

@@ -12,8 +12,16 @@ from frauddesk.engine.decide import Decisions
 from frauddesk.engine.facts import Facts
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import Reason
-from frauddesk.policy.actions import DECISIONS, MUST_REVIEW
-from frauddesk.policy.memory import REMEMBERED, STOOD_DOWN
+from frauddesk.policy.actions import (
+    APPROVE,
+    CHALLENGE,
+    DECISIONS,
+    DECLINE,
+    MUST_REVIEW,
+    asks_challenge,
+)
+from frauddesk.policy.memory import REMEMBERED, REMEMBERED_CHALLENGE, STOOD_DOWN
+from frauddesk.wording import counted
 
 MOST_REASONS = 5
 CARRIED = 0.8  # of what raised the score
@@ -26,6 +34,7 @@ ANOMALY_LABEL = "how unusual the transaction is overall"
 _OVER_LIMIT = Reason(
     "rule:decline limit", "approve", 0.0, "the model would decline, but has reached its limit"
 )
+FAILED_CHALLENGES = "rule:failed challenges"
 
 
 def reasons(
@@ -58,7 +67,12 @@ def policy_reasons(bundle: Bundle, made: Decisions) -> list[list[Reason]]:
         [rule.reason for rule in own]
         for own in bundle.policy.rules.matched(made.obeyed(bundle.policy))
     ]
-    for reason, rows in ((REMEMBERED, made.remembered), (STOOD_DOWN, made.stood_down)):
+    challenged = made.decision == CHALLENGE
+    for reason, rows in (
+        (REMEMBERED, made.remembered & ~challenged),
+        (REMEMBERED_CHALLENGE, made.remembered & challenged),
+        (STOOD_DOWN, made.stood_down),
+    ):
         for row in np.flatnonzero(rows):
             found[row].append(reason)
     left_to = "the policy" if made.probability is None else "the model"
@@ -68,8 +82,27 @@ def policy_reasons(bundle: Bundle, made: Decisions) -> list[list[Reason]]:
         text = f"the review queue was full, so {who} says {word}"
         found[row].append(Reason("rule:queue full", word, 0.0, text))
     for row in np.flatnonzero(made.over_limit):
-        found[row].append(_OVER_LIMIT)
+        found[row].append(replace(_OVER_LIMIT, value=DECISIONS[made.decision[row]]))
+    for row, reason in _about_challenges(made):
+        found[row].append(reason)
     return found
+
+
+def _about_challenges(made: Decisions) -> Iterator[tuple[int, Reason]]:
+    def said(row: int, feature: str, text: str) -> tuple[int, Reason]:
+        return row, Reason(feature, DECISIONS[made.decision[row]], 0.0, text)
+
+    failures, can = made.proposal.failures, made.proposal.challengeable
+    for row, count in enumerate([] if failures is None else failures.tolist()):
+        if count:
+            text = f"this payer failed or abandoned {counted(count, 'challenge')} within a day"
+            yield said(row, FAILED_CHALLENGES, text)
+    unmet = asks_challenge(made.ruling) & np.isin(made.decision, (APPROVE, DECLINE))
+    for row in np.flatnonzero(unmet if can is None else unmet & ~can).tolist():
+        yield said(row, "rule:no challenge", "this transaction can't be challenged")
+    for row in np.flatnonzero(made.over_cap).tolist():
+        text = "the model would challenge, but has reached its limit"
+        yield said(row, "rule:challenge limit", text)
 
 
 def telling_rows(alert: Bools) -> list[Ints]:

@@ -2,6 +2,7 @@
 
 Only the champion's decisions were acted on, so what it declined has no outcome. Each such row
 counts against the challenger as far as it could, unless rows that were let through speak for it.
+So it is with its challenges, where those that were passed speak for the rest.
 """
 
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from frauddesk.data.outcomes import FRAUD, UNKNOWN
 from frauddesk.metrics.bootstrap import Bootstrap, Estimate, choose_clusters, undefined
 from frauddesk.metrics.decisions import total_over
 from frauddesk.metrics.figures import Figures, masked
-from frauddesk.policy.actions import DECLINE, REVIEW, Prices, is_alert
+from frauddesk.policy.actions import CHALLENGE, DECLINE, REVIEW, Prices, is_alert
 from frauddesk.wording import counted, number, percent
 
 BETTER, WORSE, UNCLEAR, TOO_EARLY = "better", "worse", "can't tell", "too early"
@@ -58,6 +59,9 @@ def judge(test: ChallengerTest) -> Figures:
         "unknown": None,
         "intervals": None,
     }
+    if (test.served == CHALLENGE).any() or (test.challenger == CHALLENGE).any():
+        for side, made in (("champion", test.champion), ("challenger", test.challenger)):
+            figures[side]["challenges_per_day"] = (made == CHALLENGE).sum() / max(days, 1)
     if (label == FRAUD).any():
         _weigh(test, label, figures)
     figures["verdict"] = _verdict(figures)
@@ -79,6 +83,11 @@ def _weigh(test: ChallengerTest, label: Labels, figures: Figures) -> None:
     rows, known, fraud = test.rows[:size], label != UNKNOWN, label == FRAUD
     old, new, drawn = test.champion[:size], test.challenger[:size], test.chance[:size] > 0
     weight = known / np.where(drawn, test.chance[:size], 1)
+    stands_for = test.dataset.outcomes.log.weight if test.dataset.outcomes else None
+    challenged = old == CHALLENGE
+    if stands_for is not None:
+        weight[challenged] *= stands_for[rows[challenged]]
+    spoken_for = challenged & (weight[challenged] > 1).any()
     prices = Prices.of(None if amount is None else amount[rows], size, test.costs)
     truths = np.zeros(size), np.ones(size)
     if_good, if_fraud = (prices.cost(old, truth) - prices.cost(new, truth) for truth in truths)
@@ -90,7 +99,7 @@ def _weigh(test: ChallengerTest, label: Labels, figures: Figures) -> None:
     bootstrap = Bootstrap.of(clusters, fraud, seed=0)
     figures["saving"] = total_over(bootstrap, gains, prices.loss * fraud)
     figures["intervals"] = {"unit": clusters.unit, "clusters": clusters.count}
-    unspoken = ~known & ~(drawn & (test.served[:size] == DECLINE))
+    unspoken = ~known & ~(drawn & (test.served[:size] == DECLINE)) & ~spoken_for
     figures["unknown"] = {
         "rows": (~known).sum(),
         "let_through": (known & drawn).sum(),

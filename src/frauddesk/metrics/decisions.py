@@ -9,19 +9,28 @@ from frauddesk.metrics.bootstrap import Bootstrap, Estimate, estimate, reciproca
 from frauddesk.metrics.evaluation import Evaluation
 from frauddesk.metrics.figures import Figures
 from frauddesk.metrics.ranking import TIE_RULE, daily_top
-from frauddesk.policy.actions import APPROVE, DECLINE, REVIEW, is_alert, share_stopped
+from frauddesk.policy.actions import (
+    APPROVE,
+    CHALLENGE,
+    DECLINE,
+    REVIEW,
+    decisions_of,
+    is_alert,
+    share_stopped,
+)
 from frauddesk.policy.week import week_of
 
 _DEVIATIONS = 1.96  # on each side of a 95% interval
 
 
 def catches(evaluation: Evaluation) -> Figures:
-    """The figures at capacity, where an alert is a review or a decline."""
+    """The figures at capacity, where an alert is any decision but an approval."""
     fraud, bootstrap = evaluation.fraud, evaluation.bootstrap
     decision = evaluation.decided.decision[evaluation.counted]
     alert = is_alert(decision)
     caught = alert & fraud
     precision = bootstrap.share(caught, alert)
+    words = decisions_of(challenge=evaluation.decided.settings.challenge)
     return {
         "fraud_rate": bootstrap.share(fraud, np.ones(len(fraud))),
         "precision": precision,
@@ -38,7 +47,7 @@ def catches(evaluation: Evaluation) -> Figures:
                 "fraud": int((fraud & (decision == code)).sum()),
                 "legitimate": int((~fraud & (decision == code)).sum()),
             }
-            for name, code in (("approve", APPROVE), ("review", REVIEW), ("decline", DECLINE))
+            for code, name in enumerate(words)
         }
         if len(fraud)
         else None,
@@ -49,7 +58,8 @@ def workload(evaluation: Evaluation) -> Figures:
     """The work on every test row, since analysts don't wait for outcomes."""
     decided, days = evaluation.decided, evaluation.days
     reviews = np.bincount(evaluation.day[decided.decision == REVIEW], minlength=days)
-    declines = int((decided.decision == DECLINE).sum())
+    declines, challenges = (int((decided.decision == one).sum()) for one in (DECLINE, CHALLENGE))
+    challenged = {"challenges": challenges, "challenges_per_day": challenges / days}
     room = week_of(decided.capacity, decided.settings.weekday_capacity)[evaluation.weekdays]
     return {
         "days": days,
@@ -61,7 +71,8 @@ def workload(evaluation: Evaluation) -> Figures:
         "declined_share": declines / len(decided.decision),
         "reviews_per_day": reviews.sum() / days,
         "declines_per_day": declines / days,
-        "alerts_per_day": (reviews.sum() + declines) / days,
+        **(challenged if decided.settings.challenge else {}),
+        "alerts_per_day": (reviews.sum() + declines + challenges) / days,
         "most_reviews": int(reviews.max()),
         "days_at_capacity": int((reviews >= room).sum()),
     }
@@ -185,11 +196,15 @@ def _policy(evaluation: Evaluation, decision: Labels, baseline: Labels) -> Figur
     reviews = int((made == REVIEW).sum())
     review_costs = reviews * costs.review_cost
     decline_costs = cost[made == DECLINE].sum()
+    losses = evaluation.prices.loss * fraud * (1 - share_stopped(made, costs))
+    asked = made == CHALLENGE
+    challenged = {"challenges": int(asked.sum()), "challenge_costs": (cost - losses)[asked].sum()}
     return {
         "cost": cost.sum(),
-        "fraud_losses": (evaluation.prices.loss * fraud * (1 - share_stopped(made, costs))).sum(),
+        "fraud_losses": losses.sum(),
         "review_costs": review_costs,
         "decline_costs": decline_costs,
+        **(challenged if evaluation.decided.settings.challenge else {}),
         "saving": saving(evaluation, decision, baseline),
         "reviews": reviews,
         "caught": int((fraud & is_alert(made)).sum()),

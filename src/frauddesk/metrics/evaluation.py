@@ -166,6 +166,8 @@ class PeriodDecisions:
     let_through_chance: Floats | None = None  # where the bundle lets declines through
     decision_without_draw: Labels | None = None
     decision_without_limit: Labels | None = None  # on the model's declines, if there is one
+    challengeable: Bools | None = None  # whether or not challenges are turned on
+    challenges_toggled: Labels | None = None  # the decisions with them turned the other way
     refits: RefitReplay | None = None
     periods: tuple[TestedPeriod, ...] = ()  # where several are pooled
     policy_inputs: tuple[PolicyInputs, ...] = ()  # of each period

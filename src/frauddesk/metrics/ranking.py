@@ -181,7 +181,7 @@ def cost_curve(evaluation: Evaluation) -> Figures | None:
 
 def _declining_costs(evaluation: Evaluation, cutoffs: Floats) -> list[float]:
     score = evaluation.shown_score[evaluation.counted]
-    approve, _, decline = evaluation.prices.options(evaluation.fraud.astype(np.float64))
+    approve, _, decline, _ = evaluation.prices.options(evaluation.fraud.astype(np.float64))
     change = np.append(0, (decline - approve)[np.argsort(-score, kind="stable")].cumsum())
     costs: list[float] = np.fmax(approve.sum() + change[count_from(score, cutoffs)], 0).tolist()
     return costs

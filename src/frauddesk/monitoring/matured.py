@@ -22,7 +22,7 @@ from frauddesk.monitoring.findings import (
 from frauddesk.monitoring.outcomes import why_no_outcomes, why_nothing_expected
 from frauddesk.monitoring.performance import LabelledDecisions, measure
 from frauddesk.monitoring.run import MonitorRun
-from frauddesk.policy.actions import DECLINE, REVIEW
+from frauddesk.policy.actions import CHALLENGE, DECLINE, REVIEW
 from frauddesk.wording import number, percent
 
 _SHARES = {
@@ -60,8 +60,13 @@ def check_matured(watch: MonitorRun) -> CheckResult:
     counted = due & (watch.known != UNKNOWN)
     declined, reviewed = (due & (watch.decision == made) for made in (DECLINE, REVIEW))
     # Unless enough declines were let through to stand for the rest, both sides leave them out.
-    overall = bool(watch.weight[declined & counted].sum() >= _MOSTLY * declined.sum())
-    counted &= overall | ~declined
+    # The same goes for challenges, of which only those that were passed have outcomes.
+    challenged = due & (watch.decision == CHALLENGE)
+    overall = all(
+        watch.weight[some & counted].sum() >= _MOSTLY * some.sum()
+        for some in (declined, challenged)
+    )
+    counted &= overall | ~(declined | challenged)
     if not counted.any():
         return unchecked(f"No matured day has both outcomes and enough history. {SHORT_HISTORY}")
     expected = watch.expected

@@ -16,7 +16,15 @@ from frauddesk.data.transactions import Transactions
 from frauddesk.features.declaration import key_columns
 from frauddesk.metrics.evaluation import PeriodDecisions, counted_labels
 from frauddesk.metrics.figures import Figures
-from frauddesk.policy.actions import APPROVE, DECLINE, REVIEW, Prices, is_alert, share_stopped
+from frauddesk.policy.actions import (
+    APPROVE,
+    CHALLENGE,
+    DECLINE,
+    REVIEW,
+    Prices,
+    is_alert,
+    share_stopped,
+)
 
 _TAILS = np.array([0.025, 0.975])
 
@@ -51,7 +59,7 @@ def performance(
     bundle: Bundle,
     large: float | None,
 ) -> Performance:
-    undeclined = rows.where(rows.decision != DECLINE)
+    undeclined = rows.where(~np.isin(rows.decision, (DECLINE, CHALLENGE)))
     return Performance(
         source=source,
         overall=measure(rows, bundle, large),

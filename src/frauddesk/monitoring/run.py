@@ -19,7 +19,7 @@ from frauddesk.models.calibration import Scores
 from frauddesk.models.inputs import Inputs
 from frauddesk.monitoring import signals
 from frauddesk.monitoring.attacks import find_attacks
-from frauddesk.policy.actions import APPROVE, DECISIONS, DECLINE
+from frauddesk.policy.actions import APPROVE, CHALLENGE, DECISIONS, DECLINE
 from frauddesk.policy.policy import Policy
 from frauddesk.policy.rows import PolicyRows
 
@@ -207,10 +207,15 @@ class MonitorRun:
         return self._declines_were_enforced
 
     @cached_property
+    def _stopped(self) -> Bools:
+        """A file has no results of challenges, so any of them may not have been paid."""
+        return np.isin(self.decision, (DECLINE, CHALLENGE))
+
+    @cached_property
     def _declines_were_enforced(self) -> bool:
         """A file does not say. But most declines are fraud, so if hardly any was reported, they
         were never paid."""
-        outcomes, declined = self.observed.outcomes, self.decision == DECLINE
+        outcomes, declined = self.observed.outcomes, self._stopped
         if outcomes is None or self.probability is None:
             return False
         labels = outcomes.known_before(self.observed.as_of + 1)[self.observed.rows]
@@ -221,7 +226,7 @@ class MonitorRun:
         if self.observed.live or not self._declines_were_enforced:
             return np.zeros(len(labels), bool)
         silent = ~np.isin(self.observed.rows, outcomes.log.position)
-        declined: Bools = (self.decision == DECLINE) & silent
+        declined: Bools = self._stopped & silent
         return declined
 
 

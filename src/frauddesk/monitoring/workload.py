@@ -21,7 +21,7 @@ from frauddesk.monitoring.findings import (
     find_shift,
 )
 from frauddesk.monitoring.run import MonitorRun
-from frauddesk.policy.actions import DECLINE
+from frauddesk.policy.actions import CHALLENGE, DECLINE
 from frauddesk.wording import number, percent
 
 _FLOOD = 1.3  # times both the capacity and the usual demand
@@ -107,7 +107,8 @@ def _rushes(watch: MonitorRun) -> Iterator[tuple[Shift, str]]:
 def check_alerts(watch: MonitorRun) -> CheckResult:
     # A decline for want of a free reviewer belongs to the queue.
     declined = (watch.decision == DECLINE) & ~watch.wants_review
-    alerts, declines = map(watch.calendar.share, (watch.wants_review | declined, declined))
+    alert = watch.wants_review | declined | (watch.decision == CHALLENGE)
+    alerts, declines = map(watch.calendar.share, (alert, declined))
     figures = {"alerts": alerts.part, "declines": declines.part}
     if (reference := watch.reference) is None:
         return CheckResult(checked=False, note=NO_REFERENCE, figures=figures)

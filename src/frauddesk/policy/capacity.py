@@ -1,6 +1,7 @@
 """The second step of a decision: what a day has only so much of is allocated in order of arrival.
 
-That is the analysts' reviews, the model's declines, and the money for those that are let through.
+That is the analysts' reviews, the model's declines and challenges, and the money for the declines
+that are let through.
 """
 
 import math
@@ -12,15 +13,16 @@ import numpy as np
 
 from frauddesk.arrays import Bools, Floats, Labels
 from frauddesk.config.durations import DAY
-from frauddesk.policy.actions import APPROVE, DECLINE, REVIEW, Action
+from frauddesk.policy.actions import APPROVE, CHALLENGE, DECLINE, REVIEW, Action
+from frauddesk.policy.challenges import FailuresInMemory, MemoryOfFailures
 from frauddesk.policy.memory import DeclinesInMemory, MemoryOfDeclines, Recall
 from frauddesk.policy.policy import HUNDREDTHS, LetThrough, Policy, Proposal
 from frauddesk.policy.week import weekday_of
 
 Pool = Literal["main", "reserved"]
-Tally = Literal["transactions", "declines"]
+Tally = Literal["transactions", "declines", "challenges"]
 _LEAP = 7 * DAY
-LIMIT_DAYS = 30  # over which the share of declines is taken
+LIMIT_DAYS = 30  # over which the share of declines, or of challenges, is taken
 
 
 class CapacityLedger(Protocol):
@@ -28,6 +30,9 @@ class CapacityLedger(Protocol):
 
     @property
     def declines(self) -> MemoryOfDeclines: ...
+
+    @property
+    def failures(self) -> MemoryOfFailures: ...
 
     def claim(self, day: int, pool: Pool, limit: int) -> bool:
         """Take one of a day's places, unless `limit` of them are taken."""
@@ -40,7 +45,7 @@ class CapacityLedger(Protocol):
     def stake(self, day: int, hundredths: int) -> None: ...
 
     def tally(self, day: int, what: Tally, more: int) -> None:
-        """Count transactions, or the model's declines, towards the limit on their share."""
+        """Count transactions, or the model's declines or challenges, towards a limit."""
 
     def tallied(self, days: range, what: Tally) -> int: ...
 
@@ -51,6 +56,7 @@ class MemoryLedger:
     def __init__(self) -> None:
         self.taken: Counter[tuple[int, Pool]] = Counter()
         self.declines = DeclinesInMemory()
+        self.failures = FailuresInMemory()
         self._staked: Counter[int] = Counter()
         self._tallies: Counter[tuple[int, Tally]] = Counter()
 
@@ -75,14 +81,15 @@ class MemoryLedger:
         return sum(self._tallies[day, what] for day in days)
 
 
-class _DeclineLimit:
-    """Holds the model's declines to their share of the transactions that have arrived so far.
+class _Limits:
+    """Holds the model's declines and challenges to their shares of the transactions so far.
 
     It starts with a usual day's share in hand, or a new limit would stop every decline at first.
     """
 
     def __init__(self, policy: Policy, proposal: Proposal, ledger: CapacityLedger) -> None:
-        self._rate, self._usual_day = policy.max_decline_rate or 0, policy.usual_day
+        self._rates = {"declines": policy.max_decline_rate, "challenges": policy.max_challenge_rate}
+        self._usual_day = policy.usual_day
         self._proposal, self._ledger = proposal, ledger
         self._counted = 0  # rows
 
@@ -92,13 +99,32 @@ class _DeclineLimit:
     def may_review(self, row: int) -> bool:
         return self._proposal.reviewable is not None and self._proposal.reviewable.item(row)
 
-    def has_room(self, row: int) -> bool:
+    def decision(self, row: int) -> int:
+        """The fallback or, where its limit is reached, the next best action that has room."""
+        proposal = self._proposal
+        wanted: int = proposal.fallback.item(row)
+        instead = wanted if proposal.over_cap is None else proposal.over_cap.item(row)
+        if wanted != instead and self._takes_challenge(row):
+            return wanted
+        if not self.covers(row) or self._has_room(row, "declines"):
+            return instead
+        can = proposal.challengeable is not None and proposal.challengeable[row]
+        return CHALLENGE if can and self._takes_challenge(row) else APPROVE
+
+    def _takes_challenge(self, row: int) -> bool:
+        if self._rates["challenges"] is None:
+            return True
+        if room := self._has_room(row, "challenges"):
+            self._ledger.tally(self._proposal.day.item(row), "challenges", 1)
+        return room
+
+    def _has_room(self, row: int, what: Tally) -> bool:
         self.count(row + 1)
         day = self._proposal.day.item(row)
         days = range(day - LIMIT_DAYS + 1, day + 1)
         arrived = self._ledger.tallied(days, "transactions")
-        allowed = round(self._rate * max(arrived, self._usual_day), 6)
-        return self._ledger.tallied(days, "declines") + 1 <= allowed
+        allowed = round((self._rates[what] or 0) * max(arrived, self._usual_day), 6)
+        return self._ledger.tallied(days, what) + 1 <= allowed
 
     def count(self, end: int) -> None:
         """Enter the rows before `end` in the ledger."""
@@ -147,7 +173,7 @@ class Allocation:
     explored: Bools  # reviewed only for being unusual
     # Where the policy lets declines through: NaN outside the draw, and 0 where a limit stopped it.
     let_through_chance: Floats | None
-    remembered: Bools  # declined for an earlier confident decline
+    remembered: Bools  # declined or challenged for an earlier confident decline
     stood_down: Bools  # a guard hit a returning customer, and was not obeyed
 
 
@@ -163,15 +189,16 @@ def allocate(
     chance = None if terms is None else np.full(size, np.nan)
     rows = range(size) if leaps else np.flatnonzero(proposal.claims).tolist()
     main, reserved = (week.tolist() for week in policy.pools())
-    limit = _DeclineLimit(policy, proposal, ledger)
+    limit = _Limits(policy, proposal, ledger)
     recall = Recall(policy.guarding, proposal.marks, proposal.time, ledger.declines)
     for row in rows:
         time, day = proposal.time.item(row), proposal.day.item(row)
         if leaps:
             leaps.arrived(time, ledger)
-        if recall.declines(row):
-            decision[row] = DECLINE
-            recall.declined(row)
+        can = proposal.challengeable is not None and proposal.challengeable.item(row)
+        if action := recall.overrules(row, may_challenge=can and decision.item(row) != DECLINE):
+            decision[row] = action
+            recall.stopped(row)
             continue
         pool: Pool
         places = main[weekday_of(day)] - (0 if proposal.held is None else proposal.held.item(row))
@@ -179,19 +206,20 @@ def allocate(
             pool = "main"
         elif proposal.explore[row] and ledger.claim(day, "reserved", reserved[weekday_of(day)]):
             pool = "reserved"
-        elif limit.covers(row) and not limit.has_room(row):
+        elif (unaided := limit.decision(row)) == APPROVE and limit.covers(row):
             decision[row] = APPROVE
             if not limit.may_review(row) or not ledger.claim(day, "main", places):
                 continue
             pool = "main"
         else:
-            if terms and chance is not None:
+            decision[row] = unaided
+            if terms and chance is not None and unaided == DECLINE:
                 chance[row], let = _let_through(terms, proposal, row, ledger, places)
                 decision[row] = Action.named(terms.to) if let else decision[row]
             if limit.covers(row) and decision[row] == DECLINE:
                 ledger.tally(day, "declines", 1)
-            if decision[row] == DECLINE:
-                recall.declined(row)
+            if decision[row] in (DECLINE, CHALLENGE):
+                recall.stopped(row)
             continue
         decision[row], explored[row] = REVIEW, pool == "reserved"
         if leaps:

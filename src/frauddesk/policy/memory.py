@@ -26,7 +26,7 @@ from frauddesk.features.live.arrivals import Arrivals
 from frauddesk.features.source import Key
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import Reason
-from frauddesk.policy.actions import MUST_APPROVE
+from frauddesk.policy.actions import MUST_APPROVE, Action
 from frauddesk.policy.guards import Entities
 from frauddesk.policy.rows import PolicyRows
 
@@ -39,6 +39,13 @@ REMEMBERED = Reason(
     "decline",
     0.0,
     "this customer was declined with confidence on this unfamiliar device within the last days",
+)
+REMEMBERED_CHALLENGE = Reason(
+    REMEMBERED.feature,
+    "challenge",
+    0.0,
+    "this customer was stopped with confidence on this unfamiliar device within the last days, "
+    "and has passed no challenge since",
 )
 STOOD_DOWN = Reason(
     "rule:guards stood down",
@@ -132,6 +139,11 @@ class Guarding(BaseModel, frozen=True):
         known = inputs.columns(list(self.features)[: len(self.payer)]).x
         return np.asarray((known >= ESTABLISHED).any(axis=1))
 
+    def on_usual_device(self, inputs: Inputs) -> Bools:
+        if self.usual_device is None:
+            return np.zeros(len(inputs), bool)
+        return inputs.columns(list(self.features)[-2:-1]).x[:, 0] >= ESTABLISHED
+
     def marks(
         self,
         inputs: Inputs,
@@ -180,11 +192,12 @@ class Recall:
         self._during = ledger.remembered(devices) if devices else {}
         self.remembered, self.stood_down = np.zeros((2, len(time)), bool)
 
-    def declines(self, row: int) -> bool:
-        """Whether the row is declined, whatever else was proposed for it."""
+    def overrules(self, row: int, *, may_challenge: bool) -> Action | None:
+        """What is done with the row, whatever else was proposed for it. A challenge is the way
+        out of a remembered decline for a customer who has only changed their device."""
         marks, time, guarded = self._marks, self._time.item(row), False
         if not marks or not self._guarding:
-            return False
+            return None
         if customer := marks.customer[row]:
             alarm = self._ledger.guards_hit(customer, time, self._guarding.most_returning)
             self.stood_down[row], guarded = alarm, not alarm
@@ -193,10 +206,12 @@ class Recall:
                 self._remember(device, range(during.start, time))
             else:
                 self.remembered[row] = True
-        return guarded or bool(self.remembered[row])
+        if guarded or self.remembered[row]:
+            return Action.CHALLENGE if may_challenge and not guarded else Action.DECLINE
+        return None
 
-    def declined(self, row: int) -> None:
-        """Note a decline. One that the memory itself made renews nothing."""
+    def stopped(self, row: int) -> None:
+        """Note a decline or a challenge. One that the memory itself made renews nothing."""
         marks, time = self._marks, self._time.item(row)
         if not marks or not self._guarding or self.remembered[row]:
             return

@@ -18,25 +18,33 @@ from frauddesk.features import Feature
 from frauddesk.models.calibration import Scores
 from frauddesk.policy.actions import (
     APPROVE,
+    CHALLENGE,
+    CHALLENGE_OR_DECLINE,
     DECLINE,
+    MUST_APPROVE,
+    MUST_DECLINE,
     NO_RULE,
     Prices,
+    asks_challenge,
     asks_review,
+    decisions_of,
     is_alert,
     left_to_model,
     must_decline,
+    ruling_for,
 )
+from frauddesk.policy.challenges import Challenging
 from frauddesk.policy.memory import Guarding, Marks
 from frauddesk.policy.rows import PolicyRows
 from frauddesk.policy.rules import RuleSet
 from frauddesk.policy.week import week_of, weekday_of
 
 HUNDREDTHS = 100  # money is added up as whole numbers, so that the order of adding can't matter
-_FLOOR_FILLS = 0.9  # of the limit on declines, so that a burst finds room
+_FLOOR_FILLS = 0.9  # of a limit on declines or challenges, so that a burst finds room
 _LEARNT: Mapping[str, Any] = {
     "review_threshold": True, "unusual_threshold": True, "decline_threshold": True,
     "let_through": {"key"}, "held_places": True, "held_for": True, "decline_floors": True,
-    "guarding": True, "usual_day": True,
+    "guarding": True, "usual_day": True, "challenge_floors": True,
 }  # fmt: skip
 
 
@@ -45,8 +53,8 @@ class Proposal:
     """What the policy wants for each of some transactions, whatever is left of the day's capacity.
 
     Review it if `review` and the main pool has a place beyond those `held`; else if `explore` and
-    the reserved pool has one; else do without a decline that is `limited` if the limit is reached;
-    else let it through if it is `drawn` and the day can afford its `stake`; else decide `fallback`.
+    the reserved pool has one; else do without a challenge or a decline whose limit is reached; else
+    let it through if it is `drawn` and the day can afford its `stake`; else decide `fallback`.
     """
 
     time: Ints
@@ -59,10 +67,14 @@ class Proposal:
     drawn: Bools | None = None
     held: Ints | None = None  # places that it must leave for the reviews that rules will ask for
     # Only where the model's declines have a limit:
-    limited: Bools | None = None  # its fallback is such a decline
+    limited: Bools | None = None  # its fallback, or what stands in for that, is such a decline
     reviewable: Bools | None = None  # no rule keeps it out of the queue
     arrivals: Ints | None = None  # itself, and the plain approvals before it that were left out
     marks: Marks | None = None  # with guards: where our earlier decisions come before all of this
+    # Only where challenges are turned on:
+    challengeable: Bools | None = None
+    failures: Ints | None = None  # its payer's recent ones, where they have a say
+    over_cap: Labels | None = None  # the fallback once the model's challenges reach their limit
 
     @classmethod
     def fixed(cls, rows: PolicyRows, review: Bools, decline: Bools) -> Self:
@@ -125,6 +137,7 @@ class Policy(BaseModel, frozen=True):
     guarding: Guarding | None = None
     let_through: LetThrough | None = None
     max_decline_rate: float | None = None  # of the model's declines among all transactions
+    challenging: Challenging | None = None
 
     # A row is reviewed above this expected saving or, with no probability, this anomaly score.
     review_threshold: float = 0
@@ -135,7 +148,8 @@ class Policy(BaseModel, frozen=True):
     held_for: tuple[str, ...] = ()
     # Rising shares of all transactions, each with the expected saving that so many declines reach.
     decline_floors: tuple[tuple[float, float], ...] = ()
-    usual_day: int = 0  # transactions, which the limit on declines goes by until more have arrived
+    challenge_floors: tuple[tuple[float, float], ...] = ()  # the same for challenges
+    usual_day: int = 0  # transactions, which those two limits go by until more have arrived
 
     @property
     def version(self) -> str:
@@ -146,6 +160,24 @@ class Policy(BaseModel, frozen=True):
     def features(self) -> dict[str, Feature]:
         """All that it reads, beside the model's inputs."""
         return {**self.rules.features, **(self.guarding.features if self.guarding else {})}
+
+    @property
+    def conditions(self) -> list[RuleSet]:
+        """The rules, and the condition for a challenge."""
+        condition = self.challenging.condition if self.challenging else None
+        return [self.rules, condition] if condition else [self.rules]
+
+    @property
+    def columns(self) -> set[str]:
+        """The user's columns that its conditions read."""
+        return {name for rules in self.conditions for name in rules.columns}
+
+    @property
+    def decisions(self) -> tuple[str, ...]:
+        return decisions_of(challenge=self.challenging is not None)
+
+    def challengeable(self, rows: PolicyRows) -> Bools:
+        return self.challenging.allows(rows) if self.challenging else np.zeros(len(rows), bool)
 
     def changed(self, **fields: Any) -> Self:
         return self.model_copy(update=fields)
@@ -163,10 +195,15 @@ class Policy(BaseModel, frozen=True):
     @property
     def decline_floor(self) -> float:
         """What a decline by the model must be expected to save, so that the best fit the limit."""
-        if self.max_decline_rate is None or not self.decline_floors:
-            return 0
-        shares, floors = zip(*self.decline_floors, strict=True)
-        return float(np.interp(_FLOOR_FILLS * self.max_decline_rate, shares, floors, right=0))
+        return _floor(self.decline_floors, self.max_decline_rate)
+
+    @property
+    def max_challenge_rate(self) -> float | None:
+        return self.challenging.max_rate if self.challenging else None
+
+    @property
+    def challenge_floor(self) -> float:
+        return _floor(self.challenge_floors, self.max_challenge_rate)
 
     def places_held(self, rows: PolicyRows) -> Ints | None:
         """How many of the day's places the model must leave to the rules, when each row arrives.
@@ -187,17 +224,31 @@ class Policy(BaseModel, frozen=True):
         return held
 
     def propose(self, scores: Scores, rows: PolicyRows, ruling: Labels) -> Proposal:
+        challengeable = self.challenging.allows(rows) if self.challenging else None
+        ruling, failures = self._after_failures(
+            ruling_for(ruling, challengeable), rows, challengeable
+        )
         prices = Prices.of(rows.amount, len(rows), self.costs)
-        if scores.probability is None:
-            # The model declines nothing: unusual is not the same as fraud.
-            fallback, merit = np.full(len(rows), APPROVE, np.int8), scores.score
-        else:
-            fallback, merit = prices.without_review(scores.probability, self.decline_floor)
-        unruled = ruling == NO_RULE
+        fallback, merit = self._cheapest(
+            scores, prices.with_challenges(challengeable, self.challenge_floor)
+        )
         fallback[~left_to_model(ruling)] = APPROVE
-        limited, arrivals = None, None
+        # A decline that a guard or a failure has a part in is neither softened nor limited.
+        doubted = ruling >= CHALLENGE_OR_DECLINE
+        if failures is not None:
+            doubted |= failures > 0
+        insisted = doubted | asks_challenge(ruling)
+        fallback[insisted & ~(doubted & (fallback == DECLINE))] = CHALLENGE
+        unruled, over_cap, limited, arrivals = ruling == NO_RULE, None, None, None
+        if self.max_challenge_rate is not None:
+            capped = (fallback == CHALLENGE) & ~insisted
+            over_cap = np.where(capped, self._cheapest(scores, prices)[0], fallback)
+            over_cap[must_decline(ruling)] = DECLINE
         if self.max_decline_rate is not None:
-            limited, arrivals = fallback == DECLINE, np.ones(len(rows), np.int64)
+            limited = ((fallback if over_cap is None else over_cap) == DECLINE) & ~doubted
+            limited &= ~must_decline(ruling)
+        if over_cap is not None or limited is not None:
+            arrivals = np.ones(len(rows), np.int64)
         fallback[must_decline(ruling)] = DECLINE
         if (held := self.places_held(rows)) is not None:
             held[asks_review(ruling)] = 0
@@ -208,7 +259,8 @@ class Policy(BaseModel, frozen=True):
             )
         review, stake, drawn = wants_review(merit, self.review_threshold, ruling), None, None
         if self.let_through:
-            stake, drawn = self.let_through.draw(unruled & (fallback == DECLINE), rows, prices.loss)
+            entered = unruled & ~doubted & (fallback == DECLINE)
+            stake, drawn = self.let_through.draw(entered, rows, prices.loss)
         return Proposal(
             rows.time,
             rows.day,
@@ -221,7 +273,34 @@ class Policy(BaseModel, frozen=True):
             limited=limited,
             reviewable=None if limited is None else unruled,
             arrivals=arrivals,
+            challengeable=challengeable,
+            failures=failures,
+            over_cap=over_cap,
         )
+
+    def _cheapest(self, scores: Scores, prices: Prices) -> tuple[Labels, Floats]:
+        """The model's action without an analyst, and the merit of a review."""
+        if scores.probability is None:  # it stops nothing: unusual is not the same as fraud
+            return np.full(len(scores.score), APPROVE, np.int8), scores.score
+        return prices.without_review(scores.probability, self.decline_floor)
+
+    def _after_failures(
+        self, ruling: Labels, rows: PolicyRows, challengeable: Bools | None
+    ) -> tuple[Labels, Ints | None]:
+        """Too many are as a rule's decline. They have no say where no challenge can be, as at a
+        shop counter, or where a rule approves."""
+        if rows.failures is None or challengeable is None or self.challenging is None:
+            return ruling, None
+        failures = rows.failures * (challengeable & (ruling != MUST_APPROVE))
+        too_many = failures >= self.challenging.most_failures
+        return np.where(too_many, np.int8(MUST_DECLINE), ruling), failures
+
+
+def _floor(floors: tuple[tuple[float, float], ...], rate: float | None) -> float:
+    if rate is None or not floors:
+        return 0
+    shares, savings = zip(*floors, strict=True)
+    return float(np.interp(_FLOOR_FILLS * rate, shares, savings, right=0))
 
 
 def reserved_of(capacity: int, share: float) -> int:

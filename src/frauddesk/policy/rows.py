@@ -25,6 +25,8 @@ class PolicyRows:
     ids: Callable[[Ints], Sequence[str | None]] | None  # of some rows; None if the data has none
     # The name of each of some rows' entity, or None where it lacks the key.
     entities: Callable[[Key, Ints], Sequence[str | None]] = lambda _, some: [None] * len(some)
+    # Its payer's recent challenges that were not passed. Only a caller can tell, so no file has it.
+    failures: Ints | None = None
 
     @classmethod
     def of(cls, transactions: Transactions, rows: Ints | slice = slice(None)) -> Self:

@@ -37,6 +37,7 @@ _SAYS = {
     "decline": "decline",
     "exclude": "keep out of the queue",
     "review": "review",
+    "challenge": "challenge",
 }
 
 
@@ -122,13 +123,15 @@ class RuleSet(BaseModel, frozen=True):
         if self.rules:
             self._evaluator  # noqa: B018
 
-    def hits(self, rows: PolicyRows, inputs: Inputs, probability: Floats | None = None) -> Bools:
+    def hits(
+        self, rows: PolicyRows, inputs: Inputs | None = None, probability: Floats | None = None
+    ) -> Bools:
         """A row per transaction and a column per rule, in shadow or not. Safe across threads."""
         if not self.rules:
-            return np.zeros((len(inputs), 0), bool)
+            return np.zeros((len(rows), 0), bool)
         operands: list[Values] = []
         for operand in self.operands:
-            if operand.source == "feature":
+            if operand.source == "feature" and inputs is not None:
                 operands.append(inputs.x[:, inputs.layout.names.index(operand.name)])
             elif operand.source == "amount" and rows.amount is not None:
                 operands.append(rows.amount)

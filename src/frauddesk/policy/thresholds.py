@@ -6,7 +6,15 @@ In a sample, `stands_for` says how many transactions each row stands for.
 import numpy as np
 
 from frauddesk.arrays import Bools, Floats, Ints, Labels
-from frauddesk.policy.actions import NO_RULE, Prices, asks_review, left_to_model
+from frauddesk.policy.actions import (
+    APPROVE,
+    CHALLENGE,
+    NO_RULE,
+    Prices,
+    asks_challenge,
+    asks_review,
+    left_to_model,
+)
 from frauddesk.policy.policy import wants_review
 from frauddesk.policy.week import weekday_of
 
@@ -80,8 +88,20 @@ def decline_floors(
     """Shares of all the rows, each with the least expected saving among that many of the model's
     best declines. With these, a limit can be set or changed without the rows."""
     saving = prices.decline_saving(probability)
-    rows = np.flatnonzero((saving > 0) & ~reviewed & left_to_model(ruling))
-    if not len(rows):
+    return _floors(saving, (saving > 0) & ~reviewed & left_to_model(ruling), stands_for)
+
+
+def challenge_floors(
+    prices: Prices, probability: Floats, reviewed: Bools, ruling: Labels, stands_for: Floats
+) -> tuple[tuple[float, float], ...]:
+    """The same for the model's challenges."""
+    costs, wanted = prices.options(probability), prices.without_review(probability)[0] == CHALLENGE
+    wanted &= ~reviewed & left_to_model(ruling) & ~asks_challenge(ruling)
+    return _floors(costs[APPROVE] - costs[CHALLENGE], wanted, stands_for)
+
+
+def _floors(saving: Floats, wanted: Bools, stands_for: Floats) -> tuple[tuple[float, float], ...]:
+    if not len(rows := np.flatnonzero(wanted)):
         return ()
     rows = rows[np.argsort(-saving[rows], kind="stable")]
     shares = stands_for[rows].cumsum() / stands_for.sum()
@@ -143,7 +163,7 @@ def decline_threshold(
     """The cheapest probability from which to decline, with no reviews; 1 if it never pays."""
     if not fraud.any():
         return None
-    approve, _, decline = prices.options(fraud)
+    approve, _, decline, _ = prices.options(fraud)
     levels, level = np.unique(-probability, return_inverse=True)
     saved = np.bincount(level, (approve - decline) * weight).cumsum()
     return float(-levels[saved.argmax()]) if saved.max() > 0 else 1.0

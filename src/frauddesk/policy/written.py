@@ -12,12 +12,13 @@ from pydantic import BaseModel, ValidationError
 from sqlglot import exp
 
 from frauddesk.config import CONFIG_VERSION, Settings
-from frauddesk.config.policy import Capacity, Costs, ListFile, RuleSetting
+from frauddesk.config.policy import Capacity, Challenges, Costs, ListFile, RuleSetting
 from frauddesk.config.section import refusal
 from frauddesk.config.settings import BASED_ON
 from frauddesk.config.writing import inline
 from frauddesk.data.masking import quoted
 from frauddesk.errors import InputError
+from frauddesk.policy.challenges import CONDITION
 from frauddesk.policy.compile import RuleError, read_lists
 from frauddesk.policy.conditions import parse
 from frauddesk.policy.vocabulary import ConditionError
@@ -26,7 +27,8 @@ LET_THROUGH = {
     "let_through": "share", "let_through_to": "to", "let_through_max": "most",
     "let_through_daily": "daily",
 }  # fmt: skip
-SETTINGS = (*Costs.model_fields, *Capacity.model_fields, *LET_THROUGH)
+SETTINGS = (*Costs.model_fields, *Capacity.model_fields, *Challenges.model_fields, *LET_THROUGH)
+_CHALLENGE_COSTS = {name for name in Costs.model_fields if name.startswith("challenge_")}
 _KEYS = (*SETTINGS, "rules", "lists", "entries")
 _BASE_LINE = re.compile(rf"^(\s*{BASED_ON}\s*=\s*)\d+", re.MULTILINE)
 _RULE_LINE = re.compile(r"^[ \t]*\[\[\s*rules\s*\]\]", re.MULTILINE)
@@ -204,6 +206,8 @@ class PolicyText:
         return self._error(message, found)
 
     def blame(self, error: RuleError, policy: WrittenPolicy) -> PolicyError:
+        if error.rule == CONDITION and str(error).startswith(CONDITION):
+            return self.error(str(error), ("setting", CONDITION))
         start = self._rule(error.rule)
         when = next((rule.when for rule in policy.rules if rule.name == error.rule), "")
         line = None if start is None else self._find("when", start)
@@ -289,9 +293,15 @@ def in_use(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Without the settings that are turned off, so that there is one way to write a policy."""
     defaults = Settings().model_dump(mode="json", include={*SETTINGS})
     every = defaults | dict(settings)
-    return {
-        name: value
-        for name, value in every.items()
-        if (every["let_through"] if name in LET_THROUGH else value != defaults[name])
-        or not _is_optional(name)
-    }
+
+    def is_used(name: str) -> bool:
+        differs = every[name] != defaults[name]
+        if name in LET_THROUGH:
+            return bool(every["let_through"])
+        if name in _CHALLENGE_COSTS:
+            return bool(every["challenge"] or differs)
+        if name in Challenges.model_fields and not every["challenge"]:
+            return False
+        return differs or not _is_optional(name)
+
+    return {name: value for name, value in every.items() if is_used(name)}

@@ -71,7 +71,7 @@ class Tally:
         room = np.array([policy.capacity_on(one) for one in days.tolist()])
         counts = np.bincount(decision, minlength=len(DECISIONS))
         return {
-            "decisions": dict(zip(DECISIONS, counts, strict=True)),
+            "decisions": dict(zip(policy.decisions, counts, strict=False)),
             "decline_rate": counts[DECLINE] / len(decision),
             "reviews_per_day": reviews.mean(),
             "most_reviews": reviews.max(),
@@ -138,7 +138,7 @@ class Tally:
         extra, rows = np.zeros(len(before)), np.flatnonzero(before != after)
         options = [option[rows] for option in self._options]
         extra[rows] = np.choose(after[rows], options) - np.choose(before[rows], options)
-        return extra
+        return extra * self.traffic.stands_for
 
     def _total(self, extra: Floats, changed: Bools, judged: Bools) -> Estimate:
         if not (changed & self.counted).any():

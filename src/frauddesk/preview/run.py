@@ -75,6 +75,7 @@ class Preview:
             f"{number(after['reviews_per_day'])} with this policy, against a capacity of "
             f"{after['capacity']:,}. The queue fills on {after['days_at_capacity']} of "
             f"{counted(after['days'], 'day')}.",
+            *_challenge_rate(before["decisions"], after["decisions"]),
             f"Change in cost: {_money(cost['change'], cost['provisional'])}",
         ]
         for rule in figures["rules"]["each"]:
@@ -172,6 +173,13 @@ def _notes(current: Bundle, proposed: Bundle, summary: Figures) -> list[str]:
             f"The cost leaves out {counted(unknown, 'changed decision')} with no outcome, such as "
             "what was declined."
         )
+    if proposed.policy.challenging and not current.policy.challenging:
+        notes.append("Callers will get the answer challenge. Publish only once they all handle it.")
+    if any("challenge" in (one["from"], one["to"]) for one in summary["changed"]["each"]):
+        notes.append(
+            "Challenges are priced at the assumed rates. Those that were passed stand for those "
+            "that were not."
+        )
     if proposed.policy.costs != current.policy.costs:
         notes.append("Both policies are priced at the new costs.")
     notes += [
@@ -184,6 +192,13 @@ def _notes(current: Bundle, proposed: Bundle, summary: Figures) -> list[str]:
         for name in sorted(rules.reads("column") & {*current.reading.unstored})
     ]
     return notes
+
+
+def _challenge_rate(before: Figures, after: Figures) -> list[str]:
+    if "challenge" not in {*before, *after}:
+        return []
+    now, then = (percent(one.get("challenge", 0) / sum(one.values())) for one in (before, after))
+    return [f"Challenge rate: {now} now, {then} with this policy."]
 
 
 def _outcomes(counts: Figures) -> str:

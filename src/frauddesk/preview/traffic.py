@@ -16,6 +16,7 @@ from frauddesk.bundle.bundle import Bundle, layout_of
 from frauddesk.config.durations import DAY, SECOND
 from frauddesk.data.outcomes import UNKNOWN
 from frauddesk.data.transactions import Transactions
+from frauddesk.engine.reasons import FAILED_CHALLENGES
 from frauddesk.errors import InputError
 from frauddesk.features import Feature, compute
 from frauddesk.models.calibration import Scores
@@ -44,6 +45,13 @@ class RecentTraffic:
     label: Labels  # as known now
     matured: Bools
     stopped: Bools  # as by a decline, so that silence about it means nothing
+    stands_for: Floats  # itself and, if it passed a challenge, some that did not
+
+    @property
+    def failures(self) -> Ints:
+        """How many failed challenges each row's payer had when it was decided."""
+        count = self.ruled.str.extract(rf'"feature":"{FAILED_CHALLENGES}"[^}}]*"text":"\D*(\d+)')
+        return count.cast(pl.Int64).fill_null(0).to_numpy()
 
     def hit_by(self, feature: str) -> Bools:
         """The rows whose stored reasons name a rule or a list."""
@@ -71,7 +79,7 @@ def read_recent(
     missing = {name: one for name, one in wanted.items() if name not in bundle.features}
     if unscored.any():
         missing = {**bundle.features, **missing}
-    columns = {name for policy in policies for name in policy.rules.reads("column")}
+    columns = {name for one in policies for own in one.conditions for name in own.reads("column")}
     traffic = _read(log, bundle, missing.values(), columns, stored, start, as_of)
     transactions = traffic.transactions
     # An erasure may have taken some between the two reads.
@@ -98,7 +106,7 @@ def read_recent(
             inputs.x[~unscored, column] = served[:, place - places[0]]
     unusualness = bundle.scorer.unusualness(inputs) if explores else None
 
-    outcomes = traffic.outcomes
+    outcomes, weight = traffic.outcomes, traffic.outcomes.log.weight
     label = outcomes.known_before(as_of + 1)
     if not _hears_of_fraud(log):
         silent = np.ones(len(label), bool)
@@ -114,6 +122,7 @@ def read_recent(
         label=label[rows],
         matured=rows < outcomes.count_matured(as_of + 1),
         stopped=outcomes.log.unknowable[rows],
+        stands_for=np.where(traffic.challenged, 1.0 if weight is None else weight, 1.0)[rows],
     )
 
 
@@ -152,12 +161,14 @@ def _read(
         raise InputError("The recent transactions have just been deleted. Try again.")
     # Most decisions are plain approvals, of which there is no more to read.
     notable = (_MADE.decision != "approve") | _MADE.let_through_chance.is_not(None)
+    notable |= _MADE.challenge.is_not(None)
     decisions = read_decisions(log, transactions, notable).drop("shadow")
     decisions = decisions.join(stored["seq", "shadow"], "seq", "left", maintain_order="left")
     approved = pl.when(pl.col("shadow").is_not_null()).then(pl.lit("approve"))
     decisions = decisions.with_columns(pl.col("decision").fill_null(approved))
     reported = replace(reported, delay=bundle.label_delay)
-    return with_labels(log, transactions, reported, decisions, as_of, up_to_now=True)
+    traffic = with_labels(log, transactions, reported, decisions, as_of, up_to_now=True)
+    return traffic.weighed(bundle.policy.costs)
 
 
 def _hears_of_fraud(log: Log) -> bool:

@@ -172,7 +172,8 @@ class Casework:
             at_risk *= answer.probability
         # A review that is never done is as one that found the queue full.
         said = {reason.feature for reason in answer.reasons}
-        asked = {r.when_full for r in bundle.policy.rules.reviewing if r.reason.feature in said}
+        hit = [rule for rule in bundle.policy.rules.rules if rule.reason.feature in said]
+        asked = {r.when_full for r in hit if r.action == "review" or r.when_full == "decline"}
         if asked == {"approve"} or "decline" in asked:
             fallback = max(asked & {"approve", "decline"}, key=DECISIONS.index)
         return cases.Alert(

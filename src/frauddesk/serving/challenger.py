@@ -20,6 +20,7 @@ from frauddesk.data.dataset import Dataset
 from frauddesk.data.timeline import Timeline
 from frauddesk.engine.answer import Answer
 from frauddesk.engine.live import LiveFeatures
+from frauddesk.engine.reasons import FAILED_CHALLENGES
 from frauddesk.errors import InputError
 from frauddesk.features.live.arrivals import Arrivals
 from frauddesk.metrics.challenger import ChallengerTest, judge
@@ -110,6 +111,7 @@ def _without_cards(bundle: Bundle) -> tuple[Bundle, set[str]]:
     rules = own.model_copy(update={"rules": tuple(r for r in own.rules if r not in blind)})
     policy = bundle.policy.changed(rules=rules, let_through=None)
     borrowed = {rule.reason.feature for rule in blind} | {f"rule:{a} list" for a in lists.ACTIONS}
+    borrowed.add(FAILED_CHALLENGES)  # it asked for no challenge, so it knows of none
     return bundle.revised(policy=policy), borrowed
 
 
@@ -153,9 +155,10 @@ def _reading_cards(bundle: Bundle) -> list[Rule]:
 
 def _ruled(served: Answer, borrowed: set[str]) -> list[Reason]:
     """The list or rule that decided for the champion, if the challenger can't try it itself."""
+    failed = [one for one in served.reasons if one.feature == FAILED_CHALLENGES]
     return [
         reason
-        for reason in served.reasons[:1]
+        for reason in failed or served.reasons[:1]
         if is_rule(reason) and reason.feature in borrowed and reason.value in ("approve", "decline")
     ]
 

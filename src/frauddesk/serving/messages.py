@@ -21,6 +21,7 @@ from frauddesk.data.events import FieldError
 from frauddesk.data.events.reader import LONGEST_ID
 from frauddesk.data.masking import mask_card_numbers
 from frauddesk.engine.answer import Answer
+from frauddesk.policy.challenges import ChallengeResult
 from frauddesk.store.disputes import Kind as DisputeKind
 from frauddesk.store.disputes import Result as DisputeResult
 
@@ -85,6 +86,7 @@ class Amendment(RequestBody):
     """What happened to a transaction after its decision."""
 
     status: Literal["approved", "declined"] | None = Field(None, description="What happened.")
+    challenge: ChallengeResult | None = Field(None, description="What came of its challenge.")
     processor_id: Id | None = Field(None, description="Another id by which outcomes may come.")
 
 
@@ -101,7 +103,9 @@ class Decision(BaseModel):
     """The decision on a transaction."""
 
     id: str
-    decision: Literal["approve", "review", "decline"]
+    decision: Literal["approve", "review", "decline", "challenge"] = Field(
+        description="Only a policy that has challenges turned on answers challenge."
+    )
     probability: float | None = Field(description="Null from a model without labels.")
     score: float = Field(description="Higher is riskier.")
     reasons: list[Reason]
@@ -150,6 +154,9 @@ class Record(Decision):
     verdict: Literal["fraud", "legitimate", "inconclusive"] | None
     review: Review | None = Field(description="Null unless the decision opened or joined a case.")
     status: Literal["approved", "declined"] | None = Field(description="As the caller reported.")
+    challenge: ChallengeResult | None = Field(
+        None, description="Only if it was challenged: the result, or null until that is reported."
+    )
     processor_ids: list[str]
     outcomes: list[Report] = Field(description="Those reported, in order; then the verdict.")
     disputes: list[Dispute] = Field(description="With early fraud warnings, of any reason.")

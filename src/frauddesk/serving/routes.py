@@ -64,16 +64,20 @@ def record_of(runtime: Runtime, either_id: str, *, explain: bool = False) -> dic
     # Unlike features, a label does follow our own decline: such a payment has no chargeback.
     stopped = answer.decision == "decline" and not answer.shadow
     stopped |= alert is not None and alert.action == "decline"
+    stopped |= answer.decision == "challenge" and not answer.shadow and answer.challenge is None
     record.unknowable |= status == "declined" or (status is None and stopped)
+    record.unknowable |= answer.challenge not in (None, "passed")
     record.unknowable |= bundle.label_delay is None
     now = max(present or 0, record.event.time)
     # Reports made since the last transaction are dated microseconds after it, to keep their order.
     now += len(record.reports)
     known = [span.fraud for span in record.label_spans(bundle.label_delay) if span.known_by(now)]
     review = cases.review_fields(alert) if alert else {"verdict": None, "review": None}
+    challenged = answer.challenge or answer.decision == "challenge"
     return decision_fields(answer) | {
         **review,
         "status": status,
+        **({"challenge": answer.challenge} if challenged else {}),
         "processor_ids": [shown(alias) for alias in aliases],
         "outcomes": [
             {"fraud": one.fraud, "known_at": _time(runtime, one.known_at), "source": one.source}
@@ -105,7 +109,13 @@ def get_decision(request: Request, id_: str) -> Response:
 async def amend_decision(request: Request, id_: str) -> Response:
     body, id_ = parse(Amendment, await request.body()), read_id("id", id_)
     alias = None if body.processor_id is None else read_id("processor_id", body.processor_id)
-    await _writer(request).run(lambda session: session.amend(id_, body.status, alias))
+
+    def amend(session: WriteSession) -> None:
+        session.amend(id_, body.status, alias)
+        if body.challenge:
+            session.record_challenge(id_, body.challenge)
+
+    await _writer(request).run(amend)
     return _json(await run_in_threadpool(record_of, _runtime(request), id_))
 
 

@@ -15,12 +15,19 @@ from frauddesk.data.joining.reasons import means_fraud
 from frauddesk.data.masking import mask_card_numbers
 from frauddesk.data.schema import Labelling
 from frauddesk.engine.answer import Answer, NewDecision
-from frauddesk.engine.intake import admit, after_waiting, new_report, stamp_for
-from frauddesk.policy.actions import Action
+from frauddesk.engine.intake import (
+    admit,
+    after_waiting,
+    hear_challenge,
+    new_report,
+    refusal,
+    stamp_for,
+)
+from frauddesk.policy.challenges import ChallengeResult
 from frauddesk.serving.live_cache import LiveCache
 from frauddesk.store import deliveries, disputes, indexing
 from frauddesk.store.cards import CardKey
-from frauddesk.store.decisions import StoredLedger, read_answers, save_answers
+from frauddesk.store.decisions import StoredLedger, read_answers, save_answers, save_challenge
 from frauddesk.store.entities import EntityKeys
 from frauddesk.store.log import (
     TRANSACTION,
@@ -210,23 +217,38 @@ class WriteSession:
 
     def amend(self, either_id: str, status: Status | None, alias: str | None) -> None:
         """Say what really happened to a transaction, or give it another system's id."""
-        entries = find_transaction(self.log, self.cards.hide(either_id))
-        if not entries or not (answers := read_answers(self.log.connection, [entries[0].seq])):
-            raise NotFoundError
+        entries, answer = self._decided(either_id)
         if alias is not None:
             self._attach(self.cards.hide(alias), entries)
             if not self.bundle.reading.id_holds_cards:
                 own = entries[0]
                 deliveries.keep_id(self.log.connection, self.cards, own.seq, alias, own.body)
         if status is not None and status != status_of(entries):
-            (answer,) = answers.values()
-            # Features must not depend on our own decisions, or they would drift from the backtest.
-            ours = Action.named(answer.decision).is_alert and not answer.shadow
-            refused, reviewed = status == "declined", ours and answer.decision == Action.REVIEW.word
-            self.log.add_status(
-                entries[0].id, status, declined=refused and not ours, in_review=refused and reviewed
-            )
+            self._add_status(entries[0].id, answer, status)
         self.follow()
+
+    def record_challenge(self, either_id: str, result: ChallengeResult) -> None:
+        """The latest result stands. Any decision may get one, since issuers challenge too."""
+        entries, answer = self._decided(either_id)
+        if result == answer.challenge:
+            return
+        before, answer.challenge = refusal(answer, declined=True), result
+        save_challenge(self.log.connection, answer)
+        event = transaction_record(entries).event.spelled_for(self.bundle.reading)
+        hear_challenge(self.bundle, StoredLedger(self.log.connection), event, result)
+        if status_of(entries) == "declined" and refusal(answer, declined=True) != before:
+            self._add_status(entries[0].id, answer, "declined")
+            self.follow()
+
+    def _decided(self, either_id: str) -> tuple[list[LogEntry], Answer]:
+        entries = find_transaction(self.log, self.cards.hide(either_id))
+        if not entries or not (answers := read_answers(self.log.connection, [entries[0].seq])):
+            raise NotFoundError
+        return entries, answers[entries[0].seq]
+
+    def _add_status(self, id_: str, answer: Answer, status: Status) -> None:
+        declined, in_review = refusal(answer, declined=status == "declined")
+        self.log.add_status(id_, status, declined=declined, in_review=in_review)
 
     def _read(self, ask: DecisionRequest) -> tuple[Event, Event] | FieldError:
         try:

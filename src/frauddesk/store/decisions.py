@@ -13,14 +13,14 @@ from frauddesk.policy.capacity import Pool, Tally
 from frauddesk.policy.rules import is_shadow
 from frauddesk.store import cases
 from frauddesk.store.database import wall_clock
-from frauddesk.store.declines import StoredDeclines
+from frauddesk.store.declines import StoredDeclines, StoredFailures
 from frauddesk.store.desk_tables import alerts
 from frauddesk.store.sql import insert_rows, upsert
 from frauddesk.store.tables import decisions, let_through_days, review_days
 
 _PLAIN = (
     "seq", "model", "decision", "probability", "score", "explored", "partial_history", "shadow",
-    "let_through_chance", "policy",
+    "let_through_chance", "policy", "challenge",
 )  # fmt: skip
 _CLAIM = sa.text(
     "INSERT INTO review_days (day, pool, taken) VALUES (:day, :pool, 1) ON CONFLICT (day, pool) "
@@ -35,7 +35,7 @@ def save_answers(connection: sa.Connection, answers: Iterable[Answer]) -> None:
             answer.seq, answer.model, answer.decision, answer.probability, answer.score,
             _stored_reasons(answer), answer.features.astype("<f4").tobytes(),
             answer.explored, answer.partial_history, answer.shadow, now, answer.let_through_chance,
-            answer.policy,
+            answer.policy, None, None,
         )
         for answer in answers
     ]  # fmt: skip
@@ -55,6 +55,11 @@ def save_reasons(connection: sa.Connection, answer: Answer) -> None:
         alert = alerts.update().where(alerts.c.seq == answer.seq).returning(alerts.c.case_id)
         if case := connection.scalar(alert, {"reason": mask_card_numbers(answer.reasons[0].text)}):
             cases.sum_up(connection, case)
+
+
+def save_challenge(connection: sa.Connection, answer: Answer) -> None:
+    own = decisions.update().where(decisions.c.seq == answer.seq)
+    connection.execute(own, {"challenge": answer.challenge, "challenge_at": wall_clock()})
 
 
 def read_answers(connection: sa.Connection, seqs: Collection[int]) -> dict[int, Answer]:
@@ -79,6 +84,7 @@ class StoredLedger:
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
         self.declines = StoredDeclines(connection)
+        self.failures = StoredFailures(connection)
         self._full: set[tuple[int, Pool]] = set()
 
     def claim(self, day: int, pool: Pool, limit: int) -> bool:

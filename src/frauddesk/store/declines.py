@@ -1,4 +1,4 @@
-"""The policy's memory of its own declines, which the replicas share through the database."""
+"""The policy's memory of its declines and of failed challenges, which the replicas share."""
 
 import hashlib
 from collections.abc import Collection
@@ -9,9 +9,10 @@ from frauddesk.bundle.bundle import Bundle
 from frauddesk.config.durations import DAY
 from frauddesk.store.log import Log, transaction_record
 from frauddesk.store.sql import in_parts, select, select_among, upsert
-from frauddesk.store.tables import guarded_customers, remembered_declines
+from frauddesk.store.tables import failed_challenges, guarded_customers, remembered_declines
 
 _REMEMBERED = "SELECT device, time, until FROM remembered_declines WHERE device IN"
+_FAILED = "SELECT payer, time FROM failed_challenges WHERE payer IN"
 _OTHERS = (
     "SELECT count(*) FROM (SELECT 1 FROM guarded_customers "
     "WHERE time BETWEEN ? AND ? AND customer <> ? LIMIT ?) AS others"
@@ -51,6 +52,30 @@ class StoredDeclines:
         return bool(
             select(self._connection, _OTHERS, (time - DAY, time + DAY, key, most))[0][0] >= most
         )
+
+
+class StoredFailures:
+    """A memory of failed challenges that is written in the transaction that stores the result."""
+
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+
+    def times(self, payers: Collection[str]) -> dict[str, list[int]]:
+        names, found = {_key(payer): payer for payer in payers}, dict[str, list[int]]()
+        for part in in_parts(list(names)):
+            for key, time in select_among(self._connection, _FAILED, part):
+                found.setdefault(names[key], []).append(time)
+        return found
+
+    def add(self, payers: Collection[str], id_: str, time: int) -> None:
+        insert = upsert(self._connection, failed_challenges).on_conflict_do_nothing()
+        for payer in payers:
+            self._connection.execute(insert.values(payer=_key(payer), payment=_key(id_), time=time))
+
+    def clear(self, payers: Collection[str], until: int) -> None:
+        failed = failed_challenges.c
+        own = failed.payer.in_([*map(_key, payers)]) & (failed.time <= until)
+        self._connection.execute(failed_challenges.delete().where(own))
 
 
 def lift_cleared(log: Log, bundle: Bundle) -> None:

@@ -117,7 +117,11 @@ def remove_transactions(log: Log, seqs: Sequence[int]) -> int:
     for part in in_parts(seqs):
         ids = connection.scalars(sa.select(entry.id).where(entry.seq.in_(part))).all()
         times = sa.select(entry.time).where(entry.seq.in_(part))
-        for table in (tables.remembered_declines, tables.guarded_customers):
+        for table in (
+            tables.remembered_declines,
+            tables.guarded_customers,
+            tables.failed_challenges,
+        ):
             connection.execute(table.delete().where(table.c.time.in_(times)))
         connection.execute(tables.log.delete().where(entry.id.in_(ids), entry.kind != MODEL))
         for table in (tables.aliases, tables.disputes):

@@ -49,6 +49,8 @@ decisions = Table(
     Column("decided_at", BigInteger, nullable=False),  # by the wall clock
     Column("let_through_chance", Double),  # of a would-be decline; null for any other
     Column("policy", Integer),  # its version; null from a release that had none
+    Column("challenge", Text),  # its result, as the caller last reported it
+    Column("challenge_at", BigInteger),  # by the wall clock
 )
 
 # What the challenger would have decided. See `store.challengers`.
@@ -78,7 +80,7 @@ review_days = Table(
     Column("taken", Integer, nullable=False),
 )
 
-# See `store.declines`. Both go with the transaction that has their `time`.
+# See `store.declines`. All three go with the transaction that has their `time`.
 remembered_declines = Table(
     "remembered_declines",
     metadata,
@@ -94,6 +96,14 @@ guarded_customers = Table(
         "customer", BigInteger, primary_key=True, autoincrement=False
     ),  # a returning one, hashed
     Column("time", BigInteger, nullable=False, index=True),  # of the latest hit
+)
+
+failed_challenges = Table(
+    "failed_challenges",
+    metadata,
+    Column("payer", BigInteger, primary_key=True, autoincrement=False),  # hashed
+    Column("payment", BigInteger, primary_key=True, autoincrement=False),  # its id, hashed
+    Column("time", BigInteger, nullable=False, index=True),
 )
 
 # Other systems' ids for our transactions.

@@ -11,10 +11,11 @@ import sqlalchemy as sa
 
 from frauddesk.arrays import Bools
 from frauddesk.bundle.bundle import Bundle
+from frauddesk.config import Costs
 from frauddesk.config.durations import SECOND
 from frauddesk.data.events.present import LONGEST_PAUSE, WITNESSES, TrafficClock, TrafficRun
 from frauddesk.data.joining.log import with_unknowns
-from frauddesk.data.outcomes import UNDATED, OutcomeLog, Outcomes, after_declines
+from frauddesk.data.outcomes import UNDATED, OutcomeLog, Outcomes, after_challenges, after_declines
 from frauddesk.data.rows.columns import empty_column
 from frauddesk.data.schema import Schema
 from frauddesk.data.transactions import Transactions
@@ -197,10 +198,29 @@ class StoredTraffic:
     outcomes: Outcomes  # to learn from and to count: our own declines are unknown
     for_features: Outcomes  # as live features read them, which no decision of ours changes
     # A row per transaction, all null but `seq` for loaded history: model, decision, probability,
-    # score, explored, shadow, let_through_chance, policy, and the alert's action, stopped and
-    # verdict.
+    # score, explored, shadow, let_through_chance, policy, challenge, and the alert's action,
+    # stopped and verdict.
     decisions: pl.DataFrame
     as_of: int  # the last moment that counts
+
+    @property
+    def challenged(self) -> Bools:
+        """The rows that the caller was told to challenge."""
+        asked = (pl.col("decision") == "challenge") & ~pl.col("shadow")
+        return self.decisions.select(asked.fill_null(False)).to_series().to_numpy()
+
+    def weighed(self, costs: Costs) -> "StoredTraffic":
+        """With the challenges that were passed standing for the others."""
+        passed = self.decisions["challenge"].eq_missing("passed").to_numpy()
+        outcomes = after_challenges(
+            self.outcomes,
+            self.challenged & passed,
+            self.challenged & ~passed,
+            stops=costs.challenge_stop_rate,
+            loses=costs.challenge_abandon_rate,
+            now=self.as_of + 1,
+        )
+        return replace(self, outcomes=outcomes)
 
 
 def present(log: Log) -> int:
@@ -232,9 +252,10 @@ def read_traffic(
     if reported is None:
         raise InputError(f"The database has no transactions up to {schema.clock.show(as_of)}.")
     decisions = read_decisions(log, transactions)
-    return with_labels(
+    traffic = with_labels(
         log, transactions, replace(reported, delay=delay), decisions, as_of, up_to_now=up_to_now
     )
+    return traffic.weighed(bundle.policy.costs)
 
 
 def with_labels(
@@ -270,7 +291,7 @@ def read_decisions(
     made = tables.decisions.c
     query = sa.select(
         *made["seq", "model", "decision", "probability", "score", "explored", "shadow"],
-        *made["let_through_chance", "policy"],
+        *made["let_through_chance", "policy", "challenge"],
         *alerts.c["action", "stopped", "verdict"],
     ).outerjoin_from(tables.decisions, alerts, alerts.c.seq == made.seq)
     wanted = made.seq.between(int(transactions.row.min()), log.head)
@@ -298,7 +319,10 @@ def _labels(reported: Outcomes, decisions: pl.DataFrame) -> Outcomes:
     acted_on, status = ~pl.col("shadow"), pl.col("status")
     declined = acted_on & (pl.col("decision") == "decline")
     ours = declined | pl.col("stopped") | (pl.col("action") == "decline")
+    result = pl.col("challenge")
+    ours |= acted_on & (pl.col("decision") == "challenge") & result.is_null()
     stopped = pl.when(status.is_null()).then(ours).otherwise(status == "declined")
+    stopped |= result != "passed"
     if not reported.timed:  # with no label delay, silence about a live row never means anything
         stopped |= pl.col("decision").is_not_null()
     chance = pl.when(acted_on).then("let_through_chance").fill_null(0)

@@ -220,7 +220,7 @@ def _roles(
                 f"The database does not have {quoted(given)} as its {role}. Leave --{role} out, "
                 "or train from a file."
             )
-    for name in sorted(champion.policy.rules.columns & {*schema.secrets}):
+    for name in sorted(champion.policy.columns & {*schema.secrets}):
         raise InputError(
             f"A rule of the serving model reads {quoted(name)}, which holds secrets. "
             "Train from a file, without that rule."
@@ -236,7 +236,7 @@ def _roles(
     named = [name for name in settings.ignore if table.find(name) or name.casefold() not in gone]
     ignored = {table.require(name, "for --ignore") for name in named}
     entities = tuple(one for one in entities if not key_columns((one,)) & {*schema.secrets})
-    needed = key_columns(entities) | champion.policy.rules.columns
+    needed = key_columns(entities) | champion.policy.columns
     dropped = (ignored - needed) | {*schema.secrets}
     kept = {n: column for n, column in schema.columns.items() if n not in dropped}
     if schema.amount and schema.amount.casefold() in map(str.casefold, settings.ignore):
@@ -250,7 +250,7 @@ def _roles(
 def _never_sent(traffic: StoredTraffic, champion: Bundle, settings: Settings) -> dict[str, str]:
     """Columns that only the loaded history has. A model that leant on one would fail live."""
     live = traffic.transactions.columns.filter(traffic.decisions["decision"].is_not_null())
-    spared = {name.casefold() for name in (*champion.policy.rules.columns, *settings.keep)}
+    spared = {name.casefold() for name in (*champion.policy.columns, *settings.keep)}
     return {
         column.name: "is empty in every live transaction"
         for column in live

@@ -20,7 +20,8 @@ from frauddesk.errors import InputError
 from frauddesk.features import Count, compute
 from frauddesk.features.source import FeatureSource
 from frauddesk.models.inputs import Inputs
-from frauddesk.policy.actions import NO_RULE, Prices
+from frauddesk.policy.actions import NO_RULE, Prices, ruling_for
+from frauddesk.policy.challenges import Challenging
 from frauddesk.policy.rows import PolicyRows
 
 _FEW_BUNCHES = 30
@@ -139,6 +140,8 @@ class TrainingSet:
         sampled = dataset.stands_for
         self.stands_for = np.ones(len(self.time)) if sampled is None else sampled[rows]
         self.ruling: Labels = np.full(len(self.time), NO_RULE, np.int8)
+        self.challenging: Challenging | None = None
+        self.challengeable: Bools | None = None
         self.fingerprints = frozenset(fingerprints)
         self._dataset = dataset
         self._has_ids = transactions.id is not None
@@ -150,8 +153,15 @@ class TrainingSet:
     def under(self, ruling: Labels) -> Self:
         """The same past with rules in force. `ruling` covers all the transactions."""
         ruled = copy.copy(self)
-        ruled.ruling = ruling[self.rows]
+        ruled.ruling = ruling_for(ruling[self.rows], self.challengeable)
         return ruled
+
+    def with_challenges(self, terms: Challenging | None) -> Self:
+        """The same past with challenges on or off. Put it `under` its rules afterwards."""
+        past = copy.copy(self)
+        past.challenging = terms
+        past.challengeable = terms.allows(self.policy_rows(slice(None))) if terms else None
+        return past
 
     def count_before(self, moment: int) -> int:
         return int(self.time.searchsorted(moment))
@@ -204,7 +214,9 @@ class TrainingSet:
 
     def prices(self, rows: Ints | slice) -> Prices:
         amount = None if self.amount is None else self.amount[rows]
-        return Prices.of(amount, len(self.time[rows]), self.settings.costs)
+        prices = Prices.of(amount, len(self.time[rows]), self.settings.costs)
+        can = self.challengeable
+        return prices if can is None else prices.with_challenges(can[rows])
 
     @cached_property
     def stakes(self) -> Floats:
