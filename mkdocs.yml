@@ -39,6 +39,7 @@ nav:
       - guide/monitor.md
       - guide/refit.md
       - guide/production.md
+      - guide/notebooks.md
       - guide/mlflow.md
       - guide/rings.md
       - guide/chain.md

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from frauddesk.api.desk import reset_password as reset_password
     from frauddesk.api.drill import DrillResult as DrillResult
     from frauddesk.api.drill import drill as drill
+    from frauddesk.api.features import feature_table as feature_table
+    from frauddesk.api.features import time_splits as time_splits
     from frauddesk.api.graph import RingsResult as RingsResult
     from frauddesk.api.graph import Tracer as Tracer
     from frauddesk.api.graph import TraceResult as TraceResult
@@ -56,6 +58,7 @@ if TYPE_CHECKING:
     from frauddesk.api.serve import serve as serve
     from frauddesk.api.train import TrainResult as TrainResult
     from frauddesk.api.train import train as train
+    from frauddesk.backtesting.splits import TimeSplits as TimeSplits
     from frauddesk.bundle.storage import load_bundle as load_bundle
     from frauddesk.engine.tables import ScoreResult as ScoreResult
     from frauddesk.preview.run import Preview as Preview
@@ -68,6 +71,7 @@ _NAMES_IN = {
     "api.demo": "demo serve_demo",
     "api.desk": "add_user change_user erase export list_users purge reset_password",
     "api.drill": "drill DrillResult",
+    "api.features": "feature_table time_splits",
     "api.graph": "rings trace RingsResult TraceResult Tracer",
     "api.init": "init InitResult",
     "api.keys": "add_key list_keys revoke_key",
@@ -80,6 +84,7 @@ _NAMES_IN = {
     "api.score": "score",
     "api.serve": "live serve",
     "api.train": "train TrainResult",
+    "backtesting.splits": "TimeSplits",
     "bundle.storage": "load_bundle",
     "engine.tables": "ScoreResult",
     "preview.run": "Preview",

@@ -25,7 +25,9 @@ from frauddesk.data.output import as_json, check_targets, staged, write_table
 from frauddesk.engine.tables import alerts, scores_table, with_reasons
 from frauddesk.metrics.evaluation import PeriodDecisions, counted_labels
 from frauddesk.monitoring.performance import tested_performance
+from frauddesk.notebook import Page
 from frauddesk.report import render_report
+from frauddesk.report.cards import backtest_card
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +52,12 @@ class BacktestResult:
     def __repr__(self) -> str:
         return "\n".join(self.summary["headline"])
 
+    def _repr_html_(self) -> str:
+        return backtest_card(self.summary).html()
+
     def report(self) -> str:
-        """The HTML report."""
-        return render_report(self.summary)
+        """The HTML report. A notebook shows it whole."""
+        return Page(render_report(self.summary))
 
     def save(self, out: str | Path) -> None:
         """Write the report, the summary, the scores, the alerts and the bundle into a folder."""

@@ -21,6 +21,8 @@ from frauddesk.data.files import Source
 from frauddesk.data.files.read import Sources
 from frauddesk.data.output import as_json, check_targets, staged
 from frauddesk.errors import InputError
+from frauddesk.notebook import Page
+from frauddesk.report.cards import comparison_card
 from frauddesk.report.comparison import render_comparison
 from frauddesk.training.refit import windowed
 
@@ -54,9 +56,12 @@ class CompareResult:
         """Of the chosen arm or, if that is your own classifier, of the best built-in one."""
         return self.bundles[self.summary["deployable"]]
 
+    def _repr_html_(self) -> str:
+        return comparison_card(self.summary).html()
+
     def report(self) -> str:
-        """The HTML report."""
-        return render_comparison(self.summary)
+        """The HTML report. A notebook shows it whole."""
+        return Page(render_comparison(self.summary))
 
     def save(self, out: str | Path) -> None:
         """Write the results into a folder, and enter this look in its selection history."""

@@ -17,6 +17,8 @@ from frauddesk.data.scoring_data import load_for_scoring
 from frauddesk.drills.run import run_drill
 from frauddesk.drills.scenarios import SCENARIOS
 from frauddesk.errors import InputError
+from frauddesk.notebook import Page
+from frauddesk.report.cards import drill_card
 from frauddesk.report.drill import headline, render_drill
 from frauddesk.store import policies
 from frauddesk.store.lock import opened
@@ -43,9 +45,12 @@ class DrillResult:
         """Each attack's and rush's figures, under its name."""
         return {one["name"]: one for one in self.summary["scenarios"]}
 
+    def _repr_html_(self) -> str:
+        return drill_card(self.summary).html()
+
     def report(self) -> str:
-        """The HTML report."""
-        return render_drill(self.summary)
+        """The HTML report. A notebook shows it whole."""
+        return Page(render_drill(self.summary))
 
     def save(self, out: str | Path) -> None:
         with staged(Path(out)) as folder:

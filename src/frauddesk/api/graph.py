@@ -20,6 +20,7 @@ from frauddesk.graph.names import read_names
 from frauddesk.graph.rings import Rings, find_rings
 from frauddesk.graph.tracer import SMALLEST, Moment, Trace, TraceIndex
 from frauddesk.graph.transfers import FileRows, Transfers, read_rows, read_transfers
+from frauddesk.notebook import Card
 from frauddesk.report.network import rings_headline, rings_page, trace_headline, trace_page
 from frauddesk.roles.amounts import propose_amount
 from frauddesk.roles.draft import Draft
@@ -39,6 +40,9 @@ class RingsResult(Rings):
     def __repr__(self) -> str:
         return rings_headline(self)
 
+    def _repr_html_(self) -> str:
+        return Card([repr(self)], table=self.rings, notes=self.notes).html()
+
 
 @dataclass(frozen=True, repr=False)
 class TraceResult(Trace):
@@ -49,6 +53,9 @@ class TraceResult(Trace):
 
     def __repr__(self) -> str:
         return trace_headline(self)
+
+    def _repr_html_(self) -> str:
+        return Card([repr(self)], table=self.ends, notes=self.notes).html()
 
 
 def rings(

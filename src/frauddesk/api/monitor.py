@@ -19,6 +19,8 @@ from frauddesk.errors import InputError
 from frauddesk.monitoring.run import MonitorRun
 from frauddesk.monitoring.sources import from_files, from_service
 from frauddesk.monitoring.summary import summarise_health
+from frauddesk.notebook import Page
+from frauddesk.report.cards import health_card
 from frauddesk.report.health import render_health
 from frauddesk.store import health, models, policies
 from frauddesk.store.lock import opened, writing_to
@@ -49,9 +51,12 @@ class MonitorResult:
         """Each says what `moved`, `since` when, and the `action` to take."""
         return list(self.summary["findings"])
 
+    def _repr_html_(self) -> str:
+        return health_card(self.summary).html()
+
     def report(self) -> str:
-        """The HTML report."""
-        return render_health(self.summary)
+        """The HTML report. A notebook shows it whole."""
+        return Page(render_health(self.summary))
 
     def save(self, out: str | Path) -> None:
         with staged(Path(out)) as folder:

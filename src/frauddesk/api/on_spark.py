@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 # Settings that need every row on one machine. A backtest alone reads the first three.
 _ONLY_TESTED = ("look_ahead", "refit_every", "periods")
-_ONE_MACHINE = ("graph", "edges", "today_score", "today_decision", "train_window")
+_ONE_MACHINE = ("graph", "edges", "own_score", "today_score", "today_decision", "train_window")
 
 
 def is_wanted(request: RunInputs) -> bool:

@@ -20,6 +20,7 @@ from frauddesk.data.files import Source
 from frauddesk.data.files.read import Sources
 from frauddesk.data.output import check_targets, staged
 from frauddesk.errors import InputError
+from frauddesk.notebook import Card
 from frauddesk.training.day_one import audit_of_example, rules_alone
 from frauddesk.training.fit import FitResult, fit_bundle
 from frauddesk.training.prepare import PreparedData, prepare
@@ -45,11 +46,17 @@ class TrainResult:
         if not self.bundle.has_model:
             rules = counted(len(self.bundle.policy.rules.rules), "rule")
             return f"No model, and {rules}, for up to {reviews} a day."
+        if record.own_score:
+            return f"{record.model}, for up to {reviews} a day."
         frauds = "" if record.frauds is None else f" with {record.frauds:,} frauds"
         return (
             f"{record.model}. Fitted on {record.rows:,} transactions{frauds}, "
             f"for up to {reviews} a day."
         )
+
+    def _repr_html_(self) -> str:
+        left_out = [f"Left out {name}: {reason}." for name, reason in self.excluded.items()]
+        return Card([repr(self)], notes=[*self.assumptions, *left_out]).html()
 
     @property
     def model(self) -> str:

@@ -17,6 +17,7 @@ from frauddesk.audit.findings import (
 )
 from frauddesk.config import Settings
 from frauddesk.data.dataset import Dataset
+from frauddesk.data.names import folded
 from frauddesk.data.timeline import delay_curve
 
 __all__ = ["Audit", "AuditFinding", "audit"]
@@ -29,6 +30,8 @@ def audit(dataset: Dataset, settings: Settings, training: Dataset | None = None)
     """
     verdicts = decide_exclusions(training or dataset, settings)
     inputs = [name for name in dataset.schema.columns if name not in verdicts.excluded]
+    if settings.own_score:  # it has none for the rows that its first model learnt from
+        inputs = [name for name in inputs if folded(name) != folded(settings.own_score)]
     used = [*inputs, *sorted(verdicts.keys_only)]
     outcomes = dataset.outcomes
     curve = delay_curve(outcomes.log, outcomes.time, dataset.timeline.end) if outcomes else None

@@ -117,7 +117,10 @@ def decide_exclusions(dataset: Dataset, settings: Settings) -> Exclusions:
     )
     result = Exclusions(dict(dataset.excluded))
     for column, verdict in zip(columns, verdicts, strict=True):
-        _record(result, column, verdict, column.name in keys, folded(column.name) in kept)
+        if settings.own_score and folded(column.name) == folded(settings.own_score):
+            result.findings += _too_good(column.name, verdict.suspicion)
+        else:
+            _record(result, column, verdict, column.name in keys, folded(column.name) in kept)
     return result
 
 
@@ -160,6 +163,17 @@ def _judge(
         if unsuitable := check(column):
             return _Verdict(hindsight, unsuitable, leak, not hindsight and check in _READABLE)
     return _Verdict(hindsight, None, leak)
+
+
+def _too_good(name: str, leak: Leak | None) -> list[AuditFinding]:
+    """The user's own score is priced whatever it looks like, but not without a word."""
+    if not (leak and leak.certain):
+        return []
+    text = (
+        f"Your score in {name} {leak.pattern}. If its model was fitted on these rows, the policy "
+        "learns to trust it too much. Score each row with a model that was fitted before it."
+    )
+    return [AuditFinding("Own score", text, serious=True)]
 
 
 def _record(

@@ -88,9 +88,7 @@ def _shuffled(fitted: FitResult, outcomes: Outcomes, test: slice) -> Floats:
     luck = np.random.default_rng(settings.seed).random(len(labels))
     fold = np.empty(len(labels), np.int64)
     fold[np.lexsort((luck, labels))] = np.arange(len(labels)) % FOLDS  # stratified
-    detectors = RollingDetectors(
-        TrainingSet(dataset, fitted.inputs, settings), fitted.anomalies.names
-    )
+    detectors = RollingDetectors(TrainingSet(dataset, fitted.inputs, settings), _watched(fitted))
     scores = np.empty(test.stop - test.start)
     for held_out in range(FOLDS):
         past = TrainingSet(without_outcomes(dataset, fold == held_out), fitted.inputs, settings)
@@ -105,7 +103,7 @@ def _instant(fitted: FitResult, outcomes: Outcomes, test: slice) -> Floats:
     dataset = replace(honest, outcomes=instant, timeline=replace(honest.timeline, delay=0))
     inputs = _with_outcomes(fitted, dataset)
     past = TrainingSet(dataset, inputs, fitted.past.settings)
-    scorer = _refit(fitted, past, RollingDetectors(past, fitted.anomalies.names))
+    scorer = _refit(fitted, past, RollingDetectors(past, _watched(fitted)))
     return scorer.score(inputs.rows(test))
 
 
@@ -118,6 +116,10 @@ def _with_outcomes(fitted: FitResult, dataset: Dataset) -> Inputs:
         list(features.values()), dataset.transactions, dataset.outcomes
     )
     return Inputs(x, fitted.inputs.layout)
+
+
+def _watched(fitted: FitResult) -> tuple[str, ...]:
+    return fitted.anomalies.names if fitted.anomalies else ()
 
 
 def _refit(fitted: FitResult, past: TrainingSet, detectors: RollingDetectors) -> Scorer:

@@ -96,6 +96,7 @@ def period_decisions(
 
     without_exploring = under(in_force, fitted.plain_policy) if bundle.policy.reserved else None
     labels = {name: feature.label for name, feature in prepared.features.items()}
+    labels |= {fitted.anomalies.feature: ANOMALY_LABEL} if fitted.anomalies else {}
     limited = bundle.policy.max_decline_rate is not None and assessed.probability is not None
     undrawn = bundle.policy.changed(let_through=None)
     return PeriodDecisions(
@@ -115,7 +116,7 @@ def period_decisions(
         rivals=scored.rivals,
         unusualness=scored.unusualness,
         importance=scored.importance,
-        labels=labels | {fitted.anomalies.feature: ANOMALY_LABEL},
+        labels=labels,
         reasons=scored.reasons,
         rules=tuple(
             RuleEffect(
@@ -142,7 +143,7 @@ def period_decisions(
 
 def rival_scores(
     rivals: dict[str, Ensemble],
-    anomalies: AnomalyScorer,
+    anomalies: AnomalyScorer | None,
     bundle: Bundle,
     inputs: Inputs,
     score: Floats,
@@ -248,7 +249,7 @@ def _tested(
         assessed=assessed,
         hits={rule.setting.name: rule.hits[test] for rule in prepared.applied},
         rivals=rival_scores(fitted.rivals, fitted.anomalies, bundle, tried, assessed.score),
-        unusualness=fitted.anomalies.scores(tried),
+        unusualness=fitted.anomalies.scores(tried) if fitted.anomalies else {},
         importance=importance(bundle, inputs, is_alert(assessed.decision)),
         missing=lambda name: np.isnan(inputs.columns([name]).x[:, 0]),
         reasons=reasons,

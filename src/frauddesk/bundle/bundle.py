@@ -62,6 +62,7 @@ class FitRecord(BaseModel, frozen=True):
     features: tuple[str, ...]
     dropped_features: tuple[str, ...]
     notes: tuple[str, ...]  # sentences that the reader must see beside the assumptions
+    own_score: str | None = None  # the column whose scores stand in for a model of ours
 
     @property
     def moments(self) -> list[int]:

@@ -97,7 +97,7 @@ def foreign(
 
     def play_test() -> ArmDecisions:
         inputs, transactions = base.inputs.rows(test), base.prepared.dataset.transactions
-        unusualness = base.anomalies.score(inputs) if policy.reserved else None
+        unusualness = base.anomalies.score(inputs) if base.anomalies and policy.reserved else None
         scored = Scores.of(final.margin(inputs), calibrator, unusualness)
         rows, ruling = PolicyRows.of(transactions, test), base.prepared.ruling()[test]
         return ArmDecisions(np.asarray(scored.probability), replay(policy, scored, rows, ruling))
@@ -158,6 +158,11 @@ class ArmFitter:
             raise InputError(
                 "A comparison needs outcomes, and a model of them. Give --label or --labels, and "
                 "leave out --model anomaly."
+            )
+        if settings.own_score:
+            raise InputError(
+                "A comparison fits its own models. Leave out --own-score, or set your scores "
+                "against ours with frauddesk backtest --today-score COLUMN."
             )
         self.settings, self._dataset = settings, dataset
         log.info("Auditing the columns")

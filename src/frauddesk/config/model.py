@@ -78,6 +78,9 @@ class Learning(Section):
     model: ModelKind = Field(
         "auto", description="The kind of model; auto chooses one, and none leaves it to the rules."
     )
+    own_score: str | None = Field(
+        None, description="Column of your own model's scores, to price in place of a fit."
+    )
     parameters: dict[str, float] = Field(
         {}, description=f"Fix the --model and select nothing: {', '.join(PARAMETER_RANGES)}."
     )

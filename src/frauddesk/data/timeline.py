@@ -22,6 +22,10 @@ FEWEST_ROWS = 100
 FEWEST_REPORTS = 5
 
 
+class TooFewRowsError(InputError):
+    """The rows before the cutoff are too few to learn from."""
+
+
 @dataclass(frozen=True)
 class DelayCurve:
     """The share of frauds that are reported within each delay."""
@@ -226,7 +230,7 @@ def _check_rows(time: Ints, timeline: Timeline, clock: Clock, hold_out: bool) ->
         if hold_out and timeline.end - time[0] <= 2 * timeline.delay:
             fix = "Use an export that is more than twice as long as the delay"
         fix += ", or a shorter --label-delay if reports really come sooner"
-    raise InputError(
+    raise TooFewRowsError(
         f"Too few rows to learn from: {problem}, and at least {FEWEST_ROWS} are needed. "
         f"{span}. {fix}."
     )

@@ -17,19 +17,16 @@ from frauddesk.engine.decide import Decisions
 from frauddesk.engine.reasons import UNUSUAL
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import Reason
+from frauddesk.notebook import Card
 from frauddesk.policy.actions import DECISIONS, DECLINE, is_alert
 from frauddesk.policy.rules import is_rule
 from frauddesk.wording import counted
 
 
-def scores_table(
-    transactions: Transactions,
-    schema: Schema,
-    rows: Ints,
-    labels: Labels | None,
-    assessed: Decisions,
+def rows_table(
+    transactions: Transactions, schema: Schema, rows: Ints, labels: Labels | None
 ) -> pl.DataFrame:
-    """A line per decided row, in order of arrival. `labels` covers all the transactions."""
+    """The columns that say which transactions these are. `labels` covers all the transactions."""
     ids = None if transactions.id is None else transactions.id.gather(rows)
     if ids is not None and schema.id_holds_cards:
         ids = mask_series(ids)
@@ -40,15 +37,27 @@ def scores_table(
             "time": transactions.clock.series(transactions.time[rows]),
             "amount": None if transactions.amount is None else transactions.amount[rows],
             "label": None if labels is None else pl.Series(labels[rows]).replace(UNKNOWN, None),
-            "score": assessed.score,
-            "probability": assessed.probability,
-            "decision": pl.Series(DECISIONS).gather(assessed.decision),
         }
+    )
+    return table.cast(pl.Schema({"id": pl.String, "amount": pl.Float64, "label": pl.Int8}))
+
+
+def scores_table(
+    transactions: Transactions,
+    schema: Schema,
+    rows: Ints,
+    labels: Labels | None,
+    assessed: Decisions,
+) -> pl.DataFrame:
+    """A line per decided row, in order of arrival."""
+    table = rows_table(transactions, schema, rows, labels).with_columns(
+        score=assessed.score,
+        probability=assessed.probability,
+        decision=pl.Series(DECISIONS).gather(assessed.decision),
     )
     if assessed.let_through_chance is not None:
         table = table.with_columns(let_through_chance=assessed.let_through_chance)
-    types = {"id": pl.String, "amount": pl.Float64, "label": pl.Int8, "probability": pl.Float64}
-    return table.cast(pl.Schema(types)).fill_nan(None)
+    return table.cast({"probability": pl.Float64}).fill_nan(None)
 
 
 def with_reasons(table: pl.DataFrame, rows: Ints, reasons: list[list[Reason]]) -> pl.DataFrame:
@@ -82,6 +91,11 @@ class ScoreResult:
         counts = ", ".join(f"{count:,} {name}" for name, count in self.decisions.items())
         decided = f"Decided {counted(sum(self.decisions.values()), 'transaction')}: {counts}."
         return "\n".join([decided, *(f"- {note}" for note in self.notes)])
+
+    def _repr_html_(self) -> str:
+        """Without the rows, which Spark may have left in a file too large to read."""
+        bars = {name: (count, f"{count:,}") for name, count in self.decisions.items()}
+        return Card(repr(self).splitlines()[:1], warnings=self.notes, bars=bars).html()
 
 
 def decided_table(

@@ -11,6 +11,7 @@ from frauddesk.models.anomaly import Detectors
 from frauddesk.models.boosters import CatBoost, XGBoost
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.linear import Linear
+from frauddesk.models.own_score import OwnScore
 from frauddesk.models.trees import RandomForest, Trees
 
 Learnt = Trees | Linear | RandomForest | XGBoost | CatBoost
@@ -44,7 +45,7 @@ class Shifted(BaseModel, frozen=True):
         return self.model.contributions(inputs)
 
 
-Model = Annotated[Learnt | Shifted, Field(discriminator="kind")]
+Model = Annotated[Learnt | Shifted | OwnScore, Field(discriminator="kind")]
 
 
 class Ensemble(BaseModel, frozen=True):

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import polars as pl
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer
 
 from frauddesk.data.files import Table
 from frauddesk.data.masking import CARD_SHAPE, quoted
@@ -245,7 +245,12 @@ class ValueList(BaseModel, frozen=True):
     name: str
     values: tuple[str, ...] | tuple[float, ...]
     key_fingerprint: str | None = None  # set where the values are keyed hashes
-    patterns: tuple[str, ...] = Field((), exclude_if=lambda patterns: not patterns)
+    patterns: tuple[str, ...] = ()
+
+    @model_serializer(mode="wrap")
+    def _without_empty_patterns(self, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Lists from before there were patterns must keep their checksums."""
+        return {key: one for key, one in write(self).items() if one or key != "patterns"}
 
     @classmethod
     def of(

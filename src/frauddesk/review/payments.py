@@ -142,7 +142,7 @@ def _hit(rule: str) -> sa.ColumnElement[bool]:
     return (hit.rule == rule) & (hit.time == _PAYMENT.time) & (hit.seq == _PAYMENT.seq)
 
 
-def _matching(wanted: PaymentFilter) -> sa.Select[*tuple[Any, ...]]:
+def _matching(wanted: PaymentFilter) -> "sa.Select[*tuple[Any, ...]]":
     former = sa.case((_PAYMENT.former_at > wanted.known_by, sa.null()), else_=_PAYMENT.former)
     standing = sa.case((_PAYMENT.known_at > wanted.known_by, former), else_=_PAYMENT.fraud)
     fraud = standing.cast(sa.Boolean)

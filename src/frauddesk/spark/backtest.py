@@ -104,7 +104,7 @@ class _Examiner:
 
     bundle: Bundle
     rivals: dict[str, Ensemble]
-    anomalies: AnomalyScorer
+    anomalies: AnomalyScorer | None
     layout: Layout  # of the features that were tried
     new: list[int]  # the columns that say whether each entity is new
     narrowing: ReportColumns
@@ -122,7 +122,7 @@ class _Examiner:
             partition=self.narrowing.narrowed(partition),
             assessed=assessed,
             rivals=rival_scores(self.rivals, self.anomalies, self.bundle, tried, assessed.score),
-            unusualness=self.anomalies.scores(tried),
+            unusualness=self.anomalies.scores(tried) if self.anomalies else {},
             new=x[:, self.new] == 1,
             missing=np.packbits(np.isnan(inputs.x), axis=1),
         )

@@ -98,7 +98,7 @@ def _marks(count: int) -> str:
     return f"({', '.join('?' * count)})"
 
 
-def read_frame(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> pl.DataFrame:
+def read_frame(connection: sa.Connection, query: "sa.Select[*tuple[Any, ...]]") -> pl.DataFrame:
     types: dict[str, Any] = {c.name: c.type.python_type for c in query.selected_columns}
     frames = [pl.DataFrame(schema=types)]
     # Straight from the driver: making SQLAlchemy's rows would double the time that a restart takes.

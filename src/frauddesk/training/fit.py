@@ -26,6 +26,7 @@ from frauddesk.models.scorer import AnomalyScorer, Ensemble, Scorer
 from frauddesk.policy.policy import Policy
 from frauddesk.training import thresholds
 from frauddesk.training.detectors import RollingDetectors
+from frauddesk.training.own_score import fit_own_score, with_scores_checked
 from frauddesk.training.prepare import PreparedData, prepare
 from frauddesk.training.record import (
     always_given,
@@ -35,7 +36,7 @@ from frauddesk.training.record import (
     supervised_record,
 )
 from frauddesk.training.reference import with_reference
-from frauddesk.training.supervised import SupervisedFit, fit_supervised
+from frauddesk.training.supervised import ScoredPast, SupervisedFit, fit_supervised
 from frauddesk.training.thresholds import capacity_policy, cost_policy
 from frauddesk.training.trainer import Mixture
 from frauddesk.training.training_set import TrainingSet
@@ -52,13 +53,14 @@ class FitResult:
     bundle: Bundle
     inputs: Inputs  # every feature that was tried, for every transaction
     rivals: dict[str, Ensemble]
-    anomalies: AnomalyScorer
+    anomalies: AnomalyScorer | None  # None beside the user's own scores
     plain_policy: Policy  # with no capacity kept for unusual rows
     prepared: PreparedData  # whose data set and audit replace those that were given
     past: TrainingSet
     tune: Callable[[TrainingSet], Policy]  # learns the policy again, as under other rules
     mixture: Mixture = ()  # the chosen recipes; none for an anomaly score
     supervised: SupervisedFit | None = None
+    scored: ScoredPast | None = None  # that fit, or the user's own scores
 
 
 # Small matrix products gain nothing from threads, and their sums would depend on the core count.
@@ -82,6 +84,8 @@ def fit_bundle(
             "machine; to try rules on stored traffic, use frauddesk policy check."
         )
     prepared = like.prepared if like else prepared or prepare(dataset, audit, settings)
+    if settings.own_score:
+        prepared = with_scores_checked(prepared, settings)
     earlier = like.supervised if like and like.past.settings.only == settings.only else None
     dataset, plan, features, inputs = (
         prepared.dataset,
@@ -93,7 +97,7 @@ def fit_bundle(
     requested = [name for name, feature in features.items() if feature in plan.requested]
 
     offered = prepared.offered
-    if settings.only:
+    if settings.only and not settings.own_score:
         offered, raw_ids = _only(offered, settings.only), []
         requested = list(offered.layout.names)
 
@@ -116,7 +120,8 @@ def fit_bundle(
     if dataset.outcomes is None and settings.model not in ("auto", "anomaly"):
         raise InputError(f"--model {settings.model} needs outcomes. Give --label or --labels.")
     mixture: Mixture = ()
-    fit = None
+    fit: ScoredPast | None = None
+    supervised = None
     if dataset.outcomes is None or settings.model == "anomaly":
         if settings.balance != "none":
             raise InputError("--balance needs a model of the outcomes. Leave it out.")
@@ -127,9 +132,14 @@ def fit_bundle(
         scorer = Scorer(model=None, anomalies=detectors.latest)
         record = anomaly_record(past, detectors)
     else:
-        leaner = _leaner(features, dataset.schema.entities)
-        fit = fit_supervised(past, detectors, raw_ids, requested, with_rivals, leaner, earlier)
-        calibrator, rivals = thresholds.calibrate(past, fit), fit.rivals
+        if settings.own_score:
+            fit = fit_own_score(past, dataset)
+            calibrator, rivals, record = fit.calibrator, {}, fit.record
+        else:
+            leaner = _leaner(features, dataset.schema.entities)
+            fit = fit_supervised(past, detectors, raw_ids, requested, with_rivals, leaner, earlier)
+            calibrator, rivals = thresholds.calibrate(past, fit), fit.rivals
+            supervised, record, mixture = fit, supervised_record(past, fit), fit.choice.mixture
         if prepared.every.reads("probability"):
             prepared = prepared.scored(_probability(inputs, past, fit, calibrator, detectors))
             past = past.under(prepared.ruling())
@@ -145,7 +155,6 @@ def fit_bundle(
             plain_policy = cost_policy(past, fit, calibrator, detectors, share=0)
         needs_detectors = policy.reserved or detectors.name in fit.model.names
         scorer = Scorer(model=fit.model, anomalies=detectors.latest if needs_detectors else None)
-        record, mixture = supervised_record(past, fit), fit.choice.mixture
 
     given = {
         "rules": prepared.rules,
@@ -175,17 +184,30 @@ def fit_bundle(
         lineage=lineage.model_copy(update={"unreadable": prepared.unreadable}),
     )
     required = always_given(bundle, dataset.transactions, inputs, past.cutoff)
+    if record.own_score and record.own_score not in required:  # early rows seldom have one
+        required += (record.own_score,)
     bundle = bundle.model_copy(update={"required": required})
     bundle = with_reference(bundle, prepared, past, fit)
+    anomalies = None if settings.own_score else detectors.latest
     return FitResult(
-        bundle, inputs, rivals, detectors.latest, plain_policy, prepared, past, tune, mixture, fit
+        bundle,
+        inputs,
+        rivals,
+        anomalies,
+        plain_policy,
+        prepared,
+        past,
+        tune,
+        mixture,
+        supervised,
+        fit,
     )
 
 
 def _probability(
     inputs: Inputs,
     past: TrainingSet,
-    fit: SupervisedFit,
+    fit: ScoredPast,
     calibrator: Calibrator,
     detectors: RollingDetectors,
 ) -> Floats:

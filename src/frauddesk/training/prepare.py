@@ -22,7 +22,7 @@ from frauddesk.data.outcomes import FRAUD
 from frauddesk.data.rows.timing import read_moment
 from frauddesk.data.values.text import as_words, spelled
 from frauddesk.errors import InputError
-from frauddesk.features import Feature, compute, plan_features
+from frauddesk.features import Feature, Number, compute, plan_features
 from frauddesk.features.catalogue import unique_names
 from frauddesk.features.plan import FeaturePlan
 from frauddesk.models.inputs import Inputs
@@ -198,6 +198,9 @@ def prepare(
         raise InputError(f'No rule looks in the list {name}. Add one: when = "COLUMN IN {name}".')
     since = {rule.name: _since(rule, dataset) for rule in settings.rules}
 
+    if settings.own_score:
+        column = today_column(dataset, settings.own_score, "--own-score").name
+        features = {column: Number(column=column)}
     features = {} if settings.model == "none" else features
     unreadable = tuple(sorted(dataset.schema.columns.keys() & judged.keys() - audit.readable))
     end = dataset.transactions.count_before(dataset.timeline.cutoff)

@@ -42,9 +42,9 @@ def supervised_record(past: TrainingSet, fit: SupervisedFit) -> FitRecord:
         regime="few labels" if fit.few_labels else "many labels",
         model=fit.choice.name,
         periods=(
-            *_period(past, "train", 0, select),
-            *_period(past, "select", select, calibrate),
-            *_period(past, "calibrate", calibrate, matured),
+            *period_of(past, "train", 0, select),
+            *period_of(past, "select", select, calibrate),
+            *period_of(past, "calibrate", calibrate, matured),
         ),
         rows=round(past.stands_for[past.labels != UNKNOWN].sum()),
         frauds=past.frauds,
@@ -61,7 +61,7 @@ def anomaly_record(past: TrainingSet, detectors: RollingDetectors) -> FitRecord:
     return FitRecord(
         regime="no labels",
         model="A blend of five anomaly detectors",
-        periods=_period(past, "train", int(window[0]), len(past)),
+        periods=period_of(past, "train", int(window[0]), len(past)),
         rows=len(window),
         frauds=None,
         calibration_fraud_rate=None,
@@ -72,7 +72,7 @@ def anomaly_record(past: TrainingSet, detectors: RollingDetectors) -> FitRecord:
     )
 
 
-def _period(
+def period_of(
     past: TrainingSet, name: Literal["train", "select", "calibrate"], first: int, end: int
 ) -> tuple[Period, ...]:
     if first >= end:

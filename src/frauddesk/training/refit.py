@@ -70,7 +70,7 @@ def refreshed(fitted: FitResult) -> FitResult:
     """The fit with its thresholds set on the latest traffic."""
     past = fitted.past
     bundle = with_fresh_thresholds(fitted.bundle, past, fitted.inputs.rows(past.rows))
-    return replace(fitted, bundle=with_reference(bundle, fitted.prepared, past, fitted.supervised))
+    return replace(fitted, bundle=with_reference(bundle, fitted.prepared, past, fitted.scored))
 
 
 def refit(

@@ -28,16 +28,22 @@ _ENOUGH_TO_CALIBRATE = 500  # frauds
 
 
 @dataclass(frozen=True)
-class SupervisedFit:
-    """A model of the labels, with its out-of-time scores."""
+class ScoredPast:
+    """A model, and the earlier scores that its calibrator and policy learn from."""
+
+    model: Ensemble
+    scored_rows: Ints
+    scores: Floats  # of those rows, out of time
+
+
+@dataclass(frozen=True)
+class SupervisedFit(ScoredPast):
+    """A model of the labels, and how it was chosen."""
 
     choice: SelectedModel
     few_labels: bool
-    model: Ensemble
     rivals: dict[str, Ensemble]
     selected_on: list[Fold]
-    scored_rows: Ints
-    scores: Floats  # of those rows, out of time
     trainer: Trainer
     sampler: Sampler
     selection: SelectedModel  # before its classes were rebalanced

@@ -28,7 +28,7 @@ from frauddesk.policy.thresholds import (
 )
 from frauddesk.policy.week import weekday_of
 from frauddesk.training.detectors import WINDOW, RollingDetectors
-from frauddesk.training.supervised import SupervisedFit
+from frauddesk.training.supervised import ScoredPast
 from frauddesk.training.training_set import TrainingSet
 
 _WEEK, _LATEST_DAYS = 7, 3
@@ -37,7 +37,7 @@ _FILL = 0.9  # of capacity, since half of all days are busier than the average
 _FLOOD_DEVIATIONS, _FLOOD_GROWTH, _BURST = 3, 1.25, 15
 
 
-def calibrate(past: TrainingSet, fit: SupervisedFit) -> Calibrator:
+def calibrate(past: TrainingSet, fit: ScoredPast) -> Calibrator:
     labels = past.labels[fit.scored_rows]
     known = labels != UNKNOWN
     return fit_calibrator(
@@ -47,7 +47,7 @@ def calibrate(past: TrainingSet, fit: SupervisedFit) -> Calibrator:
 
 def cost_policy(
     past: TrainingSet,
-    fit: SupervisedFit,
+    fit: ScoredPast,
     calibrator: Calibrator,
     detectors: RollingDetectors,
     share: float,

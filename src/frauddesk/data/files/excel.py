@@ -51,7 +51,7 @@ def read_workbook(
             header_row=None,
             skip_rows=int(table.line[0]) - 1,
             n_rows=int(table.line[-1] - table.line[0]) + 1,
-            use_columns=[chosen.selected_columns[index].absolute_index for index in plain],
+            use_columns=[chosen.selected_columns[index].name for index in plain],
             schema_sample_rows=None,
         )
         for title, values in zip(plain.values(), stored.to_polars(), strict=True):

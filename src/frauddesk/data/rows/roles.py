@@ -59,8 +59,9 @@ def assign(table: Table, labels: Sequence[Table], settings: Settings) -> ColumnR
         told[_named(table, name, "for --category")] = "text"
     told |= {parts[0]: "text" for parts in entities if parts[0] in table.frame and len(parts) == 1}
     ages = [age for parts in entities for part in parts if (age := age_column(part))]
-    for name in [*settings.number, *ages]:
-        column = _named(table, name, "for --number")
+    numbers = [_named(table, name, "for --number") for name in [*settings.number, *ages]]
+    numbers += [_named(table, settings.own_score, "for --own-score")] if settings.own_score else []
+    for column in numbers:
         if told.setdefault(column, "number") != "number":
             raise InputError(
                 f"{quoted(column)} can't be a number and also a category or an entity by itself. "

@@ -12,12 +12,12 @@ from frauddesk.training.reference.period import (
     of_features,
 )
 from frauddesk.training.reference.symptoms import usual_symptoms
-from frauddesk.training.supervised import SupervisedFit
+from frauddesk.training.supervised import ScoredPast
 from frauddesk.training.training_set import TrainingSet
 
 
 def with_reference(
-    bundle: Bundle, prepared: PreparedData, past: TrainingSet, fit: SupervisedFit | None
+    bundle: Bundle, prepared: PreparedData, past: TrainingSet, fit: ScoredPast | None
 ) -> Bundle:
     recent = ReferencePeriod(bundle, prepared, past)
     time, transactions = past.time[recent.every], recent.transactions

@@ -14,7 +14,7 @@ from frauddesk.policy.actions import APPROVE, REVIEW
 from frauddesk.policy.capacity import allocate
 from frauddesk.policy.thresholds import in_full
 from frauddesk.training.reference.period import LONGEST, ReferencePeriod, proposal_of
-from frauddesk.training.supervised import SupervisedFit
+from frauddesk.training.supervised import ScoredPast
 from frauddesk.training.training_set import TrainingSet
 
 _FEWEST_REPORTS = 10
@@ -74,7 +74,7 @@ def segments_of_fraud(
 
 
 def expected(
-    recent: ReferencePeriod, fit: SupervisedFit | None, large: float | None
+    recent: ReferencePeriod, fit: ScoredPast | None, large: float | None
 ) -> Performance | None:
     bundle = recent.bundle
     if not (fit and bundle.calibrator and len(rows := fit.scored_rows)):

@@ -28,7 +28,7 @@ from frauddesk.policy.actions import DECLINE, is_alert
 from frauddesk.policy.policy import Proposal
 from frauddesk.policy.rows import PolicyRows
 from frauddesk.training.prepare import PreparedData
-from frauddesk.training.supervised import SupervisedFit
+from frauddesk.training.supervised import ScoredPast
 from frauddesk.training.training_set import TrainingSet
 
 LONGEST = 182 * DAY
@@ -118,7 +118,7 @@ def traffic(recent: ReferencePeriod) -> tuple[Baseline, LargePayments | None]:
 
 
 def workloads(
-    recent: ReferencePeriod, fit: SupervisedFit | None, importance: dict[str, float]
+    recent: ReferencePeriod, fit: ScoredPast | None, importance: dict[str, float]
 ) -> Iterator[tuple[Baseline, Baseline, Baseline]]:
     """Reviews asked for, alerts and declines: by the final model, and then out of time."""
     past = recent.past
