@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from frauddesk.comparison.history import Look, count_looks, marks_of
-from frauddesk.comparison.judging import choose_arm
+from frauddesk.comparison.judging import choose_arm, headline
 from frauddesk.comparison.tuning import vote
 
 
@@ -24,6 +24,22 @@ def gains(saving, money="can't tell", ranking="can't tell"):
 )
 def test_only_a_clear_gain_replaces_the_default(arms, winner):
     assert choose_arm(arms) == winner
+
+
+def test_the_headline_says_whose_saving_it_gives():
+    def arm(saved):
+        gain = {"value": saved, "low": saved - 1, "high": saved + 1, "verdict": "better"}
+        today = {"saving": gain, "verdict": "better", "cost": 50, "blocked": 0}
+        figures = {"over_default": {"saving": gain}, "today": today}
+        return {"folds": figures, "test": figures}
+
+    arms = {"default": arm(0), "best": arm(9), "good": arm(5)}
+    period = {"frauds": 40, "each": [1, 2]}
+    summary = {"arms": arms, "chosen": "best", "folds": period, "test": period, "currency": None}
+    *_, other, on_test, on_today = headline(summary)
+    assert other.endswith(": good.")
+    assert "best saves 9 over the default" in on_test
+    assert on_today.startswith("The chosen arm, best, is better")
 
 
 def test_a_feature_needs_two_places_in_the_top_three_tenths():

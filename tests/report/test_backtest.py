@@ -2,7 +2,7 @@ import json
 import re
 
 import pytest
-from backtest_kit import KINDS_OF_TRIAL, make_trial
+from backtest_kit import KINDS_OF_TRIAL, make_trial, under_policy
 
 from frauddesk.backtesting.summary import summarise
 from frauddesk.report import render_report
@@ -18,7 +18,7 @@ def unfold(page):
 
 @pytest.mark.parametrize("kind", KINDS_OF_TRIAL)
 def test_each_kind_of_report_draws_and_fits_its_screens(open_report, kind):
-    summary = summarise(make_trial(**KINDS_OF_TRIAL[kind]))
+    summary = summarise(under_policy(make_trial(**KINDS_OF_TRIAL[kind])))
     page = open_report(json.loads(json.dumps(summary)))
     first, text = page.inner_text("#answer"), page.inner_text("body")
     advice = summary["recommendation"]
@@ -81,9 +81,9 @@ def test_the_longest_release_argument_prints_alone_on_one_page(open_report):
 
 
 def test_the_size_does_not_grow_with_the_rows_or_the_cells():
-    summary = summarise(make_trial(rows=240_000, detectors=True))
+    summary = summarise(under_policy(make_trial(rows=240_000, detectors=True)))
     summary["alerts"][0]["id"] = "x" * 10_000_000
-    assert len(summary["explorer"]["step"]) == 50_000
+    assert 25_000 <= len(summary["explorer"]["periods"][0]["rows"]["day"]) < 26_000
     assert len(render_report(summary).encode()) < 6_000_000
 
 

@@ -6,13 +6,13 @@ from itertools import islice
 from frauddesk.metrics.figures import Figures
 from frauddesk.wording import counted, number, percent
 
-_MOST = 3  # risks or steps; the release argument has the rest
+_MOST_RISKS, _MOST_STEPS = 3, 4  # the release argument has the other risks
 _LONGEST_QUOTE = 170
 
 
 def recommendation(summary: Figures) -> Figures:
     """The gravest risk comes first. `section` is the part of the report that has its evidence."""
-    risks, steps = islice(_risks(summary), _MOST), islice(_steps(summary), _MOST)
+    risks, steps = islice(_risks(summary), _MOST_RISKS), islice(_steps(summary), _MOST_STEPS)
     return {
         "risks": [{"text": text, "section": section} for text, section in risks],
         "steps": [{"text": text, "command": command} for text, command in steps],
@@ -24,12 +24,17 @@ def _risks(summary: Figures) -> Iterator[tuple[str, str]]:
     if serious := _serious(summary):
         more = f" ({counted(len(serious) - 1, 'more serious finding')}.)" * (len(serious) > 1)
         yield _short(serious[0]) + more, "audit"
+    if summary["model"].get("own_score"):
+        yield "The scores are yours. If they saw the future, so did this test.", "assumptions"
     if not summary["data"]["labelled"]:
         yield "Unusual is not the same as fraud, and nothing here tells them apart.", "examples"
     elif summary["timeline"]["label_delay_days"] is None:
         yield "Outcomes were taken as known at once. Real ones come late.", "assumptions"
     if few := summary["few_frauds"]:
         yield few["text"], "trust"
+    if (step := summary.get("challenge")) and step["on"] and step["good_challenged"]:
+        assumed = percent(step["abandon_rate"])
+        yield f"That {assumed} of good customers give up at a challenge is assumed.", "challenge"
     if (summary["ageing"] or {}).get("trend") == "falls":
         yield summary["ageing"]["text"], "ageing"
     if weak:
@@ -45,7 +50,7 @@ def _risks(summary: Figures) -> Iterator[tuple[str, str]]:
     if test["frauds"] and test["saving"]["value"] is not None:
         if not summary["today"]:
             yield (
-                "The saving is against approving everything. You may stop some fraud now.",
+                "The saving is against approving everything, not against what you do today.",
                 "money",
             )
         yield "The saving rests on assumed costs.", "assumptions"
@@ -64,6 +69,11 @@ def _steps(summary: Figures) -> Iterator[tuple[str, str | None]]:
         yield "Have analysts judge the alerts in alerts.csv.", None
     if longer := few and few["command"]:
         yield "Test on more frauds:", longer
+    if (step := summary.get("challenge")) and not step["on"] and step["verdict"] == "better":
+        yield (
+            "If your checkout can ask for 3-D Secure, test that:",
+            "frauddesk backtest --challenge",
+        )
     if stance in ("release", "trial", "audit"):
         yield "Try it against card testing:", "frauddesk drill model --history FILE"
         how = " on part of the traffic" if stance == "trial" else ""

@@ -22,7 +22,7 @@ from frauddesk.data.dataset import Dataset
 from frauddesk.engine import reasons as explain
 from frauddesk.engine.decide import Decisions, overruling, replay
 from frauddesk.engine.reasons import ANOMALY_LABEL, importance
-from frauddesk.metrics.evaluation import PeriodDecisions, RuleEffect, TestedPeriod
+from frauddesk.metrics.evaluation import PeriodDecisions, PolicyInputs, RuleEffect, TestedPeriod
 from frauddesk.metrics.groups import chosen_columns
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import AnomalyScorer, Ensemble, Reason, Scorer
@@ -135,6 +135,11 @@ def period_decisions(
         crowded_out=assessed.proposal.review & (assessed.decision != REVIEW),
         staffing=replay_staffing(fitted, lambda policy: under(in_force, policy)),
         decision_without_limit=under(in_force, without_decline_limit(fitted)) if limited else None,
+        policy_inputs=(
+            PolicyInputs(
+                bundle.policy, assessed.scores, rows, assessed.first_ruling, assessed.proposal.marks
+            ),
+        ),
         coefficients=baseline_coefficients(fitted),
         let_through_chance=assessed.let_through_chance,
         decision_without_draw=under(in_force, undrawn) if bundle.policy.let_through else None,

@@ -2,11 +2,10 @@
 
 from dataclasses import asdict
 
-import numpy as np
-
 from frauddesk.backtesting.alternatives import staffing_figures
 from frauddesk.backtesting.coefficients import coefficient_figures
 from frauddesk.backtesting.evidence import few_frauds, period_figures
+from frauddesk.backtesting.explorer import explorer_data
 from frauddesk.backtesting.headline import headline
 from frauddesk.backtesting.look_ahead import look_ahead_figures
 from frauddesk.backtesting.periods import assumptions, timeline_figures
@@ -14,8 +13,6 @@ from frauddesk.backtesting.recommendation import recommendation
 from frauddesk.backtesting.refits import let_through_figures, refit_figures
 from frauddesk.backtesting.release import release_argument
 from frauddesk.config.durations import describe_duration
-from frauddesk.config.policy import WEEKDAYS
-from frauddesk.data.outcomes import FRAUD
 from frauddesk.metrics import decisions
 from frauddesk.metrics.baselines import against_today, rule_figures
 from frauddesk.metrics.bootstrap import DRAWS
@@ -23,47 +20,12 @@ from frauddesk.metrics.errors import costliest_misses, errors_by_cause, sample_a
 from frauddesk.metrics.evaluation import Evaluation, Matured, PeriodDecisions
 from frauddesk.metrics.figures import Figures, masked, plain
 from frauddesk.metrics.groups import amount_bands, entity_pasts
-from frauddesk.metrics.ranking import Ranking, cost_curve, spread_cutoffs, threshold_table
+from frauddesk.metrics.ranking import Ranking, cost_curve, threshold_table
 from frauddesk.metrics.scores import ageing, compare_detectors, reliability
 from frauddesk.metrics.slices import slice_figures
 from frauddesk.parallel import in_parallel
-from frauddesk.policy.actions import DECLINE, is_alert
-
-# The cut-off stops where it would flag more. Every other row is approved at any setting, so
-# totals describe those exactly and the report's size is bounded.
-MOST_ROWS = 50_000
-_STEPS = 200
 
 SUMMARY_VERSION = 1
-
-
-def explorer_data(evaluation: Evaluation, most_rows: int = MOST_ROWS) -> Figures:
-    decided, score = evaluation.decided, evaluation.shown_score
-    cutoffs = spread_cutoffs(score, _STEPS, most_rows)
-    # Step 0 flags nothing, and step s flags the scores from cutoffs[s - 1] up.
-    step = (-cutoffs).searchsorted(-score) + 1
-    rows = np.flatnonzero(step <= len(cutoffs))
-    rows = rows[np.argsort(evaluation.day[rows], kind="stable")]
-    paid = np.zeros(len(score)) if evaluation.amount is None else np.fmax(evaluation.amount, 0)
-    flagged = np.bincount(step[rows], minlength=len(cutoffs) + 1).cumsum()
-    return {
-        "cutoffs": cutoffs,
-        "review_step": np.abs(flagged - (is_alert(decided.decision)).sum()).argmin(),
-        "decline_step": np.abs(flagged - (decided.decision == DECLINE).sum()).argmin(),
-        "days": evaluation.days,
-        "has_amount": evaluation.amount is not None,
-        "frauds": evaluation.fraud.sum(),
-        "fraud_amount": paid[evaluation.label == FRAUD].sum(),
-        "rows_per_day": np.unique(evaluation.day[rows], return_counts=True)[1],
-        # Null on the days that follow the reader's capacity.
-        "own_capacity": [
-            evaluation.decided.settings.weekday_capacity.get(WEEKDAYS[weekday])
-            for weekday in evaluation.weekdays[np.unique(evaluation.day[rows])]
-        ],
-        "step": step[rows],
-        "label": evaluation.label[rows],
-        "amount": paid[rows],
-    }
 
 
 def summarise(decided: PeriodDecisions) -> Figures:

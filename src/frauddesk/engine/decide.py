@@ -51,8 +51,11 @@ class Assessment:
 class Decisions(Allocation, Assessment):
     """Both steps' results, with a value for each transaction."""
 
+    first_ruling: Labels  # before the second step had its say
+
     @classmethod
     def of(cls, assessment: Assessment, allocation: Allocation) -> "Decisions":
+        first_ruling = assessment.ruling
         if (marks := (proposal := assessment.proposal).marks) is not None:
             ruled = allocation.remembered | (marks.customer.astype(bool) & ~allocation.stood_down)
             if ruled.any():  # the second step has declined these as a rule would
@@ -61,7 +64,7 @@ class Decisions(Allocation, Assessment):
                     ruling=np.where(ruled, np.int8(MUST_DECLINE), assessment.ruling),
                     proposal=replace(proposal, review=proposal.review & ~ruled),
                 )
-        return cls(**vars(assessment), **vars(allocation))
+        return cls(**vars(assessment), **vars(allocation), first_ruling=first_ruling)
 
     def obeyed(self, policy: Policy) -> Bools:
         """The hits, without those of guards that stood down."""

@@ -40,7 +40,7 @@ from frauddesk.policy.rules import RuleSet
 from frauddesk.policy.week import week_of, weekday_of
 
 HUNDREDTHS = 100  # money is added up as whole numbers, so that the order of adding can't matter
-_FLOOR_FILLS = 0.9  # of a limit on declines or challenges, so that a burst finds room
+FLOOR_FILLS = 0.9  # of a limit on declines or challenges, so that a burst finds room
 _LEARNT: Mapping[str, Any] = {
     "review_threshold": True, "unusual_threshold": True, "decline_threshold": True,
     "let_through": {"key"}, "held_places": True, "held_for": True, "decline_floors": True,
@@ -300,7 +300,7 @@ def _floor(floors: tuple[tuple[float, float], ...], rate: float | None) -> float
     if rate is None or not floors:
         return 0
     shares, savings = zip(*floors, strict=True)
-    return float(np.interp(_FLOOR_FILLS * rate, shares, savings, right=0))
+    return float(np.interp(FLOOR_FILLS * rate, shares, savings, right=0))
 
 
 def reserved_of(capacity: int, share: float) -> int:

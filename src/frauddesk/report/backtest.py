@@ -93,7 +93,7 @@ def _steps(name: str, edges: list[str], counts: list[int], colour: str, lane: st
 
 def render_report(summary: Figures) -> str:
     """One offline HTML file, whose size does not grow with the number of rows."""
-    test, detectors = summary["test"], summary["detectors"]
+    test, detectors, explorer = summary["test"], summary["detectors"], summary["explorer"]
     judged, priced = test["confusion"] is not None, test["cost"]["policy"] is not None
     charts = {
         "timeline": timeline_chart(summary["timeline"]),
@@ -102,26 +102,25 @@ def render_report(summary: Figures) -> str:
         "reliability": _reliability(summary),
         "ageing": _ageing(summary),
         "delays": _delays(summary),
-        "explorer": _explorer(judged, priced),
+        "explorer": _explorer(judged, priced, summary["currency"]) if explorer else None,
         "unusualness": _unusualness(judged) if detectors else None,
     }
     return render_page(
         "backtest.html",
         {name: drawn for name, drawn in charts.items() if drawn},
         scripts=[
-            "replay.js",
-            "explorer.js",
             "release.js",
+            *(["replay.js", "explorer.js"] if explorer else []),
             *(["unusualness.js"] if detectors else []),
         ],
-        script_data={"explorer": summary["explorer"], "detectors": detectors},
+        script_data={"explorer": explorer, "detectors": detectors},
         judged=judged,
         priced=priced,
         calibrated=summary["score_kind"] == "probability",
         amount_heading=in_money("Amount", summary["currency"]),
         period_names=PERIOD_NAMES,
         detector_names=DETECTOR_NAMES,
-        **summary,
+        **{"challenge": None} | summary,
     )
 
 
@@ -204,16 +203,20 @@ def _delays(summary: Figures) -> Chart | None:
     return chart(traces, x, axis("Share of frauds reported", **_SHARE))
 
 
-def _explorer(judged: bool, priced: bool) -> Chart:
+def _explorer(judged: bool, priced: bool, currency: str | None) -> Chart:
     """Empty traces, which explorer.js fills."""
-    figure = "Total cost" if priced else "Frauds caught" if judged else "Reviews a day"
+    saving = in_money("Saving", currency)
+    figure = saving if priced else "Frauds caught" if judged else "Reviews a day"
     return chart(
-        [line(figure, [], [], BLUE), points("Your cut-off", [], [], ORANGE, size=15)],
-        axis("Transactions a day above the review cut-off", type="log", dtick=1, tickformat=",~g"),
-        axis(figure, rangemode="tozero"),
-        showlegend=False,
+        [
+            line(figure, [], [], BLUE) | {"showlegend": False},
+            points("As tested", [], [], INK, size=17, symbol="circle-open", line={"width": 2}),
+            points("Your settings", [], [], ORANGE, size=10),
+        ],
+        axis(showgrid=False),
+        axis(figure, tickformat=",~r"),
+        showlegend=True,
         hovermode=False,
-        shapes=[{"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": _cutoff_line()}],
     )
 
 
@@ -228,9 +231,7 @@ def _unusualness(judged: bool) -> Chart:
         axis(),
         showlegend=judged,
         hovermode=False,
-        shapes=[{"type": "line", "xref": "paper", "x0": 0, "x1": 1, "line": _cutoff_line(INK)}],
+        shapes=[
+            {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "line": {"color": INK, "width": 2}}
+        ],
     )
-
-
-def _cutoff_line(colour: str = ORANGE) -> Chart:
-    return {"color": colour, "width": 2}

@@ -78,12 +78,6 @@ function showFigures(section, figures) {
   }
 }
 
-/** Names a slider's position, on the page and for screen readers. */
-function showSlider(slider, text) {
-  slider.setAttribute("aria-valuetext", text);
-  slider.parentElement.querySelector("output").textContent = text;
-}
-
 // Later scripts fill some of the charts, so all are first drawn once those have run.
 document.addEventListener("DOMContentLoaded", () => {
   drawAll();

@@ -2,55 +2,145 @@
 
 (() => {
   const data = page.explorer;
-  const section = document.getElementById("explore");
-  const form = section.querySelector("form");
-  const inputs = [...form.querySelectorAll("input")];
-  const review = form.elements.review_step;
+  const panel = document.querySelector("#explore .exploring");
+  const form = panel.querySelector("form");
+  const fields = [...form.querySelectorAll("input[name]")];
   const { data: traces, layout } = page.charts.explorer;
-  const [curve, marker] = traces;
+  const [curve, testedMark, ownMark] = traces;
+  const figure = form.dataset.curve;
+  const tested = replay(data, data.settings);
 
-  const steps = data.cutoffs.map((_, place) => place + 1);
-  const rowsAt = new Array(steps.length + 1).fill(0);
-  for (const step of data.step) rowsAt[step]++;
-  let flagged = 0;
-  curve.x = steps.map((step) => (flagged += rowsAt[step]) / data.days);
+  const isShare = (field) => "share" in field.dataset;
+  const titleOf = (field) => field.labels[0].textContent.trim();
+  const tidy = (value) => Number(value.toPrecision(12));
 
-  function update(changed) {
-    const wrong = inputs.find((input) => !input.validity.valid);
-    section.querySelector(".problem").textContent = wrong
-      ? `${wrong.parentElement.firstElementChild.textContent}: ${wrong.validationMessage}`
-      : "";
-    if (wrong) return showFigures(section, {});
+  /** A share is typed as a percentage, and an empty limit is no limit. */
+  function read(field) {
+    if (field.type === "checkbox") return field.checked;
+    if (field.value === field.defaultValue) return data.settings[field.name];
+    if (field.value === "") return null;
+    return isShare(field) ? tidy(field.valueAsNumber / 100) : field.valueAsNumber;
+  }
 
-    const settings = { decline_step: 0 };
-    for (const input of inputs) settings[input.name] = input.valueAsNumber;
-    showFigures(section, replay(data, settings));
-    for (const slider of form.querySelectorAll("[type=range]")) {
-      const cutoff = data.cutoffs[slider.valueAsNumber - 1];
-      showSlider(slider, cutoff === undefined ? "never" : formats[form.dataset.cutoffs](cutoff));
+  /** A slider's stops, from the least on the left. "No limit" is the most. */
+  function stopsOf(field) {
+    const start = data.settings[field.name];
+    const [least, most] = isShare(field)
+      ? field.required ? [0.01, 1] : [Math.min(start || 1, 0.0001), Math.max(start, 0.1)]
+      : [Math.max(start / 20, 1), Math.max(start * 5, 20)];
+    const stops = new Set([0, start ?? 0]);
+    for (let power = -6; power <= 10; power++) {
+      for (const digit of [1, 1.5, 2, 3, 4, 5, 7]) {
+        const stop = tidy(digit * 10 ** power);
+        if (stop >= least && stop <= most && (field.step !== "1" || stop % 1 === 0)) stops.add(stop);
+      }
     }
+    return [...[...stops].sort((a, b) => a - b), ...(field.required ? [] : [null])];
+  }
 
-    if (changed !== review) {
-      const figure = form.dataset.curve;
-      curve.y = steps.map((step) => replay(data, { ...settings, review_step: step })[figure]);
-      // A review cut-off above the decline cut-off changes nothing, so that part is left out.
-      const from = curve.x[Math.max(settings.decline_step - 1, 0)];
-      layout.xaxis.range = [Math.log10(from) - 0.3, Math.log10(curve.x.at(-1)) + 0.1];
+  const levers = [...form.querySelectorAll("[type=range]")].map((slider) => {
+    const field = form.elements[slider.dataset.for];
+    const stops = stopsOf(field);
+    slider.max = stops.length - 1;
+    const said = (value) =>
+      value === null ? "no limit" : formats[isShare(field) ? "percent" : "number"](value);
+    return { slider, field, stops, said };
+  });
+  let charted = levers[0];
+  let chartedFor;
+
+  /** Where a value lies among the stops, which may be between two. */
+  function placeOf({ stops }, value) {
+    if (stops.includes(value)) return stops.indexOf(value);
+    const next = stops.findIndex((stop) => stop > value);
+    if (next < 0) return stops.length - (stops.includes(null) ? 1.5 : 1);
+    return next - (stops[next] - value) / (stops[next] - stops[next - 1]);
+  }
+
+  function move({ field, stops }, place) {
+    const value = stops[place];
+    field.value = value === null ? "" : isShare(field) ? tidy(value * 100) : value;
+  }
+
+  function showChart(settings, result) {
+    const { field, stops, said } = charted;
+    const others = JSON.stringify({ ...settings, [field.name]: "charted" });
+    if (others !== chartedFor) {
+      chartedFor = others;
+      curve.x = stops.map((_, place) => place);
+      curve.y = stops.map((stop) => replay(data, { ...settings, [field.name]: stop })[figure]);
+      const every = Math.ceil(stops.length / 7);
+      const ticks = curve.x.filter((place) => (stops.length - 1 - place) % every === 0);
+      layout.xaxis.title.text = titleOf(field);
+      layout.xaxis.range = [-0.6, stops.length - 0.4];
+      Object.assign(layout.xaxis, { tickvals: ticks, ticktext: ticks.map((at) => said(stops[at])) });
     }
-    const place = settings.review_step - 1;
-    const x = curve.x[place];
-    Object.assign(marker, { x: [x], y: [curve.y[place]] });
-    Object.assign(layout.shapes[0], { x0: x, x1: x, visible: place >= 0 });
+    const at = (value) => [placeOf(charted, value)];
+    Object.assign(testedMark, { x: at(data.settings[field.name]), y: [tested[figure]] });
+    Object.assign(ownMark, { x: at(settings[field.name]), y: [result[figure]] });
     draw("explorer");
   }
 
-  if (steps.length) {
-    onDrag(document.getElementById("explorer-chart"), "x", (position) => {
-      review.value = nearest(curve.x.map(Math.log10), position) + 1;
-      update(review);
-    });
+  function showResult(result) {
+    showFigures(panel, result);
+    for (const row of panel.querySelectorAll("tr:has([data-figure])")) {
+      const own = row.querySelector("[data-figure]");
+      const { figure: name, format } = own.dataset;
+      const change = result[name] - tested[name];
+      const size = formats[format](Math.abs(change));
+      const moved = Math.abs(change) > 1e-6;
+      row.querySelector(".change").textContent = moved ? (change > 0 ? "+" : "−") + size : "";
+    }
   }
-  form.addEventListener("input", (event) => update(event.target));
+
+  function showSettings(settings) {
+    const changed = Object.keys(settings).filter((name) => settings[name] !== data.settings[name]);
+    const lines = changed.map((name) =>
+      settings[name] === null ? `# delete the line of ${name}` : `${name} = ${settings[name]}`,
+    );
+    panel.querySelector("#to-publish").textContent = lines.join("\n");
+    panel.classList.toggle("changed", changed.length > 0);
+  }
+
+  function say(selector, text) {
+    panel.querySelector(selector).textContent = text;
+  }
+
+  function update() {
+    const wrong = fields.find((field) => !field.validity.valid);
+    say(".problem", wrong ? `${titleOf(wrong)}: ${wrong.validationMessage}` : "");
+    panel.classList.toggle("refused", Boolean(wrong));
+    if (wrong) return showResult({});
+
+    const settings = { ...data.settings };
+    for (const field of fields) settings[field.name] = read(field);
+    const result = replay(data, settings);
+    panel.classList.toggle("challenges", settings.challenge);
+    for (const lever of levers) {
+      lever.slider.value = Math.round(placeOf(lever, settings[lever.field.name]));
+      lever.slider.setAttribute("aria-valuetext", lever.said(settings[lever.field.name]));
+    }
+    showResult(result);
+    showSettings(settings);
+    showChart(settings, result);
+
+    // Other costs change the saving even where they change no decision.
+    const { saving } = figuresOf(data, settings, tested.decisions);
+    const repriced = figure === "saving" && Math.abs(saving - tested.saving) > 1e-6;
+    say(".repriced", repriced ? `At your costs the tested decisions save ${formats.money(saving)}.` : "");
+    panel.querySelector(".rough").hidden = isExact(data, settings);
+  }
+
+  onDrag(document.getElementById("explorer-chart"), "x", (place) => {
+    move(charted, nearest(curve.x, place));
+    update();
+  });
+  form.addEventListener("input", ({ target }) => {
+    const lever = levers.find(({ slider, field }) => target === slider || target === field);
+    if (target === lever?.slider) move(lever, target.valueAsNumber);
+    charted = lever ?? charted;
+    update();
+  });
   form.addEventListener("submit", (event) => event.preventDefault());
   form.querySelector("button").addEventListener("click", () => {
     form.reset();
