@@ -7,7 +7,7 @@ from benchmarks import accuracy, few_labels, speed
 PARTS = {
     part.__name__: part
     for part in (
-        accuracy.accuracy,
+        accuracy.standard_runs,
         accuracy.large_frauds,
         accuracy.handbook_protocol,
         accuracy.small_files,

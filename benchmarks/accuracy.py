@@ -1,5 +1,7 @@
-"""Default settings on the standard runs, beside the hand-built peers."""
+"""Default settings on the standard runs. `python -m benchmarks.accuracy SET ...` makes some."""
 
+import sys
+import time
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -11,7 +13,7 @@ from sklearn.metrics import average_precision_score
 
 import frauddesk
 from benchmarks import hand_built
-from benchmarks.runs import RUNS, SMALL, settings_of
+from benchmarks.runs import GRAPHS, RUNS, settings_of
 from benchmarks.tables import interval, print_table
 from frauddesk.api import BacktestResult
 from frauddesk.data.simulator import simulate
@@ -20,8 +22,8 @@ SEEDS = range(5)
 
 
 @cache
-def standard_run(name: str, seed: int) -> BacktestResult:
-    return frauddesk.backtest(**settings_of(name), seed=seed)
+def standard_run(name: str) -> BacktestResult:
+    return frauddesk.backtest(**settings_of(name))
 
 
 def scores_of(result: BacktestResult) -> pd.Series:
@@ -33,32 +35,26 @@ def precision(frame: hand_built.Frame, scores: pd.Series) -> float:
     return float(average_precision_score(frame.fraud[scores.index], scores))
 
 
-def accuracy(names: Sequence[str] = tuple(RUNS)) -> None:
-    def ranking() -> Iterator[list[Any]]:
-        for name in names:
-            frame, seeds = hand_built.read(settings_of(name)), SEEDS if name in SMALL else [0]
-            ours = [precision(frame, scores_of(standard_run(name, seed))) for seed in seeds]
-            plain = [precision(frame, hand_built.plain_pipeline(frame, seed)) for seed in seeds]
-            spread = f" (seeds {min(ours):.3f} to {max(ours):.3f})" if name in SMALL else ""
-            xgboost = precision(frame, hand_built.default_xgboost(frame))
-            yield [name, f"{np.mean(ours):.3f}{spread}", float(np.mean(plain)), xgboost]
+def standard_runs(names: Sequence[str] = (*RUNS, *GRAPHS)) -> None:
+    """What each report gives, and how long it took."""
 
-    def reported() -> Iterator[list[Any]]:
+    def rows() -> Iterator[list[Any]]:
         for name in names:
-            result = standard_run(name, 0)
-            test = result.summary["test"]
+            began = time.perf_counter()
+            summary = standard_run(name).summary
+            test, seconds = summary["test"], time.perf_counter() - began
             yield [
-                name,
+                f"`{name}`",
                 interval(test["average_precision"]),
                 f"{test['cost']['policy']:,.0f} / {test['cost']['approve_all']:,.0f}",
-                f"{result.scores['probability'].mean():.3%}",
+                f"{summary['reliability']['mean_probability']:.3%}",
                 interval(test["fraud_rate"], ".3%"),
-                result.bundle.record.model,
+                f"{seconds:.0f}",
             ]
 
-    print_table("Average precision", ["Set", "frauddesk", "Plain", "XGBoost"], ranking())
-    header = ["Set", "AP", "Cost: policy / approve all", "Mean probability", "Fraud rate", "Model"]
-    print_table("As reported, seed 0", header, reported())
+    costs = "Cost: policy / approve all"
+    header = ["Set", "Average precision", costs, "Mean probability", "Fraud rate", "Seconds"]
+    print_table("The standard runs", header, rows())
 
 
 def large_frauds() -> None:
@@ -71,7 +67,7 @@ def large_frauds() -> None:
         return f"{stopped} of {len(top)} ({stopped / len(top):.1%})"
 
     def rows() -> Iterator[list[Any]]:
-        yield ["Default", caught(standard_run("sparkov", 0))]
+        yield ["Default", caught(standard_run("sparkov"))]
         for title, weights in (("Without norms", False), ("Amount weights, without norms", True)):
             options = settings_of("sparkov") | {"without": "norms", "amount_weights": weights}
             yield [title, caught(frauddesk.backtest(**options))]
@@ -120,3 +116,7 @@ def small_files() -> None:
 
     header = ["Rows", "Earlier frauds learnt from", "Test frauds", "AP"]
     print_table("Simulated files of one month", header, rows())
+
+
+if __name__ == "__main__":
+    standard_runs(sys.argv[1:] or (*RUNS, *GRAPHS))

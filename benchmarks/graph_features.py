@@ -1,7 +1,6 @@
 """`python -m benchmarks.graph_features [elliptic] [rings] [scale [ROWS]]`; by default all."""
 
 import multiprocessing
-import os
 import resource
 import sys
 import tempfile
@@ -16,6 +15,7 @@ import polars as pl
 from sklearn.metrics import average_precision_score
 
 import frauddesk
+from benchmarks.runs import settings_of
 from benchmarks.tables import interval, print_table
 from frauddesk.audit import audit
 from frauddesk.config import load_settings
@@ -31,19 +31,7 @@ _DAYS = 180
 
 
 def elliptic() -> None:
-    folder = Path(os.environ["FRAUDDESK_DATA"]) / "elliptic"
-    result = frauddesk.backtest(
-        folder / "nodes.parquet",
-        edges=folder / "edges.parquet",
-        id="txId",
-        time="time_step",
-        time_unit="step",
-        label="class",
-        legitimate_value="2",
-        test_from="35",
-        look_ahead=True,
-        decline_cost=10_000,  # which changes no score, and saves explaining many alerts
-    )
+    result = frauddesk.backtest(**settings_of("elliptic"), look_ahead=True)
     (shuffled,) = result.summary["look_ahead"]["wrong_ways"]
     splits = (("steps 1-34, then 35-49", result.summary["test"]), ("shuffled", shuffled))
     print_table(

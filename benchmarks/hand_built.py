@@ -1,13 +1,13 @@
 """What a data scientist would build by hand, in pandas. Shares no code with frauddesk."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import igraph
 import lightgbm
 import numpy as np
 import pandas as pd
-import xgboost
 
 _WINDOWS = ("1h", "1D", "7D", "30D")
 
@@ -19,7 +19,7 @@ class Frame:
     inputs: pd.DataFrame
     keys: dict[str, pd.Series]
     time: pd.Series
-    amount: pd.Series
+    amount: pd.Series | None
     fraud: pd.Series
     known_at: pd.Series | None
     cutoff: pd.Timestamp
@@ -43,6 +43,10 @@ def _times(values: pd.Series) -> pd.Series:
     return pd.to_datetime(values, unit=unit, utc=True).dt.tz_localize(None).dt.as_unit("us")
 
 
+def moment(text: str) -> pd.Timestamp:
+    return _times(pd.Series([int(text) if text.isdigit() else text]))[0]
+
+
 def read(settings: dict[str, Any]) -> Frame:
     path = Path(settings["file"])
     rows = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
@@ -57,8 +61,7 @@ def read(settings: dict[str, Any]) -> Frame:
     else:
         fraud = rows[settings["label"]] == 1
         known_at = (time + delay).where(fraud) if delay else None
-    start = settings["test_from"]
-    cutoff = _times(pd.Series([int(start) if start.isdigit() else start]))[0]
+    cutoff = moment(settings["test_from"])
 
     roles = [settings.get(role) for role in ("time", "id", "label")] + settings.get("ignore", [])
     inputs = rows.drop(columns=[name for name in roles if name])
@@ -70,6 +73,37 @@ def read(settings: dict[str, Any]) -> Frame:
         for key in settings.get("entity", [])
     }
     return Frame(inputs, keys, time, rows[settings["amount"]], fraud, known_at, cutoff, delay)
+
+
+def read_graph(settings: dict[str, Any]) -> Frame:
+    """The labelled nodes, with their degrees, PageRank and coreness, and the means of those one
+    and two hops away."""
+    nodes, edges = pd.read_parquet(settings["file"]), pd.read_parquet(settings["edges"])
+    ends = edges.apply(pd.Index(nodes[settings["id"]]).get_indexer).to_numpy()
+    graph = igraph.Graph(len(nodes), ends.tolist(), directed=True)
+    own = pd.DataFrame(
+        {
+            "in": graph.indegree(),
+            "out": graph.outdegree(),
+            "degree": graph.degree(),
+            "page rank": np.array(graph.pagerank(directed=False)) * len(nodes),
+            "coreness": graph.coreness(),
+        }
+    )
+    here, there = np.concatenate([ends, ends[:, ::-1]]).T
+    near = own.iloc[there].groupby(here).mean().reindex(own.index)
+    far = near.iloc[there].groupby(here).mean()
+    inputs = pd.concat([own, near.add_suffix(" 1 hop"), far.add_suffix(" 2 hops")], axis=1)
+
+    label = nodes[settings["label"]].astype(str)
+    labelled = label.isin(["1", settings["legitimate_value"]])
+    time = _times(nodes[settings["time"]][labelled]).sort_values(kind="stable")
+    fraud, cutoff = label[time.index] == "1", moment(settings["test_from"])
+    return Frame(inputs.loc[time.index], {}, time, None, fraud, None, cutoff, pd.Timedelta(0))
+
+
+def with_history(frame: Frame) -> Frame:
+    return replace(frame, inputs=pd.concat([frame.inputs, _history(frame)], axis=1))
 
 
 def _history(frame: Frame) -> pd.DataFrame:
@@ -98,9 +132,12 @@ def _frauds_known(frame: Frame, key: pd.Series, rows: pd.DataFrame) -> pd.Series
 
 
 def plain_pipeline(frame: Frame, seed: int) -> pd.Series:
-    """Rolling features, then LightGBM sized by log loss on the last 15% and refitted on all."""
-    inputs = pd.concat([frame.inputs, _history(frame)], axis=1)
-    x, y = inputs[frame.train], frame.labels_at_cutoff[frame.train]
+    return sized_lightgbm(with_history(frame), seed)
+
+
+def sized_lightgbm(frame: Frame, seed: int) -> pd.Series:
+    """Sized by log loss on the last 15% of the training rows, and refitted on all."""
+    x, y = frame.inputs[frame.train], frame.labels_at_cutoff[frame.train]
     split = int(0.85 * len(x))
 
     def learner(leaves: int, trees: int) -> lightgbm.LGBMClassifier:
@@ -127,14 +164,5 @@ def plain_pipeline(frame: Frame, seed: int) -> pd.Series:
     ]
     best = min(tried, key=lambda model: model.best_score_["valid_0"]["binary_logloss"])
     final = learner(best.num_leaves, best.best_iteration_).fit(x, y)
-    return _scores(final.predict_proba(inputs[frame.test]), frame)
-
-
-def default_xgboost(frame: Frame) -> pd.Series:
-    model = xgboost.XGBClassifier()
-    model.fit(frame.inputs[frame.train], frame.labels_at_cutoff[frame.train])
-    return _scores(model.predict_proba(frame.inputs[frame.test]), frame)
-
-
-def _scores(probabilities: np.ndarray, frame: Frame) -> pd.Series:
-    return pd.Series(probabilities[:, 1], frame.time.index[frame.test])
+    probability = final.predict_proba(frame.inputs[frame.test])[:, 1]
+    return pd.Series(probability, frame.time.index[frame.test])

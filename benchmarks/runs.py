@@ -60,14 +60,27 @@ RUNS: dict[str, dict[str, Any]] = {
         "test_from": "2025-08-05 17:32:51",
     },
 }
+GRAPHS: dict[str, dict[str, Any]] = {
+    "elliptic": {
+        "file": "elliptic/nodes.parquet",
+        "edges": "elliptic/edges.parquet",
+        "id": "txId",
+        "time": "time_step",
+        "time_unit": "step",
+        "label": "class",
+        "legitimate_value": "2",
+        "test_from": "35",
+        "decline_cost": 10_000,  # which changes no score, and saves explaining many alerts
+    },
+}
 # The seed alone moves these by about 0.02 of average precision.
 SMALL = ("issuer", "ulb", "drift")
 
 
 def settings_of(name: str) -> dict[str, Any]:
     """Keywords for `frauddesk.backtest`. FRAUDDESK_IEEE_CIS may name that set's file."""
-    folder, settings = Path(os.environ["FRAUDDESK_DATA"]), dict(RUNS[name])
-    for key in settings.keys() & {"file", "labels"}:
+    folder, settings = Path(os.environ["FRAUDDESK_DATA"]), dict((RUNS | GRAPHS)[name])
+    for key in settings.keys() & {"file", "labels", "edges"}:
         settings[key] = folder / settings[key]
     if name == "ieee_cis":
         settings["file"] = Path(os.environ.get("FRAUDDESK_IEEE_CIS", settings["file"]))
