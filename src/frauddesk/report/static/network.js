@@ -4,6 +4,7 @@ const byId = (id) => document.getElementById(id);
 const views = JSON.parse(byId("views").textContent);
 const picture = byId("picture");
 const RADIUS = 10;
+const SMALLEST = 1.1; // units to a pixel, at which a label is still 11 pixels high
 let view, picked, box, dragged;
 
 function add(parent, tag, attributes = {}, text = "") {
@@ -36,23 +37,45 @@ function drawArrow(arrow, from, to, earlier) {
     "marker-end": arrow.plain ? "none" : "url(#head)",
   });
   if (arrow.plain) return group;
-  const [x, y] = ["x", "y"].map((axis) => (from[axis] + 2 * via[axis] + to[axis]) / 4);
-  add(group, "text", { x, y: y + 4 }, arrow.label);
-  add(group, "title", {}, `${arrow.from} → ${arrow.to}: ${arrow.title}`);
+  arrow.text = add(group, "text", {}, arrow.label);
+  arrow.at = (t) => ["x", "y"].map((axis) => (1 - t) ** 2 * from[axis] + 2 * t * (1 - t) * via[axis] + t ** 2 * to[axis]);
+  add(group, "title", {}, `${from.label} → ${to.label}: ${arrow.title}`);
   return group;
 }
 
-function drawNode(node) {
+// The larger arrows choose first. An amount that finds no free place shows once its account is picked.
+function placeAmounts(arrows) {
+  const meets = (a, b) => a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
+  const taken = view.nodes.flatMap((node) =>
+    [...node.drawn.querySelectorAll("circle, text")].map((part) => {
+      const { x, y, width, height } = part.getBBox();
+      return { x: x + node.x, y: y + node.y, width, height };
+    }),
+  );
+  for (const arrow of view.arrows.filter((one) => one.text)) {
+    const { width, height } = arrow.text.getBBox();
+    const boxes = [0.5, 0.62, 0.38, 0.74, 0.26].map(arrow.at).map(([x, y]) => ({ x: x - width / 2, y: y - height / 2, width, height }));
+    const free = arrows.includes(arrow) && boxes.find((one) => !taken.some((other) => meets(one, other)));
+    if (free) taken.push(free);
+    const { x, y } = free || boxes[0];
+    arrow.text.setAttribute("x", x + width / 2);
+    arrow.text.setAttribute("y", y + height / 2 + 4);
+    arrow.text.style.visibility = free ? "" : "hidden";
+  }
+}
+
+function drawNode(node, place) {
   const group = add(byId("drawing"), "g", {
     class: `node ${node.kind ?? ""}`,
     transform: `translate(${node.x} ${node.y})`,
     tabindex: 0,
     role: "button",
   });
-  add(group, "title", {}, node.id);
+  add(group, "title", {}, node.accounts.slice(0, 20).join(", ") + (node.accounts.length > 20 ? ", …" : ""));
   add(group, "circle", { r: RADIUS });
-  add(group, "text", { y: RADIUS + 15 }, shortened(node.name ?? node.id));
-  onChoice(group, () => pick(picked === node.id ? null : node.id));
+  add(group, "text", { y: RADIUS + 14 }, shortened(node.label));
+  if (node.note) add(group, "text", { y: RADIUS + 29, class: "part" }, node.note);
+  onChoice(group, () => pick(picked === place ? null : place));
   return group;
 }
 
@@ -61,15 +84,18 @@ function onChoice(element, act) {
   element.addEventListener("keydown", (event) => event.key === "Enter" && act());
 }
 
-function pick(id) {
-  picked = id;
-  const own = view.arrows.filter((arrow) => !id || arrow.from === id || arrow.to === id);
-  const near = new Set(own.flatMap((arrow) => [arrow.from, arrow.to]));
+function pick(place) {
+  picked = place;
+  const all = place === null;
+  const accounts = new Set(all ? [] : view.nodes[place].accounts);
+  const own = view.arrows.filter((arrow) => all || arrow.from === place || arrow.to === place);
+  const near = new Set([place, ...own.flatMap((arrow) => [arrow.from, arrow.to])]);
   for (const arrow of view.arrows) arrow.drawn.classList.toggle("faded", !own.includes(arrow));
-  for (const node of view.nodes) {
-    node.drawn.classList.toggle("faded", !near.has(node.id));
-    node.drawn.classList.toggle("picked", node.id === id);
-  }
+  view.nodes.forEach((node, at) => {
+    node.drawn.classList.toggle("faded", !all && !near.has(at));
+    node.drawn.classList.toggle("picked", at === place);
+  });
+  placeAmounts(own);
   const table = byId("transfers");
   const style = (column) => ({ class: ["amount", "traced"].includes(view.columns[column]) ? "sum" : "" });
   const parties = ["sender", "receiver", "shared", "bridged_to"].map((name) => view.columns.indexOf(name));
@@ -77,7 +103,7 @@ function pick(id) {
   table.tBodies[0].replaceChildren();
   const head = add(table.tHead, "tr");
   view.columns.forEach((name, column) => add(head, "th", style(column), name.replace("_", " ")));
-  for (const cells of view.rows.filter((row) => !id || parties.some((column) => row[column] === id))) {
+  for (const cells of view.rows.filter((row) => all || parties.some((column) => accounts.has(row[column])))) {
     const row = add(table.tBodies[0], "tr");
     cells.forEach((text, column) => add(row, "td", { ...style(column), title: text }, shortened(text)));
   }
@@ -88,30 +114,51 @@ function look(x, y, width, height) {
   picture.setAttribute("viewBox", `${x} ${y} ${width} ${height}`);
 }
 
-function fit() {
+// The picture grows as tall as it must. One that is too wide starts at its left, unless `whole`.
+function fit(whole) {
   const drawn = byId("drawing").getBBox();
-  const scale = Math.max((drawn.width + 60) / picture.clientWidth, (drawn.height + 40) / picture.clientHeight, 0.85);
+  const needed = Math.max((drawn.width + 40) / picture.clientWidth, 0.85);
+  const scale = whole ? needed : Math.min(needed, SMALLEST);
+  picture.style.height = `${Math.max((drawn.height + 50) / scale, 240)}px`;
   const [width, height] = [picture.clientWidth * scale, picture.clientHeight * scale];
-  look(drawn.x + (drawn.width - width) / 2, drawn.y + (drawn.height - height) / 2, width, height);
+  byId("wider").hidden = scale >= needed;
+  look(drawn.x + Math.min((drawn.width - width) / 2, -20), drawn.y + (drawn.height - height) / 2, width, height);
 }
 
 function show(number) {
   view = views[number];
   byId("title").textContent = view.title;
+  byId("left-out").textContent = view.left_out.join(" ");
   byId("drawing").replaceChildren();
-  const nodes = new Map(view.nodes.map((node) => [node.id, node]));
   view.arrows.forEach((arrow, place) => {
     const twins = view.arrows.slice(0, place).filter((one) => one.from === arrow.from && one.to === arrow.to);
-    arrow.drawn = drawArrow(arrow, nodes.get(arrow.from), nodes.get(arrow.to), twins.length);
+    arrow.drawn = drawArrow(arrow, view.nodes[arrow.from], view.nodes[arrow.to], twins.length);
   });
-  for (const node of view.nodes) node.drawn = drawNode(node);
+  view.nodes.forEach((node, place) => (node.drawn = drawNode(node, place)));
   byId("rings")?.querySelector("[aria-current]")?.removeAttribute("aria-current");
   byId("rings")?.tBodies[0].rows[number].setAttribute("aria-current", "true");
   pick(null);
   fit();
+  markFound();
+}
+
+const wanted = () => byId("find").value.trim().toLowerCase();
+const matches = (text) => text.toLowerCase().includes(wanted());
+const isFound = (node) => node.accounts.some(matches) || (node.kind === "named" && matches(node.label));
+
+function markFound() {
+  const found = wanted() ? view.nodes.filter(isFound) : [];
+  for (const node of view.nodes) node.drawn.classList.toggle("found", found.includes(node));
+  const where = found.map((node) => (node.kind === "group" ? `among ${node.label}` : shortened(node.label)));
+  const more = where.length > 3 ? ` and ${where.length - 3} more` : "";
+  const missing = listed.some((row) => !row.hidden) ? "Listed, but not in this picture." : "Not on this page.";
+  byId("found").textContent = !wanted() ? "" : found.length ? `In the picture: ${where.slice(0, 3).join(", ")}${more}.` : missing;
+  const [node] = found;
+  if (node && (node.x < box.x || node.x > box.x + box.width)) look(node.x - box.width / 2, box.y, box.width, box.height);
 }
 
 picture.addEventListener("wheel", (event) => {
+  if (!event.ctrlKey && !event.metaKey) return;
   event.preventDefault();
   const at = new DOMPoint(event.clientX, event.clientY).matrixTransform(picture.getScreenCTM().inverse());
   const zoom = event.deltaY > 0 ? 1.15 : 1 / 1.15;
@@ -126,15 +173,17 @@ window.addEventListener("pointermove", (event) => {
   dragged = event;
   look(box.x - dx * scale, box.y - dy * scale, box.width, box.height);
 });
-byId("fit").addEventListener("click", fit);
+byId("fit").addEventListener("click", () => fit(true));
+window.addEventListener("pointercancel", () => (dragged = null));
 
 const listed = [...(byId("rings") ?? byId("ends")).tBodies[0].rows];
 if (byId("rings")) listed.forEach((row, number) => onChoice(row, () => show(number)));
-byId("find").addEventListener("input", (event) => {
-  const wanted = event.target.value.trim().toLowerCase();
+byId("find").addEventListener("input", () => {
   listed.forEach((row, number) => {
-    const accounts = byId("rings") ? views[number].all : [row.cells[0].textContent];
-    row.hidden = !accounts.some((account) => account.toLowerCase().includes(wanted));
+    row.hidden = !(byId("rings") ? views[number].nodes.some(isFound) : matches(row.cells[0].textContent));
   });
+  const first = listed.findIndex((row) => !row.hidden);
+  if (byId("rings") && first >= 0 && listed[views.indexOf(view)].hidden) show(first);
+  else markFound();
 });
 show(0);
