@@ -35,8 +35,8 @@ def through_mules(count):
     mules = {f"mule {n:03}": 1000.0 + n for n in range(count)}
     return [
         *(("thief", mule, amount) for mule, amount in mules.items()),
-        ("mule 000", "dust", 10.0),
-        *((mule, "hot wallet", amount - 10 * (amount == 1000)) for mule, amount in mules.items()),
+        ("mule 000", "dust", 100.0),
+        *((mule, "hot wallet", amount - 100 * (amount == 1000)) for mule, amount in mules.items()),
     ]
 
 
@@ -68,12 +68,12 @@ def received(view, label):
 def test_the_money_is_drawn_all_the_way_to_its_named_ends(tmp_path, mules, group):
     (view,) = views(traced(tmp_path, through_mules(mules)))
     stolen = sum(range(1000, 1000 + mules))
-    assert received(view, "Big Exchange (exchange)") == stolen - 10
-    assert received(view, "Mixy (mixer)") == 10
+    assert received(view, "Big Exchange (exchange)") == stolen - 100
+    assert received(view, "Mixy (mixer)") == 100
     assert sum(len(node["accounts"]) for node in view["nodes"]) == mules + 3
     if group:
         assert received(view, f"{group} more accounts") == sum(range(1000, 1000 + group))
-        assert f"The other {group} are in 1 grey group" in view["left_out"][0]
+        assert view["left_out"][0].endswith(f"add up theirs: {group} accounts.")
     else:
         assert view["left_out"] == []
 
@@ -146,7 +146,7 @@ def test_a_trail_can_be_read_and_searched(tmp_path, page):
     assert_readable(page)
     page.goto((file := traced(tmp_path, through_mules(200))).as_uri())
     assert_readable(page)
-    assert "189 are in 1 grey group" in page.inner_text("#left-out")
+    assert "189 accounts" in page.inner_text("#left-out")
     assert_search_finds_all_that_is_drawn(page, views(file)[0])
     for text, said in [
         ("big exch", "In the picture: Big Exchange (exchange)."),

@@ -134,8 +134,9 @@ def trail_scene(trace: Trace, named: pl.DataFrame) -> Scene:
     nodes = _trail_nodes(_layers(steps, depth), size, kept)
     starts = set(trace.transfers.filter(hop=1)["receiver" if trace.back else "sender"])
     one_asset = trace.ends["asset"].n_unique() == 1
+    stretch = min((_WIDEST - 1) * _COLUMN / max(*(node.x for node in nodes), 1), 1.8)
     for node in nodes:
-        node.x *= -1 if trace.back else 1
+        node.x *= -stretch if trace.back else stretch
         if not node.kind and node.label in titles:
             node.kind, node.label = "named", titles[node.label]
         elif not node.kind and node.label in starts and not depth[node.label]:
@@ -201,8 +202,9 @@ def _column(
     nodes = [_Node([name], name, 0, 0) for name in names if name not in hidden]
     if folded:
         nodes.append(_Node(folded, counted(len(folded), f"more {noun}"), 0, 0, "group"))
+    gap = _ROW * (1.6 if len(nodes) <= _TALLEST / 3 else 1)
     for down, node in enumerate(nodes):
-        node.x, node.y = across * _COLUMN, (down - (len(nodes) - 1) / 2) * _ROW
+        node.x, node.y = across * _COLUMN, (down - (len(nodes) - 1) / 2) * gap
     return nodes
 
 
@@ -235,11 +237,8 @@ def _scene(nodes: list[_Node], flows: list[_Flow], most: int = _MOST_ARROWS) -> 
 
     left_out = []
     if groups := [node for node in nodes if node.kind == "group"]:
-        folded = sum(len(node.accounts) for node in groups)
-        left_out.append(
-            f"{len(place) - folded:,} of {len(place):,} are drawn singly. The other {folded:,} are "
-            f"in {counted(len(groups), 'grey group')}, whose arrows add up theirs."
-        )
+        folded = ", ".join(node.label.replace(" more", "", 1) for node in groups)
+        left_out.append(f"Folded into grey groups, whose arrows add up theirs: {folded}.")
     if inside:
         left_out.append(f"Not drawn: {counted(inside, 'transfer')} within one group or account.")
     if len(drawn) < len(arrows):

@@ -71,7 +71,8 @@ function drawNode(node, place) {
     tabindex: 0,
     role: "button",
   });
-  add(group, "title", {}, node.accounts.slice(0, 20).join(", ") + (node.accounts.length > 20 ? ", …" : ""));
+  const accounts = node.accounts.slice(0, 20).join(", ") + (node.accounts.length > 20 ? ", …" : "");
+  add(group, "title", {}, accounts === node.label ? accounts : `${node.label}: ${accounts}`);
   add(group, "circle", { r: RADIUS });
   add(group, "text", { y: RADIUS + 14 }, shortened(node.label));
   if (node.note) add(group, "text", { y: RADIUS + 29, class: "part" }, node.note);
