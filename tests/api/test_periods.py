@@ -62,6 +62,7 @@ def test_the_pooled_figures_are_those_of_the_scores(rolled):
     on_today = sum(one["saving_on_today"]["value"] for one in each)
     assert on_today == pytest.approx(rolled.summary["today"]["saving"]["value"])
     assert rolled.summary["periods"]["text"] in rolled.summary["headline"]
+    assert "All 3 together" in rolled.report()
     json.dumps(rolled.summary, allow_nan=False)
 
 
@@ -141,6 +142,7 @@ def test_periods_without_labels_show_the_workload(moving):
     for one in result.summary["periods"]["each"]:
         assert one["saving"]["value"] is None
         assert 0 < one["reviews_per_day"] <= 2
+    assert "All 2 together" in result.report()
 
 
 @pytest.mark.parametrize(

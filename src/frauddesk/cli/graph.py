@@ -116,7 +116,7 @@ def _config_for(file: Path | None) -> Path | None:
     if file and Path(CONFIG_NAME).is_file():
         with refusing():
             described = load_settings(CONFIG_NAME).file
-        if described and described.resolve() != file.resolve():
+        if described and Path(described).resolve() != file.resolve():
             return None
     return config_or_default(None)
 
