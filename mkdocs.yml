@@ -33,6 +33,7 @@ nav:
       - guide/guards.md
       - guide/improve.md
       - guide/serve.md
+      - guide/processors.md
       - guide/policy.md
       - guide/review.md
       - guide/drill.md
@@ -60,6 +61,7 @@ nav:
       - reference/summary.md
       - reference/compare.md
       - reference/service.md
+      - reference/processors.md
       - reference/desk.md
       - reference/deployment.md
       - reference/drill.md

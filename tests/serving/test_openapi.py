@@ -21,7 +21,7 @@ def test_generated_requests_get_described_answers(world, start_server):
     description = server.client.get("/openapi.json").json()
     schema = schemathesis.openapi.from_dict(description)
     operations = [result.ok() for result in schema.get_all_operations()]
-    assert len(operations) == 12
+    assert len(operations) == 14
     decide(server.client, world.payment("known"))
     statuses = set()
 

@@ -72,6 +72,7 @@ def run_service(
     # The web and database libraries take a second to import, and batch jobs need none of them.
     from frauddesk.review.webhooks import Webhook
     from frauddesk.serving import app, metrics, server, startup
+    from frauddesk.serving.processors.routes import read_secrets
 
     if settings.chain_only and (bundle is not None or history is not None or labels):
         raise InputError("--chain-only takes no bundle, --history or --labels.")
@@ -79,6 +80,7 @@ def run_service(
         raise InputError("Name the bundle to serve, which frauddesk train writes.")
     if settings.webhook:
         Webhook(settings.webhook)  # refuses a missing secret before any long work
+    read_secrets()  # and so does this, for one of the wrong kind
     with metrics.json_logs(), server.bind(settings.host, settings.port) as listener:
         found = startup.chain_only(settings) if bundle is None else find_bundle(bundle)
         check_live(found.all_features.values())

@@ -91,6 +91,9 @@ def serve(
             envvar=CHAT_WEBHOOK_VARIABLE, help="A chat's incoming webhook, to tell of incidents."
         ),
     ] = None,
+    test_events: Annotated[
+        bool, typer.Option("--test-events", help="Record events from a processor's test mode too.")
+    ] = False,
     retention: Annotated[
         str | None, typer.Option(help="Delete what is older than this, such as 400d.")
     ] = None,
@@ -127,6 +130,7 @@ def serve(
             claim_lapse=claim_lapse,
             webhook=webhook,
             chat_webhook=chat_webhook,
+            test_events=test_events,
             retention=retention,
             node=node,
             confirmations=confirmations,

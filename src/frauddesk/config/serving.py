@@ -1,5 +1,6 @@
 """Settings of the service. They describe one deployment, so they are not in `frauddesk.toml`."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -37,6 +38,18 @@ DEFAULT_REQUEST_TIMEOUT = "30s"
 DATABASE_VARIABLE = "FRAUDDESK_DB"
 API_KEY_VARIABLE = "FRAUDDESK_API_KEY"
 CARD_KEY_VARIABLE = "FRAUDDESK_CARD_KEY"
+STRIPE_SECRET_VARIABLE = "FRAUDDESK_STRIPE_SECRET"
+ADYEN_KEY_VARIABLE = "FRAUDDESK_ADYEN_HMAC_KEY"
+# Each with the variable that holds its secret.
+PROCESSORS = {"stripe": STRIPE_SECRET_VARIABLE, "adyen": ADYEN_KEY_VARIABLE}
+
+
+def processor_secrets() -> dict[str, list[str]]:
+    """Those of each processor that has any. Commas part several, as while one replaces another."""
+    given = {name: os.environ.get(variable, "") for name, variable in PROCESSORS.items()}
+    return {
+        name: parts for name, text in given.items() if (parts := text.replace(",", " ").split())
+    }
 
 
 def is_web_address(url: str) -> bool:
@@ -112,6 +125,7 @@ class Serving(Reviewing, OnChain):
     keep_alive: Duration = DEFAULT_KEEP_ALIVE
     request_timeout: Duration = DEFAULT_REQUEST_TIMEOUT
     shadow: bool = False
+    test_events: bool = False  # whether to record those from a processor's test mode
     lateness: Duration = DEFAULT_LATENESS
     card_key_file: Path | None = None
     renamed: dict[str, str] = Field(default={})  # from columns' old names to the bundle's

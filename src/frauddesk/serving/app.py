@@ -18,6 +18,8 @@ from frauddesk.serving.chain_routes import ScreeningWorkers, router
 from frauddesk.serving.guard import ApiGuard, RefusedError
 from frauddesk.serving.jobs import BackgroundJobs
 from frauddesk.serving.openapi import describe
+from frauddesk.serving.processors import joining
+from frauddesk.serving.processors import routes as processors
 from frauddesk.serving.runtime import Runtime
 from frauddesk.serving.server import PathPrefix
 from frauddesk.serving.writer import ThreadWriter, Writer
@@ -27,6 +29,8 @@ def create_app(runtime: Runtime) -> PathPrefix:
     writer, screeners = Writer(runtime), ScreeningWorkers(runtime.settings)
     write = ThreadWriter(writer)
     jobs = BackgroundJobs(runtime, write)
+    if secrets := processors.read_secrets():
+        runtime.listeners.append(joining.after_decisions)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -46,9 +50,11 @@ def create_app(runtime: Runtime) -> PathPrefix:
         swagger_ui_parameters={"validatorUrl": None},  # it would send the description elsewhere
     )
     app.state.runtime, app.state.writer, app.state.screeners = runtime, writer, screeners
+    app.state.processor_secrets = secrets
     app.openapi = lambda: describe(runtime.bundle, runtime.now)  # type: ignore[method-assign]
     app.include_router(routes.router)
     app.include_router(router)
+    app.include_router(processors.router)
     pages.add_pages(app, runtime, write)
     gate = ApiGuard(app, runtime, writer)
 
@@ -57,6 +63,6 @@ def create_app(runtime: Runtime) -> PathPrefix:
 
     for kind in (FieldError, RefusedError, UnavailableError, sa.exc.SQLAlchemyError):
         app.add_exception_handler(kind, refuse)
-    every = (*app.routes, *routes.router.routes, *router.routes)
+    every = (*app.routes, *routes.router.routes, *router.routes, *processors.router.routes)
     paths = [route.path for route in every if isinstance(route, Route | Mount)]
     return PathPrefix(gate, runtime.settings.path_prefix, paths)

@@ -12,6 +12,7 @@ from anyio import CapacityLimiter, fail_after, to_thread
 from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from frauddesk.config.serving import PROCESSORS
 from frauddesk.data.events import FieldError
 from frauddesk.data.events.event import ConflictError
 from frauddesk.engine.answer import Answer, explained, with_reasons
@@ -27,8 +28,11 @@ log = logging.getLogger(__name__)
 
 LARGEST_BODY = 256 * 1024
 LARGEST_BODIES = {"/v1/chain/traces": 16 * 2**20, "/v1/chain/transactions": 2 * 2**20}
+SIGNED_PATHS = tuple(f"/v1/webhooks/{name}" for name in PROCESSORS)  # they need no key
+LARGEST_EVENT = 2**20  # one that is of no use here must be accepted too, or it comes again
+_LIMITS = LARGEST_BODIES | dict.fromkeys(SIGNED_PATHS, LARGEST_EVENT)
 _NO_PAYMENTS = "This desk has no model for payments. Start it with one: frauddesk serve BUNDLE"
-_NEED_A_MODEL = ("/v1/decisions", "/v1/outcomes")
+_NEED_A_MODEL = ("/v1/decisions", "/v1/outcomes", *SIGNED_PATHS)
 _STATUS = {NotFoundError: 404, ConflictError: 409}
 _HEADERS = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
 
@@ -92,11 +96,12 @@ class ApiGuard:
             scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
             if (keys := self._runtime.keys).stale:
                 await run_in_threadpool(keys.refresh)
-            if scheme.lower() != b"bearer" or not keys.admits(key.strip()):
+            admitted = scheme.lower() == b"bearer" and keys.admits(key.strip())
+            if not admitted and path not in SIGNED_PATHS:
                 raise RefusedError(401, "Send a valid key as Authorization: Bearer KEY.")
             if path.startswith(_NEED_A_MODEL) and not self._runtime.bundle.takes_payments:
                 raise RefusedError(404, _NO_PAYMENTS)
-            largest = LARGEST_BODIES.get(path, LARGEST_BODY)
+            largest = _LIMITS.get(path, LARGEST_BODY)
             if (body := await _body(receive, headers, largest)) is None:
                 return
             # Routing and validation in FastAPI would cost more than the decision does.

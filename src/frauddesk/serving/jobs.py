@@ -16,6 +16,7 @@ from frauddesk.review.chargebacks import drop_expired_uploads
 from frauddesk.review.pages.submissions import drop_expired_submissions
 from frauddesk.review.people import drop_expired_sessions
 from frauddesk.review.webhooks import Webhook, WebhookSender
+from frauddesk.serving.processors import joining
 from frauddesk.serving.runtime import Runtime
 from frauddesk.serving.session import WriteSession
 from frauddesk.serving.writer import ThreadWriter
@@ -94,6 +95,7 @@ class BackgroundJobs:
 
     def clear_out(self) -> None:
         self._write(_drop_expired)
+        self._in_parts(joining.tidy)
         if not self._runtime.settings.retention:
             return
         kept = parse_duration(self._runtime.settings.retention)

@@ -92,6 +92,9 @@ class Metrics:
         )
         self.partial = counter("partial_history", "Decisions made on part of their history.")
         self.outcomes = counter("outcomes", "Outcomes received.", "matched")
+        self.processor_events = counter(
+            "processor_events", "Signed events received.", "processor", "result"
+        )
         self.refusals = counter("refusals", "Requests answered with an error.", "status")
         self.unmatched = gauge("unmatched_outcomes", "Outcomes that match no transaction so far.")
         self.available = gauge("available", "1 if decisions can be stored, else 0.")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any
+from typing import Any, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
@@ -20,7 +20,8 @@ from frauddesk.data.names import name_words
 from frauddesk.data.schema import Column, Schema
 from frauddesk.serving import messages
 from frauddesk.serving import messages as chain
-from frauddesk.serving.guard import LARGEST_BODIES, LARGEST_BODY
+from frauddesk.serving.guard import LARGEST_BODIES, LARGEST_BODY, LARGEST_EVENT
+from frauddesk.store.processor_events import Handling
 
 _AMOUNTS = (24, 180, 2_400)
 _EXCEL_1970 = 25_569
@@ -164,6 +165,7 @@ def describe(bundle: Bundle, now: int | None) -> Json:
             "patch": amend | {"parameters": [_ID]},
         },
         "/v1/outcomes": {"post": _operation("Report an outcome", "Receipt", (413, 422), "Outcome")},
+        **_processor_paths(),
         "/v1/examples": {
             "get": _open("Made-up transactions", {"type": "array", "items": _named("Transaction")})
         },
@@ -184,6 +186,33 @@ def describe(bundle: Bundle, now: int | None) -> Json:
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
             "schemas": schemas,
         },
+    }
+
+
+def _processor_paths() -> Json:
+    result = {"type": "object", "properties": {"result": {"enum": [*get_args(Handling)]}}}
+    answers = {
+        "stripe": _content("OK", result),
+        "adyen": {"description": "[accepted]", "content": {"text/plain": {}}},
+    }
+    problems = {
+        401: "The signature is missing or wrong.",
+        404: "The endpoint has no secret, and so is off.",
+        413: f"The body is over {LARGEST_EVENT >> 20} MiB.",
+        422: "The body is not a webhook message.",
+        503: _PROBLEMS[503],
+    }
+    refusals = {str(code): _content(text, _named("Problem")) for code, text in problems.items()}
+    return {
+        f"/v1/webhooks/{name}": {
+            "post": {
+                "summary": f"Take an event that {name.capitalize()} signed",
+                "security": [],
+                "requestBody": _content("As it was sent.", {"type": "object"}) | {"required": True},
+                "responses": {"200": answer} | refusals,
+            }
+        }
+        for name, answer in answers.items()
     }
 
 

@@ -19,6 +19,7 @@ from frauddesk.engine.incidents import ALARM
 from frauddesk.review.incidents import Description
 from frauddesk.serving.messages import Amendment, Outcome, decision_fields, flag, parse
 from frauddesk.serving.openapi import examples
+from frauddesk.serving.processors.joining import join_waiting
 from frauddesk.serving.runtime import Runtime
 from frauddesk.serving.session import NotFoundError, WriteSession
 from frauddesk.serving.writer import Writer
@@ -114,6 +115,8 @@ async def amend_decision(request: Request, id_: str) -> Response:
         session.amend(id_, body.status, alias)
         if body.challenge:
             session.record_challenge(id_, body.challenge)
+        if alias is not None:
+            join_waiting(session, [session.cards.hide(alias)])
 
     await _writer(request).run(amend)
     return _json(await run_in_threadpool(record_of, _runtime(request), id_))

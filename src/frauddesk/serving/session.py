@@ -149,11 +149,18 @@ class WriteSession:
         ]
 
     def record_outcome(
-        self, either_id: str, fraud: bool, known_at: Cell | None = None, source: str = "api"
+        self,
+        either_id: str,
+        fraud: bool,
+        known_at: Cell | None = None,
+        source: str = "api",
+        *,
+        heard: bool = False,
     ) -> bool:
         """Returns whether the transaction is known; if not, the outcome waits for it.
 
-        Without `known_at`, the outcome counts for every later arrival.
+        Without `known_at`, the outcome counts for every later arrival. So does one that was
+        `heard` as it happened, whose date may be after the latest transaction's.
         """
         id_, connection = self.cards.hide(either_id), self.log.connection
         moment = None if known_at is None else self.cache.scorer.reader.report_time(known_at)
@@ -162,6 +169,8 @@ class WriteSession:
         earlier = record.reports if record else waiting_outcomes(connection, [id_]).get(id_, [])
         stamp = stamp_for(self.now, record)
         report = new_report(fraud, moment, mask_card_numbers(source), earlier, stamp)
+        if report and heard and not report.stamped:
+            report = None if (live := report._replace(stamped=True)) in earlier else live
         if report and entries:
             self.log.add_outcome(entries[0].id, report)
             self.follow()
@@ -180,6 +189,7 @@ class WriteSession:
         source: str = "api",
         reference: str = "",
         result: disputes.Result | None = None,
+        heard: bool = False,
     ) -> bool:
         """Store a dispute or an early fraud warning, or news of the one with this `reference`.
 
@@ -196,7 +206,7 @@ class WriteSession:
         moment = None if known_at is None else self.cache.scorer.reader.report_time(known_at)
         entries = find_transaction(self.log, hidden := self.cards.hide(either_id))
         at = self.now if moment is None else moment
-        heard = disputes.Dispute(
+        news = disputes.Dispute(
             id=entries[0].id if entries else hidden,
             kind=kind,
             reference=self.cards.hide(reference),
@@ -207,22 +217,19 @@ class WriteSession:
             result=result,
             result_at=at if result else None,
         )
-        before = {one[:3]: one for one in disputes.about(self.log.connection, [heard.id])}
-        was = before.get(heard[:3])
-        for new in disputes.record(self.log.connection, [heard]):
+        before = {one[:3]: one for one in disputes.about(self.log.connection, [news.id])}
+        was = before.get(news[:3])
+        for new in disputes.record(self.log.connection, [news]):
             # News of a dispute is no second report, which would undo a correction.
             if new.fraud and not (was and was.fraud and was.opened_at == new.opened_at):
-                self.record_outcome(either_id, True, known_at, source)
+                self.record_outcome(either_id, True, known_at, source, heard=heard)
         return entries is not None
 
     def amend(self, either_id: str, status: Status | None, alias: str | None) -> None:
         """Say what really happened to a transaction, or give it another system's id."""
         entries, answer = self._decided(either_id)
         if alias is not None:
-            self._attach(self.cards.hide(alias), entries)
-            if not self.bundle.reading.id_holds_cards:
-                own = entries[0]
-                deliveries.keep_id(self.log.connection, self.cards, own.seq, alias, own.body)
+            self.attach(alias, entries)
         if status is not None and status != status_of(entries):
             self._add_status(entries[0].id, answer, status)
         self.follow()
@@ -239,6 +246,22 @@ class WriteSession:
         if status_of(entries) == "declined" and refusal(answer, declined=True) != before:
             self._add_status(entries[0].id, answer, "declined")
             self.follow()
+
+    def attach(self, other_id: str, entries: list[LogEntry]) -> None:
+        """Give a transaction another system's id, and with it all that waited for that id."""
+        connection, own, alias = self.log.connection, entries[0], self.cards.hide(other_id)
+        if (taken := find_transaction(self.log, alias)) is None:
+            add_alias(connection, alias, own.id)
+            disputes.move(connection, alias, own.id)
+            earlier = transaction_record(entries).reports
+            waiting = take_waiting(connection, [alias]).get(alias, ())
+            for report in after_waiting(waiting, own.time or 0):
+                if report not in earlier:
+                    self.log.add_outcome(own.id, report)
+        elif taken[0].id != own.id:
+            raise ConflictError("processor_id", "belongs to another transaction.")
+        if not self.bundle.reading.id_holds_cards:
+            deliveries.keep_id(connection, self.cards, own.seq, other_id, own.body)
 
     def _decided(self, either_id: str) -> tuple[list[LogEntry], Answer]:
         entries = find_transaction(self.log, self.cards.hide(either_id))
@@ -294,16 +317,3 @@ class WriteSession:
         id_ = event.id or ""
         id_ = mask_card_numbers(id_) if self.bundle.reading.id_holds_cards else id_
         return answer if answer.id == id_ else replace(answer, id=id_)
-
-    def _attach(self, alias: str, entries: list[LogEntry]) -> None:
-        id_ = entries[0].id
-        if (taken := find_transaction(self.log, alias)) is None:
-            add_alias(self.log.connection, alias, id_)
-            disputes.move(self.log.connection, alias, id_)
-            earlier = transaction_record(entries).reports
-            waiting = take_waiting(self.log.connection, [alias]).get(alias, ())
-            for report in after_waiting(waiting, entries[0].time or 0):
-                if report not in earlier:
-                    self.log.add_outcome(id_, report)
-        elif taken[0].id != id_:
-            raise ConflictError("processor_id", "belongs to another transaction.")

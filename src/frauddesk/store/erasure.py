@@ -128,7 +128,7 @@ def remove_transactions(log: Log, seqs: Sequence[int]) -> int:
             connection.execute(table.delete().where(table.c.id.in_(ids)))
         own = desk.alerts.c.seq.in_(part)
         touched.update(connection.scalars(sa.select(desk.alerts.c.case_id).where(own)))
-        decided = (tables.decisions, tables.challenger_decisions)
+        decided = (tables.decisions, tables.challenger_decisions, tables.processor_events)
         for table in (*decided, desk.alerts, desk.fraud_links, desk.deliveries, desk.sealed_ids):
             connection.execute(table.delete().where(table.c.seq.in_(part)))
         entities.remove(connection, part)

@@ -140,6 +140,22 @@ disputes = Table(
     Column("result_at", BigInteger),
 )
 
+# See `store.processor_events`.
+processor_events = Table(
+    "processor_events",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("processor", Text, nullable=False),
+    Column("type", Text, nullable=False),
+    Column("attempt", Text, index=True),
+    Column("reference", Text, index=True),
+    Column("intent", Text, index=True),
+    Column("status", Text),
+    Column("challenge", Text),
+    Column("received_at", BigInteger, nullable=False),  # by the wall clock
+    Column("seq", BigInteger, index=True),  # of its transaction; null while it waits
+)
+
 models = Table(
     "models",
     metadata,

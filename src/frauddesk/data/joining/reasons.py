@@ -102,6 +102,16 @@ def means_fraud(reason: str, labelling: Labelling) -> bool | None:
     return verdict
 
 
+def deciding_reason(reasons: Sequence[str], labelling: Labelling) -> tuple[str | None, bool | None]:
+    """Which of one dispute's reasons, with any code first, decides as in a file, and what it says.
+    A dispute without any is a fraud."""
+    own = (*labelling.fraud_reasons, *labelling.other_reasons)
+    for reason in sorted(reasons, key=lambda one: as_words(pl.Series([one]))[0] not in own):
+        if (fraud := means_fraud(reason, labelling)) is not None:
+            return reason, fraud
+    return (reasons[0], None) if reasons else (None, True)
+
+
 def _verdicts(texts: pl.Series, part: Literal["codes", "words"]) -> pl.Series:
     def verdict(reason: str) -> bool | None:
         return next((fraud for pattern, fraud in _patterns(part) if pattern.search(reason)), None)

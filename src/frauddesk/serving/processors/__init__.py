@@ -1,0 +1,1 @@
+"""Takes Stripe's and Adyen's webhooks, and joins their events to transactions."""
