@@ -91,6 +91,7 @@ def test_every_arm_is_judged_in_money_against_the_default_and_today(standard):
         for b in standard.bundles.values()
     )
     report = (standard.out / "report.html").read_text()
+    assert f"{standard.summary['chosen']} (chosen)" in standard._repr_html_()
     assert all(f'<th scope="row">{name}' in report for name in [*arms, "Today's policy"])
 
 

@@ -25,7 +25,7 @@ def backtest_card(summary: Figures) -> Card:
         "Cost with the model": test["cost"]["policy"],
     }
     return Card(
-        summary["headline"],
+        [summary["headline"][0], summary["release"]["verdict"], *summary["headline"][1:]],
         warnings=[found["text"] for found in summary["audit"]["findings"] if found["serious"]],
         tiles={
             name: (show(one["value"]), f"95% interval: {show(one['low'])} to {show(one['high'])}")
@@ -41,11 +41,11 @@ def comparison_card(summary: Figures) -> Card:
     in_money = partial(money, currency=summary.get("currency"))
     arms = [
         {
-            "Arm": arm["name"] + " (chosen)" * (arm["name"] == summary["chosen"]),
+            "Arm": name + " (chosen)" * (name == summary["chosen"]),
             "Saving in the test period": with_interval(arm["test"]["saving"], in_money),
             "Average precision": with_interval(arm["test"]["average_precision"], decimal),
         }
-        for arm in summary["arms"]
+        for name, arm in summary["arms"].items()
     ]
     return Card(
         summary["headline"],

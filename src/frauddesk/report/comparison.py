@@ -1,6 +1,7 @@
 """The comparison's report, drawn from its summary alone."""
 
 import shlex
+from functools import partial
 from typing import Any
 
 from frauddesk.metrics.figures import Figures
@@ -16,7 +17,7 @@ from frauddesk.report.page import (
     label,
     render_page,
 )
-from frauddesk.wording import number
+from frauddesk.wording import money
 
 
 def render_comparison(summary: Figures) -> str:
@@ -31,12 +32,12 @@ def render_comparison(summary: Figures) -> str:
 
 def arm_lines(summary: Figures) -> list[str]:
     """Each arm's result on the folds, for the terminal."""
-    lines = []
+    lines, shown = [], partial(money, currency=summary.get("currency"))
     for name, arm in summary["arms"].items():
         if gains := arm["folds"]["difference"]:
-            money, ranking = gains["saving"], gains["average_precision"]
+            saving, ranking = gains["saving"], gains["average_precision"]
             lines.append(
-                f"{name} against {arm['against']}: money {_said(money, number)}; "
+                f"{name} against {arm['against']}: money {_said(saving, shown)}; "
                 f"average precision {_said(ranking, _signed)}"
             )
     return lines

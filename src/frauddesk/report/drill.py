@@ -4,7 +4,7 @@ from typing import Any
 
 from frauddesk.config.durations import SECOND, describe_duration
 from frauddesk.report.page import fill, static
-from frauddesk.wording import counted, number, percent
+from frauddesk.wording import counted, money, number, percent
 
 Summary = dict[str, Any]
 
@@ -64,7 +64,7 @@ def table(summary: Summary) -> list[list[str]]:
             cells[2:] = _noticed(one, summary["seeds"]), number(one["hurt"])
         if one.get("attempts"):
             share = f"{percent(one['share_through']['value'])} of {number(one['attempts'])}"
-            cells[:2] = share, number(one["money_through"])
+            cells[:2] = share, money(one["money_through"], summary.get("currency"))
         rows.append([one["name"], *cells, _VERDICTS[one["verdict"]].lower()])
     return rows
 
