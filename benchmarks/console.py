@@ -164,6 +164,8 @@ def pages(
         "Case": lambda: get(f"/cases/{next(numbers)}")(),
         "Verdict, and the next case": judge,
         **{name: get(f"/{name.lower()}") for name in ("Overview", "Disagreements", "Record")},
+        "Results": get("/results"),
+        "Results, a year by country": get("/results?days=365&by=country"),
         **{name: get(f"/{name.lower()}") for name in ("Chargebacks", "Lists", "People")},
     }
 

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 import frauddesk
-from frauddesk.cli.app import app, say, working
-from frauddesk.cli.options import CardKeyFile, Db
+from frauddesk.cli.app import app, say, say_list, working
+from frauddesk.cli.options import CardKeyFile, Db, Folder
 from frauddesk.config.serving import DEFAULT_DATABASE
 
 keys = typer.Typer(no_args_is_help=True, help="Add, list and revoke the service's API keys.")
@@ -170,6 +170,29 @@ def export(
 
         rows = desk.export_to_file(table, out=out, db=db)
     say(f"Wrote {rows:,} rows to {out}")
+
+
+@app.command()
+def results(
+    days: Annotated[int, typer.Option(help="How many of the latest days to count.")] = 90,
+    by: Annotated[
+        list[str] | None, typer.Option(help="Column to split by; by default, up to six.")
+    ] = None,
+    thresholds: Annotated[
+        Path | None, typer.Option(help="TOML file of the schemes' thresholds, for this run.")
+    ] = None,
+    db: Db = DEFAULT_DATABASE,
+    out: Folder = Path("frauddesk-out/results"),
+) -> None:
+    """Report what the service decided and saved, with fraud rates and the schemes' ratios."""
+    with working():
+        from frauddesk.api.results import REPORT, business_results
+
+        found = business_results(db=db, days=days, by=by, thresholds=thresholds, out=out).summary
+    say(found["headline"])
+    say_list("Warning", found["warnings"])
+    say_list("Note", found["notes"])
+    say(f"\nOpen {out / REPORT}", "bold")
 
 
 def _change(

@@ -22,6 +22,7 @@ from frauddesk.store.desk_tables import (
     sightings,
 )
 from frauddesk.store.entities import BLOCK
+from frauddesk.store.indexing import standing_outcome
 from frauddesk.store.log import Log, status_of, transaction_record
 
 ANY_DECISION, NO_DECISION = "any", "none"
@@ -143,9 +144,7 @@ def _hit(rule: str) -> sa.ColumnElement[bool]:
 
 
 def _matching(wanted: PaymentFilter) -> "sa.Select[*tuple[Any, ...]]":
-    former = sa.case((_PAYMENT.former_at > wanted.known_by, sa.null()), else_=_PAYMENT.former)
-    standing = sa.case((_PAYMENT.known_at > wanted.known_by, former), else_=_PAYMENT.fraud)
-    fraud = standing.cast(sa.Boolean)
+    fraud = standing_outcome(wanted.known_by)
     query = sa.select(*_PAYMENT["seq", "time", "amount", "decision"], fraud.label("fraud"))
     if wanted.decision in DECISIONS:
         query = query.where(_PAYMENT.decision == wanted.decision)

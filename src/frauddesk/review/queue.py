@@ -147,21 +147,12 @@ def backlog_by_age(connection: sa.Connection, limits: Sequence[int]) -> list[tup
 
 def results(connection: sa.Connection, since: int) -> Any:
     """What became of the alerts that arrived since a time. Those still waiting don't count."""
-    count, fraud = sa.func.count(), _ALERT.fraud.is_(True)
-
-    def money(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[Any]:
-        paid = sa.func.sum(_ALERT.amount).filter(condition, _ALERT.amount > 0)
-        return sa.func.coalesce(paid, 0)
-
+    count = sa.func.count()
     query = sa.select(
         count.label("resolved"),
         count.filter(_ALERT.verdict.is_not(None)).label("judged"),
         count.filter(_ALERT.verdict == Verdict.FRAUD.value).label("found"),
         count.filter(_ALERT.expired).label("expired"),
-        count.filter(fraud & _ALERT.stopped).label("stopped"),
-        money(fraud & _ALERT.stopped).label("money_stopped"),
-        count.filter(fraud & ~_ALERT.stopped).label("missed"),
-        money(fraud & ~_ALERT.stopped).label("money_missed"),
     )
     recent = query.where(_ALERT.opened_at >= since, _ALERT.action.is_not(None))
     return connection.execute(recent).one()

@@ -16,7 +16,7 @@ from sqlalchemy import (
     text,
 )
 
-from frauddesk.store.tables import Sequence, metadata
+from frauddesk.store.tables import Sequence, decisions, metadata
 
 _OPEN, _WAITING = text("closed_at IS NULL"), text("action IS NULL")
 _REPORTED = text("reported IS NOT NULL")
@@ -118,10 +118,15 @@ payments = Table(
     Column("known_at", BigInteger),  # null if that was known as it was given
     Column("former", Boolean),  # what stands until then
     Column("former_at", BigInteger),  # and from when
+    Column("decided_by", Text),  # a rule, a guard or a list; null for the model
     Index("payments_by_time", *_FILTERED),
     Index("payments_held", *_FILTERED, sqlite_where=NOT_APPROVED, postgresql_where=NOT_APPROVED),
     Index("payments_known", *_FILTERED, sqlite_where=_HAS_OUTCOME, postgresql_where=_HAS_OUTCOME),
 )
+
+# Results need the declines that were let through, which `payments` has as approvals.
+_IN_DRAW = text("let_through_chance IS NOT NULL")
+Index("decisions_in_draw", decisions.c.seq, sqlite_where=_IN_DRAW, postgresql_where=_IN_DRAW)
 
 rule_hits = Table(
     "rule_hits",

@@ -17,6 +17,7 @@ import sqlalchemy as sa
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.data.events.event import TransactionRecord
 from frauddesk.data.outcomes import UNDATED
+from frauddesk.engine.deciders import DECIDERS, decided_by
 from frauddesk.features.live.activity import grouped
 from frauddesk.models.scorer import Reason
 from frauddesk.policy.rules import is_rule
@@ -46,6 +47,13 @@ class _Stretch:
     after: int
     last: int
     appearances: pl.DataFrame | None = None
+
+
+def standing_outcome(known_by: int) -> sa.ColumnElement[bool]:
+    """Whether a row of `payments` is a fraud, as far as was known by a time."""
+    own = payments.c
+    former = sa.case((own.former_at > known_by, sa.null()), else_=own.former)
+    return sa.case((own.known_at > known_by, former), else_=own.fraud).cast(sa.Boolean)
 
 
 def ending_key(naming: EntityKeys, entity: Entity, card: str) -> int:
@@ -180,7 +188,14 @@ def _store(log: Log, stretch: _Stretch, delay: int | None) -> None:
         said = sa.select(_ENTRY.id).where(within, _KIND.in_([OUTCOME, VERDICT])).distinct()
         for part in in_parts(connection.scalars(said).all()):
             rows = [
-                (own[0].seq, own[0].time, None, None, *_outcome(transaction_record(own), delay))
+                (
+                    own[0].seq,
+                    own[0].time,
+                    None,
+                    None,
+                    *_outcome(transaction_record(own), delay),
+                    None,
+                )
                 for own in log.about(part).values()
             ]
             insert_rows(connection, payments, rows, _NEW_OUTCOME)
@@ -194,17 +209,18 @@ def _store(log: Log, stretch: _Stretch, delay: int | None) -> None:
 
 
 def _add_hits(connection: sa.Connection, among: sa.ColumnElement[bool]) -> None:
-    query = sa.select(_MADE.seq, _ENTRY.time, _MADE.reasons)
+    query = sa.select(_MADE.seq, _ENTRY.time, _MADE.decision, _MADE.reasons)
     query = query.join_from(tables.decisions, tables.log, _ENTRY.seq == _MADE.seq)
-    rows = [
-        (reason.feature.removeprefix("rule:"), time, seq)
-        for seq, time, stored in connection.execute(
-            query.where(among, _MADE.reasons.contains('"rule:'))
-        )
-        for reason in (Reason(**one) for one in orjson.loads(stored))
-        if is_rule(reason)
-    ]
-    insert_rows(connection, rule_hits, rows, " ON CONFLICT DO NOTHING")
+    query = query.where(among, _MADE.reasons.contains('"rule:'))
+    hits, deciders = [], []
+    for seq, time, decision, stored in connection.execute(query):
+        rules = [reason for one in orjson.loads(stored) if is_rule(reason := Reason(**one))]
+        hits += [(reason.feature.removeprefix("rule:"), time, seq) for reason in rules]
+        if (decider := decided_by(decision, rules)) != DECIDERS[0]:
+            deciders.append({"own": seq, "decided_by": decider})
+    insert_rows(connection, rule_hits, hits, " ON CONFLICT DO NOTHING")
+    if deciders:
+        connection.execute(payments.update().where(payments.c.seq == sa.bindparam("own")), deciders)
 
 
 def _outcome(record: TransactionRecord, delay: int | None) -> list[Any]:

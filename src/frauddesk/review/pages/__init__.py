@@ -14,6 +14,7 @@ from frauddesk.review.pages import (
     payments,
     policy,
     queue,
+    results,
 )
 from frauddesk.review.pages.accounts import (
     change_password,
@@ -61,6 +62,8 @@ PAGES = (
     Page("GET", "/incidents", ANALYST, incidents.show_list),
     Page("GET", "/incidents/{incident}", ANALYST, incidents.show),
     Page("GET", "/overview", ADMIN, lead.overview),
+    Page("GET", "/results", ADMIN, results.show, replays=True),
+    Page("POST", "/results", ADMIN, results.save_thresholds, largest=2**18),
     Page("GET", "/model-health", ADMIN, show),
     Page("GET", "/disagreements", ADMIN, lead.disagreements),
     Page("GET", "/record", ADMIN, lead.record),

@@ -59,7 +59,8 @@ def compare(naming: EntityKeys, event: Event, past: Sequence[Event]) -> list[Fie
     """The amount and time come first, and then whatever stands out."""
     schema, first, rest = naming.schema, [], []
     if schema.amount is not None:
-        first.append(_amount(event.amount, [one.amount for one in past if one.amount is not None]))
+        earlier = [one.amount for one in past if one.amount is not None]
+        first.append(_amount(event.amount, earlier, schema.currency))
     if not schema.clock.counts and len({one.time % DAY for one in (event, *past)}) > 1:
         first.append(_time_of_day(schema.clock, event, past))
     for name, value in event.values.items():
@@ -83,12 +84,13 @@ def compare(naming: EntityKeys, event: Event, past: Sequence[Event]) -> list[Fie
     return first + sorted(rest, key=lambda comparison: not comparison.stands_out)
 
 
-def _amount(amount: float | None, earlier: list[float]) -> FieldComparison:
+def _amount(amount: float | None, earlier: list[float], currency: str | None) -> FieldComparison:
+    shown = money(amount, currency)
     if amount is None or not earlier:
-        return FieldComparison("amount", money(amount), "")
+        return FieldComparison("amount", shown, "")
     usual, most = statistics.median(earlier), max(earlier)
-    text = f"usually {money(usual)}, at most {money(most)}"
-    return FieldComparison("amount", money(amount), text, len(earlier) >= _FEWEST and amount > most)
+    text = f"usually {money(usual, currency)}, at most {money(most, currency)}"
+    return FieldComparison("amount", shown, text, len(earlier) >= _FEWEST and amount > most)
 
 
 def _time_of_day(clock: Clock, event: Event, past: Sequence[Event]) -> FieldComparison:

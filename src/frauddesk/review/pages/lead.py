@@ -8,6 +8,8 @@ from starlette.responses import FileResponse, Response
 
 from frauddesk.config.durations import DAY, HOUR
 from frauddesk.errors import InputError
+from frauddesk.results.calendar import Calendar
+from frauddesk.results.reading import money_since
 from frauddesk.review import queue
 from frauddesk.review import queue as figures
 from frauddesk.review.exports import TABLES, Pages, write_export
@@ -32,7 +34,9 @@ _RUNS_SHOWN = 14
 
 def overview(visit: PageRequest) -> Response:
     days = int(visit.choice("days", _PERIODS))
-    since = wall_clock() - days * DAY
+    since, bundle = wall_clock() - days * DAY, visit.runtime.bundle
+    calendar = Calendar(bundle.reading.clock, visit.runtime.now or 0)
+    visit.follow_log()
     with visit.runtime.database.reading() as connection:
         ages = backlog_by_age(connection, list(_AGES.values()))
         context = {
@@ -40,6 +44,7 @@ def overview(visit: PageRequest) -> Response:
             "load": todays_load(visit.runtime, connection),
             "ages": dict(zip([*_AGES, "Over a day"], ages, strict=True)),
             "results": results(connection, since),
+            "money": money_since(connection, calendar, bundle.label_delay, since),
             "analysts": by_analyst(connection, since),
             "on_chain": on_chain(connection, since),
             "undelivered": deliveries.failing(connection),

@@ -1,6 +1,7 @@
 """Templates, static files, and how numbers and times are written."""
 
 import hashlib
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from importlib.resources import files
 from typing import Any
@@ -26,6 +27,7 @@ _TYPES = {
     "console.css": "text/css",
     "chain.css": "text/css",
     "console.js": "text/javascript",
+    "results.css": "text/css",
     "policy.css": "text/css",
     "policy.js": "text/javascript",
     "icon.svg": "image/svg+xml",
@@ -40,8 +42,20 @@ def static_file(name: str) -> Response:
     return Response(_STATIC[name], headers=kept, media_type=_TYPES[name])
 
 
-def money(amount: float | None) -> str:
-    return BLANK if amount is None else f"{amount:,.2f}"
+def static_text(name: str) -> str:
+    return _STATIC[name].decode()
+
+
+def money(amount: float | None, currency: str | None) -> str:
+    return BLANK if amount is None else wording.in_currency(f"{amount:,.2f}", currency)
+
+
+def _in_pages_currency(write: Callable[[Any, str | None], str]) -> Callable[..., str]:
+    return pass_context(lambda context, value: write(value, context["currency"]))
+
+
+def _whole_sum(value: float, currency: str | None) -> str:
+    return wording.in_currency(f"{value:z,.0f}".replace("-", "−"), currency)
 
 
 def span(length: int) -> str:
@@ -86,11 +100,13 @@ _TEMPLATES.filters.update(
     duration=describe_duration,
     figure=wording.number,
     holder=holder,
-    money=money,
+    in_currency=_in_pages_currency(wording.in_currency),
+    money=_in_pages_currency(money),
     noun=noun,
     percent=wording.percent,
     shown=shown,
     signed=wording.signed,
+    sum_of_money=_in_pages_currency(_whole_sum),
     wall=_wall_time,
     without_condition=without_condition,
 )

@@ -169,6 +169,7 @@ class PageRequest:
             "is_admin": self.session is not None and self.session.role == ADMIN,
             "shadow": self.runtime.settings.shadow,
             "clock": self.runtime.bundle.reading.clock,
+            "currency": self.runtime.bundle.reading.currency,
             "is_analyst": self.is_analyst,
             "customer": naming.noun,
             "entities": naming.entities,

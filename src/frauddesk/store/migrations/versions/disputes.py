@@ -1,4 +1,4 @@
-"""Disputes of any reason, and early fraud warnings."""
+"""Disputes of any reason, early fraud warnings, and what else results are counted from."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -19,4 +19,9 @@ def upgrade() -> None:
         sa.Column("source", sa.Text, nullable=False),
         sa.Column("result", sa.Text),
         sa.Column("result_at", sa.BigInteger),
+    )
+    op.add_column("payments", sa.Column("decided_by", sa.Text))
+    drawn = sa.text("let_through_chance IS NOT NULL")
+    op.create_index(
+        "decisions_in_draw", "decisions", ["seq"], sqlite_where=drawn, postgresql_where=drawn
     )

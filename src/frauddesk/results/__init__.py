@@ -1,0 +1,1 @@
+"""What the service decided, what came of it, and what that saved."""
