@@ -180,8 +180,13 @@ def read_reports(
 
     A fraud that was reported from outside without a kind counts as one dispute.
     """
-    query = sa.select(_ENTRY.seq, *_DISPUTE["kind", "reference", "fraud", "opened_at"])
-    query = query.where(_ENTRY.id == _DISPUTE.id, _ENTRY.kind.concat("") == TRANSACTION)
+    own = sa.select(_ENTRY.seq).where(
+        _ENTRY.id == _DISPUTE.id,
+        _ENTRY.kind.concat("") == TRANSACTION,  # so that it goes by the id
+    )
+    query = sa.select(
+        own.scalar_subquery().label("seq"), *_DISPUTE["kind", "reference", "fraud", "opened_at"]
+    )
     stored = read_frame(connection, query).join(notable.select("seq", "time"), on="seq")
     at = pl.col("opened_at").fill_null(pl.col("time") + (delay or 0))
     # A file names no reference, so it may repeat what the processor has sent already.

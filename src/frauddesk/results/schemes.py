@@ -107,23 +107,23 @@ def _warnings(
 ) -> Iterator[str]:
     name = f"{scheme.name}'s {scheme.programme} ratio"
     for row in months[-2:]:
-        if row["status"] in (None, "under"):
+        if row["status"] in (None, "under") or not (row["running"] or row["status"] == "over"):
             continue
         level, ratio = row["threshold"], f"{row['ratio']:.2%}"
         if row["ratio_at_pace"] > row["ratio"]:
             ratio += f" so far, and {row['ratio_at_pace']:.2%} by its end at this pace"
         text = f"{name} for {row['month']} is {ratio}."
         limit = f"the “{level['level']}” threshold of {level['ratio']:.2%}"
-        if row["status"] == "ratio only":
-            text += (
-                f" Only the count, {row['count']:,} where {level['count']:,} are needed, keeps "
-                f"it clear of {limit}. Your acquirer may act sooner."
-            )
-        elif row["status"] == "over":
+        high = row["ratio_at_pace"] >= level["ratio"]
+        if row["status"] == "over":
             text += f" That is over {limit}."
+        elif high and row["count_at_pace"] >= level["count"]:
+            text += f" That is set to cross {limit}."
         else:
-            crossing = row["running"] and row["ratio_at_pace"] >= level["ratio"]
-            text += f" That {'is set to cross' if crossing else 'is near'} {limit}."
+            text += f" That {'reaches' if high else 'is near'} {limit}"
+            text += (
+                f", which applies from a count of {level['count']:,}. Yours is {row['count']:,}."
+            )
         yield text + " Some of the sales are not stored." * row["sales_incomplete"]
     now = months[-1]
     later = _standing(now, limits, scheme.programme, this + _NOTICE)

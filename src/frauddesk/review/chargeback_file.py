@@ -13,7 +13,7 @@ from frauddesk.config.settings import load_settings
 from frauddesk.data.events.reader import LONGEST_ID
 from frauddesk.data.files import Table
 from frauddesk.data.joining.matching import id_column
-from frauddesk.data.joining.reports import OutcomeColumns, outcome_columns
+from frauddesk.data.joining.reports import OutcomeColumns, outcome_columns, read_disputes
 from frauddesk.data.joining.sources import joined_reports, read_labels_files
 from frauddesk.data.masking import mask_card_numbers, quoted
 from frauddesk.data.names import folded
@@ -22,9 +22,10 @@ from frauddesk.data.rows.columns import holds_dates
 from frauddesk.data.schema import Labelling, Schema
 from frauddesk.data.values.text import LabelWords, as_text, spelled
 from frauddesk.errors import Doubt, InputError
-from frauddesk.review.chargebacks import Chargeback, by_transaction, entries_of
+from frauddesk.review.chargebacks import SOURCE, Chargeback, by_transaction, entries_of
 from frauddesk.store import tables
 from frauddesk.store.cards import CardKey, shown
+from frauddesk.store.disputes import Dispute
 from frauddesk.store.log import TRANSACTION, Log
 from frauddesk.store.sql import in_parts
 
@@ -75,6 +76,7 @@ class ChargebackFile:
     id_column: str
     columns: OutcomeColumns
     reports: list[Chargeback]
+    disputes: list[Dispute]  # of any reason, and early fraud warnings
     remarks: dict[str, int]
 
 
@@ -132,11 +134,18 @@ def read_file(
         for id_, label, moment in rows
         if label >= LEGITIMATE
     ]
-    own = _own_ids(log, [report.id for report in reports], last.get(_NEAR_IDS))
+    disputes = [
+        Dispute(**row | {"id": cards.hide(row["id"])}, reference="", source=SOURCE)
+        for row in read_disputes(file, column, labelling, schema.time_format).iter_rows(named=True)
+    ]
+    own = _own_ids(
+        log, [one.id for one in reports] + [one.id for one in disputes], last.get(_NEAR_IDS)
+    )
+    disputes = [one._replace(id=own.get(one.id, one.id)) for one in disputes]
     groups = by_transaction([one._replace(id=own.get(one.id, one.id)) for one in reports])
     counts["further rows about the same transaction"] = len(reports) - len(groups)
     distinct = [report for group in groups for report in group]
-    return ChargebackFile(len(file), column, columns, distinct, dict(+counts))
+    return ChargebackFile(len(file), column, columns, distinct, disputes, dict(+counts))
 
 
 def questions(doubt: Doubt) -> list[Question]:
@@ -182,7 +191,7 @@ def questions(doubt: Doubt) -> list[Question]:
             meanings["unknown_value"] = "Not known"
             return each("What does {value} in {column} mean?", meanings)
         case "fraud_reason":
-            meanings = {"fraud_reason": "Fraud", "other_reason": "Something else: leave it out"}
+            meanings = {"fraud_reason": "Fraud", "other_reason": "Something else: not a label"}
             return each("What does {value} in {column} report?", meanings)
         case _:
             text = (

@@ -13,10 +13,11 @@ from frauddesk.config.durations import HOUR
 from frauddesk.data.events.event import OutcomeReport
 from frauddesk.engine.intake import new_report, stamp_for
 from frauddesk.errors import InputError
-from frauddesk.store import audit
+from frauddesk.store import audit, disputes
 from frauddesk.store.cards import shown
 from frauddesk.store.database import wall_clock
 from frauddesk.store.desk_tables import uploads
+from frauddesk.store.disputes import Dispute
 from frauddesk.store.log import (
     VERDICT,
     VERDICT_SOURCE,
@@ -43,8 +44,8 @@ class Chargeback(NamedTuple):
     known_at: int | None
 
 
-def encoded(reports: Sequence[Chargeback]) -> str:
-    return orjson.dumps([tuple(report) for report in reports]).decode()
+def encoded(reports: Sequence[Chargeback], disputed: Sequence[Dispute]) -> str:
+    return orjson.dumps({"reports": reports, "disputes": disputed}, default=tuple).decode()
 
 
 def hold(connection: sa.Connection, name: str, reports: str) -> str:
@@ -53,11 +54,13 @@ def hold(connection: sa.Connection, name: str, reports: str) -> str:
     return row["id"]
 
 
-def held(connection: sa.Connection, id_: str) -> tuple[str, list[Chargeback]]:
+def held(connection: sa.Connection, id_: str) -> tuple[str, list[Chargeback], list[Dispute]]:
     query = uploads.select().where(uploads.c.id == id_, uploads.c.expires_at > wall_clock())
-    if (row := connection.execute(query).first()) is None:
+    row = connection.execute(query).first()
+    if row is None or not isinstance(file := orjson.loads(row.reports), dict):
         raise InputError("That preview has been recorded or has expired. Choose the file again.")
-    return row.name, [Chargeback(*report) for report in orjson.loads(row.reports)]
+    reports = [Chargeback(*one) for one in file["reports"]]
+    return row.name, reports, [Dispute(*one) for one in file["disputes"]]
 
 
 def drop(connection: sa.Connection, id_: str) -> None:
@@ -135,6 +138,21 @@ def record(
                 add_waiting(session.log.connection, one.chargeback.id, report)
     session.follow()
     return Counter(one.effect for one in matches)
+
+
+def as_of_now(log: Log, disputed: Sequence[Dispute], now: int | None) -> Iterator[Dispute]:
+    """Each under its transaction's own id, and opened `now` if the file gave no date."""
+    for part in in_parts(disputed):
+        known = entries_of(log, {one.id for one in part})
+        for one in part:
+            id_ = known[one.id][0].id if one.id in known else one.id
+            yield one._replace(id=id_, opened_at=now if one.opened_at is None else one.opened_at)
+
+
+def record_disputes(session: LogSession, disputed: Sequence[Dispute]) -> int:
+    """Returns how many were new. Those about fraud are among the file's outcomes too."""
+    heard = as_of_now(session.log, disputed, session.now)
+    return len(disputes.record(session.log.connection, heard))
 
 
 def list_waiting(connection: sa.Connection, start: int, most: int) -> Sequence[Any]:

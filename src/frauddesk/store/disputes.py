@@ -47,14 +47,19 @@ class Dispute(NamedTuple):
         )
 
 
-def record(connection: sa.Connection, heard: Iterable[Dispute]) -> list[Dispute]:
-    """Store these, and return the ones that were new or told something new."""
+def changes(connection: sa.Connection, heard: Iterable[Dispute]) -> list[Dispute]:
+    """Those that are new or tell something new, as they would be stored."""
     heard = list(heard)
     before = {one[:3]: one for one in about(connection, {one.id for one in heard})}
     after = dict(before)
     for one in heard:
         after[one[:3]] = after.get(one[:3], one).with_news(one)
-    if changed := [one for key, one in after.items() if one != before.get(key)]:
+    return [one for key, one in after.items() if one != before.get(key)]
+
+
+def record(connection: sa.Connection, heard: Iterable[Dispute]) -> list[Dispute]:
+    """Store these, and return their `changes`."""
+    if changed := changes(connection, heard):
         insert = upsert(connection, disputes)
         news = {name: insert.excluded[name] for name in Dispute._fields if name not in _KEY}
         statement = insert.on_conflict_do_update(index_elements=_KEY, set_=news)

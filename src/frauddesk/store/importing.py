@@ -10,7 +10,7 @@ from frauddesk.data.outcomes import UNDATED
 from frauddesk.data.schema import Schema
 from frauddesk.data.transactions import Transactions
 from frauddesk.errors import InputError
-from frauddesk.store import tables
+from frauddesk.store import disputes, tables
 from frauddesk.store.cards import CardKey, hide_amounts, shown
 from frauddesk.store.database import wall_clock
 from frauddesk.store.log import OUTCOME, STATUS, TRANSACTION, Log
@@ -47,6 +47,9 @@ def import_history(
         own = own.drop("position").insert_column(0, rows["id"].gather(own["position"]))
         reports = pl.concat([own, reports])
     counts = {"transactions": added, "outcomes": _add_reports(log, reports, ids)}
+    disputed = loaded.disputes.with_columns(cards.hide_series(loaded.disputes["id"]))
+    heard = _under_own_ids(log.connection, disputed, ids).iter_rows(named=True)
+    disputes.record(log.connection, (disputes.Dispute(reference="", **row) for row in heard))
     if log.connection.dialect.name == "postgresql":
         # Until it has counted the rows, it would read them all to look up a batch of ids.
         log.connection.exec_driver_sql("ANALYZE log")
@@ -113,9 +116,7 @@ def _add_reports(log: Log, reports: pl.DataFrame, ids: pl.Series) -> int:
     waiting = read_frame(connection, tables.unmatched.select())
     reports = reports.with_columns(pl.col("known_at").replace(UNDATED, None))
     reports = pl.concat([waiting, reports], how="diagonal")
-    aliases = read_frame(connection, tables.aliases.select())
-    aliases = aliases.filter(~pl.col("alias").is_in(ids.implode()))
-    reports = reports.with_columns(pl.col("id").replace(aliases["alias"], aliases["id"]))
+    reports = _under_own_ids(connection, reports, ids)
     query = sa.select(_ENTRY.id, _ENTRY.time.label("known_at"), _ENTRY.body)
     stored = read_frame(connection, query.where(_ENTRY.kind == OUTCOME))
     stored = stored.with_columns(fraud=pl.col("body").str.json_path_match("$.fraud") == "true")
@@ -128,6 +129,14 @@ def _add_reports(log: Log, reports: pl.DataFrame, ids: pl.Series) -> int:
     connection.execute(tables.unmatched.delete())
     write_frame(connection, tables.unmatched, reports.filter(~matched))
     return max(len(reports) - len(waiting), 0)
+
+
+def _under_own_ids(connection: sa.Connection, rows: pl.DataFrame, ids: pl.Series) -> pl.DataFrame:
+    if not len(rows):
+        return rows
+    aliases = read_frame(connection, tables.aliases.select())
+    aliases = aliases.filter(~pl.col("alias").is_in(ids.implode()))
+    return rows.with_columns(pl.col("id").replace(aliases["alias"], aliases["id"]))
 
 
 def _append(log: Log, kind: str, rows: pl.DataFrame) -> None:

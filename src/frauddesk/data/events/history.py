@@ -12,6 +12,7 @@ from frauddesk.config.reading import Reading
 from frauddesk.data.events.present import why_untrue
 from frauddesk.data.files import Source
 from frauddesk.data.joining.matching import id_column
+from frauddesk.data.joining.reports import DISPUTES, read_disputes
 from frauddesk.data.joining.sources import joined_reports, read_labels_files
 from frauddesk.data.masking import quoted
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE, UNDATED, OutcomeLog, Outcomes
@@ -33,6 +34,7 @@ class LoadedHistory:
     transactions: Transactions | None
     outcomes: Outcomes | None
     unmatched: pl.DataFrame  # the `REPORTS` about transactions that may yet come
+    disputes: pl.DataFrame  # the labels files' `DISPUTES`, each with its `source`
 
     def reports(self) -> pl.DataFrame:
         """The `REPORTS` that say more than silence would, by `position` in place of `id`."""
@@ -70,6 +72,7 @@ def read_history(
         encoding=schema.encoding, labels_sheet=labelling.sheet, label_time=labelling.time
     )
     unmatched = [pl.DataFrame(schema=REPORTS)]
+    disputes = [pl.DataFrame(schema=DISPUTES).with_columns(source=pl.lit(""))]
     for file in filter(len, read_labels_files(labels, settings)):
         column = id_column(file, schema.id or "", labelling.ids, known)
         ids = as_text(file.cells(column).values).drop_nulls().unique(maintain_order=True)
@@ -80,7 +83,9 @@ def read_history(
         frame = frame.with_columns(source=pl.lit(file.name))
         frame = frame.filter(pl.Series(reports.label >= LEGITIMATE))
         unmatched.append(frame.filter(~pl.col("id").is_in(known.implode())) if outcomes else frame)
-    return LoadedHistory(transactions, outcomes, pl.concat(unmatched))
+        disputed = read_disputes(file, column, on_column, schema.time_format)
+        disputes.append(disputed.with_columns(source=pl.lit(file.name)))
+    return LoadedHistory(transactions, outcomes, pl.concat(unmatched), pl.concat(disputes))
 
 
 def _reject_untrue(transactions: Transactions, schema: Schema, trained: Collection[int]) -> None:

@@ -11,7 +11,7 @@ from frauddesk.arrays import Bools, Ints, Labels
 from frauddesk.config.reading import DateOrder
 from frauddesk.data.files import Table
 from frauddesk.data.joining.reasons import code_columns, open_columns, parse_reasons, reason_columns
-from frauddesk.data.masking import quoted
+from frauddesk.data.masking import mask_series, quoted
 from frauddesk.data.names import folded, name_words
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE, UNDATED
 from frauddesk.data.rows.markers import RowKind, is_named_for_kinds, kind_of, kinds_in
@@ -34,6 +34,15 @@ _STATUS = {"status", "state", "outcome", "result", "resolution", "action", "note
 _LABEL_WORDS = {"fraud", "fraudulent", "chargeback", "label", "class", "outcome", "disputed"}
 _STATUS_WORDS = {"status", "state", "result", "outcome", "type"}
 _WON = ["won", "dispute won", "chargebackreversed", "chargeback reversed"]
+_WARNING = r"fraud ?warning|notification ?of ?fraud|^(efw|tc40|nof)$"
+# Stripe's statuses for an inquiry start with "warning".
+_INQUIRY = r"request ?for ?information|inquiry|retrieval|^rfi$|^warning (needs|under|closed)"
+_LONGEST_REASON = 200
+
+DISPUTES = pl.Schema(
+    {"id": pl.String, "kind": pl.String, "fraud": pl.Boolean, "reason": pl.String}
+    | {"opened_at": pl.Int64}
+)
 
 
 def kind_columns(table: Table, labelling: Labelling, taken: Collection[str]) -> list[str]:
@@ -142,6 +151,42 @@ def read_reports(
             counts["fraud disputes that were won, and are still fraud"] += int(won)
     found = position.fill_null(0).to_numpy().astype(np.int64)
     return Reports(table.name, found[kept], label[kept], known_at[kept], order, columns)
+
+
+def read_disputes(
+    table: Table, id_column: str, labelling: Labelling, events: TimeFormat
+) -> pl.DataFrame:
+    """The `DISPUTES` in a labels file that `read_reports` has accepted: its early fraud warnings,
+    and its disputes of any reason. A row that says neither is only an outcome."""
+    columns = outcome_columns(table, labelling, own=False)
+    told = [*columns.codes, *columns.reasons]
+    verdict = parse_reasons(table, told, labelling)
+    about = {name for name in table.frame.columns if _STATUS_WORDS & set(name_words(name))}
+    words = [as_words(table.cells(name).values) for name in about.union(columns.kinds)]
+
+    def says(pattern: str) -> pl.Expr:
+        return pl.any_horizontal(False, *(one.str.contains(pattern) for one in words)).is_in([True])
+
+    kinds = (parse_kinds(table, name, labelling).fill_null(True) for name in columns.kinds)
+    rows = pl.DataFrame(
+        {
+            "id": as_text(table.cells(id_column).values),
+            "fraud": verdict.fill_null(True),
+            "opened_at": _known_at(table, columns, labelling, events)[0],
+            "claims": _labels(table, columns, labelling) == FRAUD,
+        }
+    ).with_columns(
+        pl.col("opened_at").replace(UNDATED, None),
+        kind=pl.when(says(_WARNING)).then(pl.lit("warning")).otherwise(pl.lit("dispute")),
+        reason=pl.coalesce(
+            pl.lit(None, pl.String), *(as_text(table.cells(n).values) for n in told)
+        ),
+        counts=pl.all_horizontal("claims", ~says(_INQUIRY), *kinds),
+    )
+    stated = pl.col("reason").is_not_null() | (pl.col("kind") == "warning")
+    rows = rows.filter("counts", stated, pl.col("id").is_not_null())
+    reason = mask_series(rows["reason"]).str.replace_all("\0", "", literal=True)
+    return rows.with_columns(reason.str.head(_LONGEST_REASON)).select(DISPUTES.names())
 
 
 def _labels(table: Table, columns: OutcomeColumns, labelling: Labelling) -> Labels:

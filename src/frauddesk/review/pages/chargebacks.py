@@ -17,8 +17,9 @@ from frauddesk.review import chargebacks
 from frauddesk.review.chargeback_file import MOST_ROWS, Choice, questions, read_file
 from frauddesk.review.chargebacks import by_transaction, drop, encoded, held, hold
 from frauddesk.review.pages.request import PAGE_LENGTH, PageRequest
-from frauddesk.store import audit
+from frauddesk.store import audit, disputes
 from frauddesk.store.log import Log, LogSession, count_unmatched
+from frauddesk.store.sql import in_parts
 from frauddesk.wording import counted
 
 LARGEST_FILE = 10 * 2**20
@@ -44,6 +45,8 @@ def show(visit: PageRequest, problem: str | None = None) -> Response:
     if visit.number("new") is not None:
         counts = Counter({effect: visit.number(effect) or 0 for effect in _EFFECTS})
         done = f"Recorded the file: {_summary(counts)}."
+        if stored := visit.number("disputes"):
+            done += f" Disputes and warnings stored: {stored:,}."
     elif (removed := visit.number("removed")) is not None:
         done = f"Removed {counted(removed, 'waiting outcome')}."
     with visit.runtime.database.reading() as connection:
@@ -91,6 +94,8 @@ def _preview(visit: PageRequest, name: str, content: bytes, chosen: list[Choice]
             log = Log(connection)
             file = read_file(path, runtime.bundle.reading, chosen, log, runtime.cards)
             matches = list(chargebacks.match(log, by_transaction(file.reports), runtime.now))
+            heard = chargebacks.as_of_now(log, file.disputes, runtime.now)
+            new_disputes = len(disputes.changes(connection, heard))
     except InputError as error:
         if not (error.doubt and (asked := questions(error.doubt))):
             return show(visit, str(error))
@@ -103,13 +108,14 @@ def _preview(visit: PageRequest, name: str, content: bytes, chosen: list[Choice]
             questions=asked,
             ignorable=error.doubt.column if error.doubt.setting == "fraud_reason" else None,
         )
-    reports = encoded(file.reports)
+    reports = encoded(file.reports, file.disputes)
     return visit.page(
         "preview.html",
         name=name,
         file=file,
         upload=visit.write(lambda session: hold(session.log.connection, name, reports)),
         counts=Counter(match.effect for match in matches),
+        new_disputes=new_disputes,
         total=len(matches),
         matches=sorted(matches, key=lambda match: _EFFECTS.index(match.effect))[:_SHOWN],
     )
@@ -119,7 +125,7 @@ def record(visit: PageRequest) -> Response:
     upload, counts = visit.secret("upload"), Counter[chargebacks.Effect]()
     try:
         with visit.runtime.database.reading() as connection:
-            name, reports = held(connection, upload)
+            name, reports, disputed = held(connection, upload)
     except InputError as error:
         return show(visit, str(error))
 
@@ -132,8 +138,13 @@ def record(visit: PageRequest) -> Response:
     for first in range(0, len(groups), _AT_ONCE):
         part = groups[first : first + _AT_ONCE]
         counts += visit.write(partial(chargebacks.record, groups=part, overrule=overrule))
+    stored = sum(
+        visit.write(partial(chargebacks.record_disputes, disputed=some))
+        for some in in_parts(disputed)
+    )
     visit.write(lambda session: drop(session.log.connection, upload))
-    return visit.go_to("/chargebacks", **{effect: counts[effect] for effect in _EFFECTS})
+    effects = {effect: counts[effect] for effect in _EFFECTS}
+    return visit.go_to("/chargebacks", **effects, disputes=stored or None)
 
 
 def remove_waiting(visit: PageRequest) -> Response:

@@ -76,7 +76,12 @@ def as_file(figures: Figures) -> str:
 
 
 def _context(figures: Figures | None) -> dict[str, Any]:
-    return {"results": figures, "deciders": DECIDERS, "axis_top": _axis_top}
+    made = (month["decisions"] for month in (figures["months"] if figures else ()))
+    challenged = any(
+        one["count"] for own in made for word, one in own.items() if word == "challenge"
+    )
+    words = ["approve", *["challenge"] * challenged, "review", "decline"]
+    return {"results": figures, "words": words, "deciders": DECIDERS, "axis_top": _axis_top}
 
 
 def _axis_top(values: Iterable[float | None]) -> float:
