@@ -74,6 +74,10 @@ def test_decisions_disputes_and_savings_add_up(world, db, tmp_path):
         assert "Money stopped 6,030 EUR 2 payments, 1 on review" in lead.read("/overview")
         assert "6,000.00 EUR" in lead.read("/payments")
 
+        rows = {row["id"]: row for row in frauddesk.export("decisions", db=db).to_dicts()}
+        assert (len(rows), rows["blocked"]["decided_by"]) == (16, "list")
+        assert (rows["p0"]["disputes"], rows["p0"]["outcome"]) == ("dispute 4853", None)
+
         ours = f"thresholds = [{THRESHOLD}]\n"
         ours += 'card_present = { column = "channel", values = ["in_store"] }'
         wrong = lead.post("/results", thresholds=ours.replace("channel", "till"))
@@ -117,6 +121,22 @@ def test_files_store_their_disputes_and_only_fraud_becomes_a_label(world, sqlite
         assert sorted(labelled) == sorted([(ids[0],), (ids[2],)])
 
 
+def test_a_payment_goes_through_only_if_it_passes_its_challenge(sqlite_desk):
+    desk = sqlite_desk
+    for number, result in enumerate(["passed", "failed", "abandoned", None, "failed"]):
+        desk.pay(f"p{number}", 700 + number, 0.5)
+        desk.client.patch(f"/v1/decisions/p{number}", json={"challenge": result}).raise_for_status()
+    # The last was approved here, and its issuer asked for the challenge.
+    challenged = "SELECT seq FROM log WHERE id < 'p4' AND kind = 'transaction'"
+    desk.sql(f"UPDATE decisions SET decision = 'challenge' WHERE seq IN ({challenged})")
+    lead = desk.person("lead")
+    seen = figures(lead)
+    assert seen["months"][0]["through"] == 1
+    assert seen["saving"]["known"]["fees"] == pytest.approx(0.4)
+    assert seen["saving"]["estimated"]["payments"] == 2
+    assert "Challenged 80.00%" in lead.read("/results")
+
+
 def test_an_upload_with_no_fraud_in_it_can_be_recorded(sqlite_desk):
     sqlite_desk.pay("a", amount=0.5)
     lead, file = sqlite_desk.person("lead"), b"transaction_id,reason\na,product_not_received\n"
@@ -135,6 +155,8 @@ def test_an_upload_with_no_fraud_in_it_can_be_recorded(sqlite_desk):
         ("approve", {"allow list": "approve", "small": "approve"}, "list"),
         ("decline", {"trial": "shadow", "quiet": "exclude"}, "model"),
         ("approve", {"decline limit": "approve"}, "model"),
+        ("decline", {"challenge limit": "decline"}, "model"),
+        ("challenge", {"failed challenges": "challenge"}, "guard"),
     ],
 )
 def test_what_decided(decision, said, decider):

@@ -90,9 +90,9 @@ def notable_payments(
 ) -> pl.DataFrame:
     """Those that are `wanted`, with these `values`, and what became of each.
 
-    One that we `stopped` never went `through`, nor did one that waits for its review or that
-    somebody else refused. `reported_at` is when its fraud was first known, and `charged_back_at`
-    when it was first reported from outside the desk.
+    One that we `stopped` never went `through`, nor did one that waits for its review or its
+    challenge, or that somebody else refused. `reported_at` is when its fraud was first known, and
+    `charged_back_at` when it was first reported from outside the desk.
     """
     said, own = tables.log.alias(), _PAYMENT.seq.in_(_notable()) & wanted
     joined = payments.join(tables.log, _ENTRY.seq == _PAYMENT.seq).outerjoin(
@@ -102,7 +102,7 @@ def notable_payments(
     query = sa.select(
         *_PAYMENT["seq", "time", "amount", "decision", "decided_by"],
         standing_outcome(calendar.known_by).label("fraud"),
-        *_MADE["probability", "shadow"],
+        *_MADE["probability", "shadow", "challenge"],
         _MADE.let_through_chance.label("chance"),
         *alerts.c["action", "stopped", "verdict"],
         sa.func.coalesce(customer.scalar_subquery(), _PAYMENT.seq).label("customer"),
@@ -121,7 +121,7 @@ def notable_payments(
     return _with_fates(rows.sort("seq"), calendar)
 
 
-def _notable() -> sa.CompoundSelect[Any]:
+def _notable() -> "sa.CompoundSelect[Any]":
     said, own = tables.log.alias().c, tables.log.alias().c
     payment, made = payments.alias().c, tables.decisions.alias().c
     refused = sa.select(said.id).where(
@@ -131,6 +131,7 @@ def _notable() -> sa.CompoundSelect[Any]:
         sa.select(payment.seq).where(NOT_APPROVED),
         sa.select(payment.seq).where(payment.fraud.is_not(None), payment.fraud | payment.former),
         sa.select(made.seq).where(made.let_through_chance.is_not(None)),
+        sa.select(made.seq).where(made.challenge.is_not(None), made.challenge != "passed"),
         sa.select(own.seq).where(own.id.in_(refused)),
         sa.select(own.seq).where(own.id.in_(sa.select(_DISPUTE.id))),
     )
@@ -149,9 +150,13 @@ def _with_fates(rows: pl.DataFrame, calendar: Calendar) -> pl.DataFrame:
     status, decision, action = pl.col("status"), pl.col("decision"), pl.col("action")
     acted = (~pl.col("shadow")).fill_null(False)
     held = _any(decision == "decline", pl.col("stopped"), action == "decline")
-    waiting = (decision == "review") & action.is_null()
-    paid = status.eq_missing("approved")
-    refused = _any(status == "declined", pl.col("declined"))
+    failed, challenged = _any(pl.col("challenge") != "passed"), _any(decision == "challenge")
+    held |= challenged & failed
+    waiting = ((decision == "review") & action.is_null()) | (
+        challenged & pl.col("challenge").is_null()
+    )
+    paid = status.eq_missing("approved") & ~failed
+    refused = _any(status == "declined", pl.col("declined"), failed)
     # History does not say which of its unknowable rows were declined.
     refused |= _any(pl.col("unknowable")) & ~_any(pl.col("fraud"))
     through = paid | ~(refused | (acted & _any(held, waiting)))

@@ -8,10 +8,11 @@ import sqlalchemy as sa
 
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.data.masking import mask_series
+from frauddesk.engine.deciders import DECIDERS
 from frauddesk.policy.rules import SHADOW
 from frauddesk.store import tables
 from frauddesk.store.cards import STAND_IN_HASH
-from frauddesk.store.desk_tables import alerts
+from frauddesk.store.desk_tables import alerts, payments
 from frauddesk.store.log import OUTCOME, STATUS, VERDICT, Log
 from frauddesk.store.sql import read_frame
 from frauddesk.store.traffic import decode_values
@@ -26,7 +27,7 @@ _COLUMNS = (
     "id", "time", "amount", "decision", "probability", "score", "rules", "shadow_rules", "reasons",
     "model", "policy", "shadow", "explored", "let_through_chance", "decided_at", "processor_ids",
     "status", "case", "review_action", "verdict", "outcome", "outcome_source", "outcome_known_at",
-    "label",
+    "label", "decided_by", "challenge", "disputes",
 )  # fmt: skip
 
 
@@ -40,14 +41,17 @@ def payment_table(log: Log, bundle: Bundle, rows: Sequence[Any], now: int) -> pl
     query = sa.select(
         *_ENTRY["seq", "id", "time", "amount", "body"],
         *_MADE["decision", "probability", "score", "reasons", "model", "policy", "shadow"],
-        *_MADE["explored", "let_through_chance", "decided_at"],
+        *_MADE["explored", "let_through_chance", "decided_at", "challenge"],
+        payments.c.decided_by,
         alerts.c.case_id.label("case"),
         alerts.c.action.label("review_action"),
         alerts.c.verdict,
     ).outerjoin_from(tables.log, tables.decisions, _MADE.seq == _ENTRY.seq)
+    query = query.outerjoin(payments, payments.c.seq == _ENTRY.seq)
     stored = read_frame(connection, query.outerjoin(alerts, alerts.c.seq == _ENTRY.seq).where(own))
     table = listed.join(stored, on="seq", maintain_order="left")
-    for more in (_aliases(connection, own), *_heard(connection, own, listed, now)):
+    related = _aliases(connection, own), _disputes(connection, own)
+    for more in (*related, *_heard(connection, own, listed, now)):
         table = table.join(more, on="seq", how="left", maintain_order="left")
     clock = schema.clock
     known_at = clock.series(table["known_at"].fill_null(0).to_numpy())
@@ -56,6 +60,9 @@ def payment_table(log: Log, bundle: Bundle, rows: Sequence[Any], now: int) -> pl
         id=_shown(table["id"]),
         time=clock.series(table["time"].to_numpy()),
         decided_at=pl.col("decided_at").cast(pl.Datetime("us", "UTC")),
+        decided_by=pl.when(pl.col("decision").is_not_null()).then(
+            pl.col("decided_by").fill_null(DECIDERS[0])
+        ),
         outcome=_word(pl.col("fraud")),
         outcome_known_at=pl.when(pl.col("known_at").is_not_null()).then(known_at),
         label=_word(_label(bundle.label_delay, now)),
@@ -97,8 +104,11 @@ def _label(delay: int | None, now: int) -> pl.Expr:
     if delay is None:
         return pl.col("fraud")
     status, declined = pl.col("status"), (pl.col("decision") == "decline") & ~pl.col("shadow")
-    ours = status.is_null() & (declined | (pl.col("review_action") == "decline"))
-    silent = pl.any_horizontal(ours, status == "declined", "declined", "unknowable")
+    result, challenged = pl.col("challenge"), pl.col("decision") == "challenge"
+    unanswered = challenged & ~pl.col("shadow") & result.is_null()
+    ours = status.is_null() & (declined | unanswered | (pl.col("review_action") == "decline"))
+    refused = (status == "declined") | (result != "passed")
+    silent = pl.any_horizontal(ours, refused, "declined", "unknowable")
     matured = ~silent.fill_null(False) & (pl.col("time") + delay <= now)
     return pl.col("fraud").fill_null(pl.when(matured).then(False))
 
@@ -109,6 +119,16 @@ def _aliases(connection: sa.Connection, own: sa.ColumnElement[bool]) -> pl.DataF
     found = read_frame(connection, query.where(own))
     found = found.with_columns(_shown(found["alias"]))
     return found.group_by("seq").agg(processor_ids=pl.col("alias").sort().str.join("; "))
+
+
+def _disputes(connection: sa.Connection, own: sa.ColumnElement[bool]) -> pl.DataFrame:
+    """As `warning; dispute 10.4 lost`."""
+    dispute = tables.disputes.c
+    query = sa.select(_ENTRY.seq, *dispute["kind", "reason", "result"])
+    query = query.join(tables.disputes, dispute.id == _ENTRY.id).where(own)
+    found = read_frame(connection, query.order_by(*dispute["opened_at", "kind", "reference"]))
+    told = pl.concat_str("kind", "reason", "result", separator=" ", ignore_nulls=True)
+    return found.group_by("seq").agg(disputes=told.str.join("; "))
 
 
 def _heard(

@@ -124,8 +124,9 @@ payments = Table(
     Index("payments_known", *_FILTERED, sqlite_where=_HAS_OUTCOME, postgresql_where=_HAS_OUTCOME),
 )
 
-# Results need the declines that were let through, which `payments` has as approvals.
-_IN_DRAW = text("let_through_chance IS NOT NULL")
+# For results. `payments` may have these as plain approvals.
+_IN_DRAW, _TRIED = text("let_through_chance IS NOT NULL"), text("challenge IS NOT NULL")
+Index("decisions_challenged", decisions.c.seq, sqlite_where=_TRIED, postgresql_where=_TRIED)
 Index("decisions_in_draw", decisions.c.seq, sqlite_where=_IN_DRAW, postgresql_where=_IN_DRAW)
 
 rule_hits = Table(

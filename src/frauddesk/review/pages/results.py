@@ -76,10 +76,8 @@ def as_file(figures: Figures) -> str:
 
 
 def _context(figures: Figures | None) -> dict[str, Any]:
-    made = (month["decisions"] for month in (figures["months"] if figures else ()))
-    challenged = any(
-        one["count"] for own in made for word, one in own.items() if word == "challenge"
-    )
+    months = figures["months"] if figures else ()
+    challenged = any(month["decisions"]["challenge"]["count"] for month in months)
     words = ["approve", *["challenge"] * challenged, "review", "decline"]
     return {"results": figures, "words": words, "deciders": DECIDERS, "axis_top": _axis_top}
 

@@ -16,3 +16,7 @@ def upgrade() -> None:
         sa.Column("payment", sa.BigInteger, primary_key=True, autoincrement=False),
         sa.Column("time", sa.BigInteger, nullable=False, index=True),
     )
+    heard = sa.text("challenge IS NOT NULL")
+    op.create_index(
+        "decisions_challenged", "decisions", ["seq"], sqlite_where=heard, postgresql_where=heard
+    )
