@@ -111,12 +111,12 @@ def trace(
     _show(repr(result), ends_table(result, _SHOWN), result.notes, result.written)
 
 
-def _config_for(file: Path | None) -> Path | None:
+def _config_for(file: str | None) -> Path | None:
     """The folder's config, unless that is about another file, such as the payments."""
     if file and Path(CONFIG_NAME).is_file():
         with refusing():
             described = load_settings(CONFIG_NAME).file
-        if described and Path(described).resolve() != file.resolve():
+        if described and Path(described).resolve() != Path(file).resolve():
             return None
     return config_or_default(None)
 
