@@ -42,25 +42,39 @@ class FraudDesk:
 
 
 def checkout(
-    desk: FraudDesk, payment: Payment, charge: Callable[[Payment], tuple[str, bool]]
+    desk: FraudDesk,
+    payment: Payment,
+    charge: Callable[[Payment], tuple[str, bool]],
+    challenge: Callable[[Payment], str] | None = None,
 ) -> str:
-    """`charge` gives the processor's id, and whether the payment went through."""
+    """`charge` gives the processor's id, and whether the payment went through. `challenge` asks
+    the customer for 3-D Secure or a code, and gives "passed", "failed" or "abandoned"."""
     answer = desk.call("POST", "/v1/decisions", payment)
     # Here an outage lets payments through. Your business may prefer to hold large ones.
     decision = "approve" if answer is None or answer["shadow"] else answer["decision"]
-    if decision == "decline":
+    path = answer and f"/v1/decisions/{quote(answer['id'], safe='')}"
+    if decision == "challenge" and challenge is not None:
+        result = challenge(payment)
+        desk.call("PATCH", path, {"challenge": result})
+        if result != "passed":
+            return f"challenge {result}"
+    elif decision not in ("approve", "review"):
         return "declined"
     processor_id, paid = charge(payment)
     if answer is not None:
         happened = {"processor_id": processor_id, "status": "approved" if paid else "declined"}
-        desk.call("PATCH", f"/v1/decisions/{quote(answer['id'], safe='')}", happened)
+        desk.call("PATCH", path, happened)
     if not paid:
         return "declined"
     return "held for review" if decision == "review" else "paid"
+
+
+def pretend_to_charge(_: Payment) -> tuple[str, bool]:
+    return f"ch_{os.urandom(6).hex()}", True
 
 
 if __name__ == "__main__":
     url = sys.argv[1] if sys.argv[1:] else "http://127.0.0.1:8000"
     service = FraudDesk(url, os.environ["FRAUDDESK_API_KEY"])
     for example in service.call("GET", "/v1/examples") or ():
-        print(checkout(service, example, lambda _: (f"ch_{os.urandom(6).hex()}", True)), example)
+        print(checkout(service, example, pretend_to_charge, lambda _: "passed"), example)

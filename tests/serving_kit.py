@@ -68,11 +68,20 @@ class World:
         return {row["id"]: row for row in table.iter_rows(named=True)}
 
     def backtested(self, name="labelled"):
-        """`labelled` has rules and keeps a review for unusual rows; `unlabelled` has neither."""
+        """`labelled` has rules and keeps a review for unusual rows; `unlabelled` has neither.
+        `challenging` challenges online payments."""
         settings = {"time": "time", "id": "transaction_id", "amount": "amount"}
         settings |= {"entity": ["card", "merchant"], "review_capacity": CAPACITY}
-        if name == "labelled":
+        if name != "unlabelled":
             settings |= {"labels": self.labels, "label_time": "reported_at", "label_delay": "14d"}
+        if name == "challenging":
+            settings |= {"entity": ["card", "device"], "model": "trees", "challenge": True}
+            settings |= {"challenge_when": "channel = 'online'", "max_challenge_rate": 0.03}
+            settings["rules"] = [
+                {"name": "prove it", "when": "amount = 77.77", "action": "challenge"},
+                {"name": "known", "when": "amount = 66.66 OR amount < 2", "action": "decline"},
+            ]
+        if name == "labelled":
             settings |= {"anomaly_share": 0.34, "model": "trees"}
             settings["features"] = [{"kind": "known_frauds", "per": "card", "window": "30d"}]
             settings["rules"] = [

@@ -93,4 +93,4 @@ def score(
     if out is not None:
         write_table(table, out)
     notes = notes_on(bundle, batch.counts, history=not batch.new.all(), labels=batch.has_labels)
-    return ScoreResult(table, count_decisions(assessed.decision), notes)
+    return ScoreResult(table, count_decisions(assessed.decision, bundle.policy), notes)

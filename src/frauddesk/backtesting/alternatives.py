@@ -14,7 +14,16 @@ from frauddesk.metrics.decisions import gain
 from frauddesk.metrics.evaluation import CurrentPolicy, Evaluation, Staffing
 from frauddesk.metrics.figures import Figures
 from frauddesk.models.calibration import Scores
-from frauddesk.policy.actions import DECLINE, REVIEW, asks_review, is_alert, must_decline
+from frauddesk.policy.actions import (
+    CHALLENGE,
+    DECLINE,
+    REVIEW,
+    asks_challenge,
+    asks_review,
+    is_alert,
+    must_decline,
+    ruling_for,
+)
 from frauddesk.policy.capacity import CapacityLedger, allocate
 from frauddesk.policy.policy import Policy, Proposal
 from frauddesk.policy.rows import PolicyRows
@@ -43,6 +52,7 @@ def decide_today(
     ruling = prepared.ruling(rules)
     policy = Policy(costs=settings.costs, capacity=capacity, weekdays=settings.weekday_capacity)
     rows = PolicyRows.of(transactions, test)
+    asked = ruling_for(ruling[test], prepared.challenging.allows(rows))
     if prepared.today_decision is not None:
         source, made = f"the decisions in {settings.today_decision}", prepared.today_decision[test]
         proposal = Proposal.fixed(rows, made == REVIEW, made == DECLINE)
@@ -53,9 +63,11 @@ def decide_today(
         proposal = policy.changed(review_threshold=threshold).propose(tested, rows, ruling[test])
     elif rules:
         source = f"your {counted(len(rules), 'current rule')}"
-        proposal = Proposal.fixed(rows, asks_review(ruling[test]), must_decline(ruling[test]))
+        proposal = Proposal.fixed(rows, asks_review(asked), must_decline(asked))
     else:
         return None
+    if prepared.today_decision is None:  # today's policy challenges only by its rules
+        proposal.fallback[asks_challenge(asked) & ~must_decline(asked)] = CHALLENGE
     decision = allocate(policy, proposal, ledger).decision
     # Where the team set no cut-off, it has no queue that could be longer.
     fixed = prepared.today_decision is not None or prepared.today_score is None
@@ -103,6 +115,13 @@ def without_decline_limit(fitted: FitResult) -> Policy:
     past = copy.copy(fitted.past)
     past.settings = past.settings.model_copy(update={"max_decline_rate": None})
     return fitted.tune(past)
+
+
+def with_challenges_toggled(fitted: FitResult) -> Policy:
+    """The policy that would have been learnt with --challenge or, if that was given, without."""
+    past, prepared = fitted.past, fitted.prepared
+    toggled = past.with_challenges(None if past.challenging else prepared.challenging)
+    return fitted.tune(toggled.under(prepared.ruling()))
 
 
 def replay_staffing(fitted: FitResult, decide: Callable[[Policy], Labels]) -> tuple[Staffing, ...]:

@@ -16,6 +16,8 @@ def headline(summary: Figures) -> list[str]:
     answer, *rest = _sentences(summary)
     replays = [summary[name]["text"] for name in ("periods", "refits") if summary[name]]
     sure = rest[-1] + _caution(summary["few_frauds"])
+    challenge = summary["challenge"]
+    replays += [challenge["text"]] if challenge and challenge["on"] else []
     return [answer, *today_sentences(summary["today"]), *rest[:-1], *replays, sure]
 
 
@@ -108,9 +110,10 @@ def _saving(test: Figures) -> str:
 
 def _costs(test: Figures) -> str:
     policy, approve_all = test["cost"]["policy"], test["cost"]["approve_all"]
+    challenges = ", challenges" if "challenges" in test["workload"] else ""
     comparison = "more than the" if policy > approve_all else "against"
     return (
-        f"Fraud, reviews and wrong declines would have cost {number(policy)}, "
+        f"Fraud, reviews{challenges} and wrong declines would have cost {number(policy)}, "
         f"{comparison} {number(approve_all)} for approving everything."
     )
 

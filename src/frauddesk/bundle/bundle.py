@@ -194,7 +194,7 @@ class Bundle(BaseModel, frozen=True):
     def columns(self) -> set[str]:
         """The user's columns that the features and the rules read."""
         read = {column for feature in self.features.values() for column in feature.columns}
-        return read | self.policy.rules.columns
+        return read | self.policy.columns
 
     @property
     def reads_outcomes(self) -> bool:

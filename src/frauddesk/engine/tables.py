@@ -19,6 +19,7 @@ from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import Reason
 from frauddesk.notebook import Card
 from frauddesk.policy.actions import DECISIONS, DECLINE, is_alert
+from frauddesk.policy.policy import Policy
 from frauddesk.policy.rules import is_rule
 from frauddesk.wording import counted
 
@@ -125,7 +126,7 @@ def decided_table(
 
 def alerts(assessed: Decisions) -> Ints:
     """The rows that come with reasons, among them those that a limit kept from being alerts."""
-    kept = assessed.queue_full | assessed.over_limit | assessed.stood_down
+    kept = assessed.queue_full | assessed.over_limit | assessed.over_cap | assessed.stood_down
     return np.flatnonzero(is_alert(assessed.decision) | kept)
 
 
@@ -134,9 +135,9 @@ def riskiest(score: Floats, top: int) -> Ints:
     return np.argsort(-score, kind="stable")[:top]
 
 
-def count_decisions(decision: Labels) -> dict[str, int]:
+def count_decisions(decision: Labels, policy: Policy) -> dict[str, int]:
     counts = np.bincount(decision, minlength=len(DECISIONS)).tolist()
-    return dict(zip(DECISIONS, counts, strict=True))
+    return dict(zip(policy.decisions, counts, strict=False))
 
 
 def notes_on(

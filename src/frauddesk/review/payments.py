@@ -65,6 +65,8 @@ class Payment:
 
     @property
     def was_stopped(self) -> bool:
+        if self.answer and self.answer.challenge not in (None, "passed"):
+            return True
         if self.status is not None or self.event.declined:
             return self.status != "approved"
         if self.alert is not None:

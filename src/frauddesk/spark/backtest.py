@@ -32,6 +32,7 @@ from frauddesk.models.scorer import AnomalyScorer, Ensemble, Reason
 from frauddesk.policy.actions import is_alert
 from frauddesk.policy.capacity import allocate
 from frauddesk.policy.rows import PolicyRows
+from frauddesk.training.prepare import PreparedData
 from frauddesk.spark.loading import SparkDataset
 from frauddesk.spark.partitions import Partition, frame_of, stacked
 from frauddesk.spark.sweep import PartitionFeatures
@@ -53,13 +54,15 @@ class ReportColumns:
     compared: list[str]  # rows that agree in these are duplicates
 
     @classmethod
-    def of(cls, dataset: Dataset, audit: Audit, bundle: Bundle, settings: Settings) -> Self:
-        schema = dataset.schema
+    def of(cls, prepared: PreparedData, bundle: Bundle, settings: Settings) -> Self:
+        dataset, audit, schema = prepared.dataset, prepared.audit, prepared.dataset.schema
         parts = {part for key in schema.entities for part in key}
         keys = audit.keys_only | parts
         whole = chosen_columns(dataset, settings) or [
             name for name in bundle.columns - keys if schema.columns[name].kind == "category"
         ]
+        if condition := prepared.challenging.condition:  # the driver replays other policies
+            whole = [*{*whole, *condition.columns}]
         others = (bundle.columns | key_columns(schema.entities)) - parts - {*whole}
         compared = [name for name in schema.columns if name not in audit.excluded or name in keys]
         held = {n: kind for n, kind in schema.columns.items() if n in {*whole, *parts, *others}}
@@ -174,7 +177,7 @@ def _score(
 ) -> tuple[ScoredPeriod, Bools]:
     fitted, timeline, rows = trained.fitted, sampled.export.timeline, sampled.sample.rows
     bundle, dataset = fitted.bundle, fitted.prepared.dataset
-    narrowing = ReportColumns.of(dataset, fitted.prepared.audit, bundle, settings)
+    narrowing = ReportColumns.of(fitted.prepared, bundle, settings)
     columns = [trained.features.index(feature) for feature in newness]
     period = timeline.cutoff, timeline.end
     examiner = _Examiner(

@@ -140,7 +140,7 @@ def score_on_spark(
         else:
             result = _saved(_in_file_order(lines, tables[0].rows, size), asked.out)
 
-    decisions = count_decisions(grants.allocation.decision)
+    decisions = count_decisions(grants.allocation.decision, bundle.policy)
     decisions[DECISIONS[0]] += sum(rows) - len(grants.position)
     given = {"history": batch.has_history, "labels": batch.has_labels}
     return ScoreResult(result, decisions, notes_on(bundle, batch.counts, **given))

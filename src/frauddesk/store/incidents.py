@@ -143,9 +143,10 @@ def ordinary(connection: sa.Connection, before: int, most: int) -> Sequence[int]
 
 
 def traffic(connection: sa.Connection, start: int, end: int, most: int) -> Sequence[Any]:
-    """What was decided from one time up to another: `seq`, `decision`, `shadow`, any `incident`."""
+    """What was decided from one time up to another: `seq`, `decision`, `shadow`, and any
+    `challenge` and `incident`."""
     query = (
-        sa.select(_ENTRY.seq, _DECISION.decision, _DECISION.shadow, _ATTEMPT.incident)
+        sa.select(_ENTRY.seq, *_DECISION["decision", "shadow", "challenge"], _ATTEMPT.incident)
         .join(tables.decisions, _DECISION.seq == _ENTRY.seq)
         .outerjoin(attempts, _ATTEMPT.seq == _ENTRY.seq)
         .where(_ENTRY.kind == TRANSACTION, _ENTRY.time.between(start, end))

@@ -197,7 +197,7 @@ def advance(
 
 
 def ledger_of(connection: sa.Connection) -> MemoryLedger:
-    """The reviews and declines that the challenger has used so far. They are not the real ones."""
+    """What the challenger has used of the reviews and the limits. They are not the real ones."""
     places, own = MemoryLedger(), shadowed.c
     kinds = own.day, own.decision, own.explored
     query = sa.select(*kinds, sa.func.count()).group_by(*kinds)
@@ -207,6 +207,8 @@ def ledger_of(connection: sa.Connection) -> MemoryLedger:
             places.taken[day, "reserved" if explored else "main"] = count
         elif decision == "decline":  # its rules' too, which are not told apart here
             places.tally(day, "declines", count)
+        elif decision == "challenge":
+            places.tally(day, "challenges", count)
     return places
 
 

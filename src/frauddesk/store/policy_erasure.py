@@ -14,6 +14,7 @@ from sqlglot import exp
 from frauddesk.config.policy import RuleSetting
 from frauddesk.data.rows.roles import key_columns
 from frauddesk.errors import InputError
+from frauddesk.policy.challenges import CONDITION
 from frauddesk.policy.conditions import parse
 from frauddesk.policy.lists import Members, ValueList, spelled, unquoted
 from frauddesk.policy.vocabulary import ConditionError
@@ -65,6 +66,8 @@ class PolicyEraser:
                 new = value.model_copy(update={"name": name[:100], "when": self._condition(value)})
             elif kind == "list":
                 new = self._list(name, value, policy.rules)
+            elif name == CONDITION:
+                new = self._condition(RuleSetting(name=name, when=value, action="challenge"))
             parts[kind, name] = new
             if new != value:
                 published.add((kind, name))

@@ -49,8 +49,9 @@ def rules_alone(prepared: PreparedData, settings: Settings) -> Bundle:
         rules=rules,
         guarding=prepared.guarding,
         max_decline_rate=settings.max_decline_rate,
+        challenging=prepared.challenging if settings.challenge else None,
     )
-    reading = schema_to_save(dataset, prepared.audit.excluded, rules.columns, settings)
+    reading = schema_to_save(dataset, prepared.audit.excluded, policy.columns, settings)
     # What the audit made of a few rows must not bind the first model.
     lineage = lineage_of(dataset, dataset.excluded, settings)
     amount, money = transactions.amount, reading.money

@@ -102,7 +102,9 @@ def fit_bundle(
         requested = list(offered.layout.names)
 
     fingerprints = [name for name, feature in features.items() if is_fingerprint(feature)]
-    past = TrainingSet(dataset, offered, settings, fingerprints).under(prepared.ruling())
+    past = TrainingSet(dataset, offered, settings, fingerprints)
+    past = past.with_challenges(prepared.challenging if settings.challenge else None)
+    past = past.under(prepared.ruling())
     # Detectors must work where there are no labels. An id says nothing about what is usual, and
     # an entity's spending level only that it is a large or a small one. Their score has no
     # direction, so a model that may read it gets refusals only as features of its own.
@@ -170,7 +172,7 @@ def fit_bundle(
     needed = scorer.names
     used = {name: feature for name, feature in features.items() if name in needed}
     read = {column for feature in used.values() for column in feature.columns}
-    read |= prepared.rules.columns
+    read |= policy.columns
     lineage = lineage_of(dataset, prepared.audit.excluded, settings)
     bundle = Bundle(
         reading=schema_to_save(dataset, prepared.audit.excluded, read, settings),

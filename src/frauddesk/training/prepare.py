@@ -27,6 +27,7 @@ from frauddesk.features.catalogue import unique_names
 from frauddesk.features.plan import FeaturePlan
 from frauddesk.models.inputs import Inputs
 from frauddesk.policy.actions import APPROVE, DECLINE, REVIEW, ruling_of
+from frauddesk.policy.challenges import Challenging
 from frauddesk.policy.compile import compile_rules, read_lists
 from frauddesk.policy.memory import Guarding
 from frauddesk.policy.rows import PolicyRows
@@ -144,6 +145,7 @@ class PreparedData:
     today_score: Floats | None  # None too where today's rules set the cut-offs on it
     today_decision: Labels | None
     blocked: Bools
+    challenging: Challenging  # whether or not it is turned on
     guarding: Guarding | None
 
     @property
@@ -196,6 +198,7 @@ def prepare(
     every = compile_rules(settings.rules, lists, lenient)
     for name in sorted(lists.keys() - {used.name for used in every.lists}):
         raise InputError(f'No rule looks in the list {name}. Add one: when = "COLUMN IN {name}".')
+    challenging = Challenging.of(settings, vocabulary)
     since = {rule.name: _since(rule, dataset) for rule in settings.rules}
 
     if settings.own_score:
@@ -215,6 +218,9 @@ def prepare(
     inputs = Inputs((elsewhere or here)(list(computed.values())), layout_of(computed))
 
     guards, guarding = OrdinaryTraffic.of(dataset, inputs).learn(planned, earlier)
+    if settings.challenge and settings.challenge_guards:
+        softer = {"action": "challenge", "when_full": "decline"}
+        guards = [guard.model_copy(update=softer) for guard in guards]
     by_name = {rule.name: rule for rule in settings.rules}
     by_name |= {guard.name: guard for guard in guards if guard.name not in by_name}
     every = compile_rules(list(by_name.values()), lists, lenient) if guards else every
@@ -240,6 +246,7 @@ def prepare(
         today_decision=decision,
         blocked=blocked,
         guarding=guarding,
+        challenging=challenging,
     )
 
 

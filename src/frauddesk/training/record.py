@@ -25,7 +25,7 @@ from frauddesk.training.training_set import TrainingSet
 # The costs, the capacity, the rules and the roles are in other parts of the bundle.
 _REMEMBERED = {
     *Learning.model_fields, "anomaly_share", "train_window", "graph", "graph_every",
-    "graph_window", "hub",
+    "graph_window", "hub", "challenge_guards",
 }  # fmt: skip
 
 _LEAST_SHARE = 0.05  # of the importance of all features
@@ -145,7 +145,7 @@ def always_given(
     money, found = bundle.reading.money, []
     if money and transactions.amount is not None and not np.isnan(transactions.amount[:rows]).any():
         found.append(next(iter(money.signs)))
-    ruled = bundle.policy.rules.columns
+    ruled = bundle.policy.columns
     for column in sorted(bundle.columns):
         readers = [name for name, feature in bundle.features.items() if column in feature.columns]
         weight = sum(importance.get(name, 0) for name in readers)

@@ -38,6 +38,8 @@ def inherited(champion: Bundle) -> dict[str, Any]:
         "guards": policy.guarding is not None,
         "train_window": REFIT_WINDOW,
     }
+    if policy.challenging:
+        settings |= policy.challenging.settings
     if terms := champion.policy.let_through:
         settings |= {"let_through": terms.share, "let_through_to": terms.to}
         settings |= {"let_through_max": terms.most, "let_through_daily": terms.daily}

@@ -17,6 +17,7 @@ from frauddesk.models.inputs import Inputs
 from frauddesk.policy.actions import APPROVE, NO_REVIEW, NO_RULE, asks_review
 from frauddesk.policy.policy import Policy, reserved_of, wants_review
 from frauddesk.policy.thresholds import (
+    challenge_floors,
     decline_floors,
     decline_threshold,
     default_capacity,
@@ -63,9 +64,15 @@ def cost_policy(
     threshold = saving_threshold(prices, probability, day, main, ruling, stands_for)
     wanted = wants_review(prices.without_review(probability)[1], threshold, ruling)
     reviewed = first_each_day(wanted, day, main)
+    # Challenges and their limit may be published later, so their floors are always learnt.
+    able = prices if team.challenging else prices.with_challenges(np.ones(len(rows), bool))
+    floors = challenge_floors(able, probability, reviewed, ruling, stands_for)
+    team = team.changed(challenge_floors=floors)
+    prices = prices.with_challenges(prices.challengeable, team.challenge_floor)
     floors = decline_floors(prices, probability, reviewed, ruling, stands_for)
     team = team.changed(decline_floors=floors)
-    if floor := team.decline_floor:  # what may not be declined is worth more to review
+    # What may not be declined or challenged is worth more to review.
+    if (floor := team.decline_floor) or team.challenge_floor:
         threshold = saving_threshold(prices, probability, day, main, ruling, stands_for, floor)
     learnt = {
         "review_threshold": threshold,
@@ -101,6 +108,7 @@ def _team(past: TrainingSet, share: float) -> Policy:
         weekdays=weekdays,
         reserved=reserved,
         max_decline_rate=settings.max_decline_rate,
+        challenging=past.challenging,
         usual_day=round(median_day(past.day, past.stands_for)),
         held_places=places_for_rules(asks_review(past.ruling), past.day, hour, past.stands_for),
     )
@@ -137,6 +145,7 @@ def with_fresh_thresholds(bundle: Bundle, past: TrainingSet, inputs: Inputs) -> 
     review = policy.review_threshold
     if bundle.calibrator is not None:
         prices, probability = past.prices(rows), bundle.calibrator.probability(merit)
+        prices = prices.with_challenges(prices.challengeable, policy.challenge_floor)
         fallback, merit = prices.without_review(probability, floor := policy.decline_floor)
         review = saving_threshold(prices, probability, past.day[rows], main, ruling, None, floor)
     review = _Demand.of(merit, ruling, age, past.day[rows], main).threshold(review)

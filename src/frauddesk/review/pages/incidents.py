@@ -69,7 +69,7 @@ def show(visit: PageRequest) -> Response:
         bar = bars[event.time // step - first]
         if one.incident != row.id and not described.likeness.fits(event):
             bar.others += 1
-        elif one.decision == "decline" and not one.shadow:
+        elif _was_stopped(one):
             bar.stopped += 1
         else:
             bar.through += 1
@@ -84,6 +84,11 @@ def show(visit: PageRequest) -> Response:
         cut_at=len(around) if len(around) == _MOST_READ else None,
         rule=_rule_form(described, version),
     )
+
+
+def _was_stopped(decided: Any) -> bool:
+    unpassed = decided.decision == "challenge" and decided.challenge != "passed"
+    return not decided.shadow and (decided.decision == "decline" or unpassed)
 
 
 def _rule_form(described: Description, version: policies.Version) -> dict[str, Any] | None:

@@ -42,7 +42,7 @@ class Step:
 
     at: int  # by the wall clock
     kind: str
-    word: str | None = None  # the decision, status, verdict or outcome
+    word: str | None = None  # the decision, its challenge's result, the status, verdict or outcome
     by: str = ""
     dated: int | None = None  # a report's own date
     note: str = ""
@@ -143,9 +143,12 @@ def _steps(log: Log, naming: EntityKeys, payment: Payment, now: int | None) -> I
     alert, known_by = payment.alert, PaymentFilter(now).known_by
     query = tables.log.select().where(entry.id == payment.event.id).order_by(entry.seq)
     entries = connection.execute(query).all()
-    decided_at = connection.scalar(sa.select(made.decided_at).where(made.seq == payment.seq))
+    times = sa.select(made.decided_at, made.challenge_at).where(made.seq == payment.seq)
+    decided_at, challenge_at = connection.execute(times).first() or (None, None)
     if payment.answer and decided_at:
         yield Step(decided_at, "decision", payment.answer.decision)
+    if payment.answer and challenge_at:
+        yield Step(challenge_at, "challenge", payment.answer.challenge)
     if alert and alert.expired:
         yield Step(alert.due_at, "deadline", "decline" if alert.stopped else "approve")
     lines = _desk_reports(connection, naming, payment)

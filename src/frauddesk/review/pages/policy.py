@@ -16,6 +16,7 @@ from frauddesk.policy.vocabulary import WINDOW_FUNCTIONS
 from frauddesk.policy.written import PolicyError, lists_read
 from frauddesk.preview.run import DEFAULT_DAYS, cards_among
 from frauddesk.preview.worker import preview_beside_service
+from frauddesk.review.challenges import ChallengeResults
 from frauddesk.review.pages.request import PAGE_LENGTH, PageRequest
 from frauddesk.store import policies
 from frauddesk.store.log import Log
@@ -24,7 +25,7 @@ from frauddesk.training.guards import with_guards
 LARGEST_POLICY = 32 * 2**20
 _PERIODS = (1, 7, 30, 90)  # days
 _RULE_FIELDS = ("name", "when", "action", "shadow", "expires", "when_full")
-_CHANGE_FIELDS = ("change", "based_on", "replaces", "version", "text", *_RULE_FIELDS)
+_CHANGE_FIELDS = ("change", "based_on", "replaces", "version", "text", "rate", *_RULE_FIELDS)
 _CONTEXT = 80  # characters on either side of a fault
 
 
@@ -151,6 +152,10 @@ def _draft(visit: PageRequest, change: str | None = None) -> policies.Draft:
             )
         if change == "revert":
             return policies.draft_of_version(log, visit.number("version"))
+        if change == "abandonment":
+            settings = latest.written.settings | {"challenge_abandon_rate": visit.secret("rate")}
+            written = latest.written.model_copy(update={"settings": settings})
+            return policies.draft(log, written.text(latest.number), author=visit.name)
         rules = _changed_rules(visit, change, log, latest.written.rules)
         used = {name for rule in rules for name in lists_read(rule)}
         lists = {name: values for name, values in latest.written.lists.items() if name in used}
@@ -173,7 +178,7 @@ def _changed_rules(
         rules[old] = rules[old].model_copy(update={"shadow": change == "pause"})
     else:
         given = {name: value for name in _RULE_FIELDS if (value := visit.secret(name).strip())}
-        if given.get("action") != "review":
+        if given.get("action") not in ("review", "challenge"):
             given.pop("when_full", None)
         rule = _valid(given)
         if rule.name != old and rule.name in rules:
@@ -206,6 +211,11 @@ def _page(
     with visit.runtime.database.reading() as connection:
         log = Log(connection)
         version, bundle = policies.latest(log), policies.serving(log)
+    challenges = None
+    if bundle.policy.challenging:
+        visit.follow_log()
+        with visit.runtime.database.reading() as connection:
+            challenges = ChallengeResults.recent(connection, visit.runtime.now or 0)
     rules, change = bundle.policy.rules.rules, change or visit.secret("change")
     form = {
         name: visit.secret(name) * (change in ("", "rule")) for name in ("replaces", *_RULE_FIELDS)
@@ -219,6 +229,7 @@ def _page(
     context = {
         "latest": version,
         "policy": bundle.policy,
+        "challenges": challenges,
         "now": visit.runtime.now,
         "change": change,
         "form": form,

@@ -134,7 +134,7 @@ def workloads(
         declined = ~proposal.review & (proposal.fallback == DECLINE)
         yield (
             baseline_of(calendar.count(proposal.review).only(warm)),
-            baseline_of(calendar.share(proposal.review | declined).only(warm)),
+            baseline_of(calendar.share(proposal.review | is_alert(proposal.fallback)).only(warm)),
             baseline_of(calendar.share(declined).only(warm)),
         )
 
