@@ -40,7 +40,9 @@ def decided(probability, rows=None, asks=(), terms=None, **fields):
     policy, probability = Policy(costs=Costs(), rules=rules, **fields), np.array(probability)
     ruling = rules.ruling(np.ones((len(probability), len(asks)), bool))
     rows = rows or rows_of(len(probability))
-    return [DECISIONS[one] for one in replay(policy, Scores(probability, probability), rows, ruling)]
+    return [
+        DECISIONS[one] for one in replay(policy, Scores(probability, probability), rows, ruling)
+    ]
 
 
 @given(st.floats(0, 1), st.floats(0, 5_000), st.booleans())

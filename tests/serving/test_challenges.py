@@ -47,7 +47,9 @@ def test_the_reported_cost_is_that_of_the_decisions(world):
 
     channel = {row["transaction_id"]: row["channel"] for row in world.new}
     assert {channel[id_] for id_ in scores.filter(decision="challenge")["id"]} == {"online"}
-    assert step["eligible_share"] == pytest.approx(np.mean([c == "online" for c in channel.values()]))
+    assert step["eligible_share"] == pytest.approx(
+        np.mean([c == "online" for c in channel.values()])
+    )
 
 
 def test_a_backtest_without_challenges_shows_what_they_would_add_and_makes_none(world):
@@ -65,7 +67,9 @@ def test_the_service_gives_the_backtests_four_decisions(world, sqlite_db):
     made = [scores[row["transaction_id"]]["decision"] for row in world.new]
     end = max(200, *(made.index(word) + 1 for word in ("review", "decline", "challenge")))
     for rows in (world.new[: end // 2], world.new[end // 2 : end]):
-        with serving(world.bundle("challenging"), sqlite_db, world.history, [world.labels]) as client:
+        with serving(
+            world.bundle("challenging"), sqlite_db, world.history, [world.labels]
+        ) as client:
             answers += [decide(client, row) for row in rows]
     assert [answer["decision"] for answer in answers] == made[:end]
     assert all(answer["reasons"] for answer in answers if answer["decision"] == "challenge")
@@ -128,7 +132,7 @@ def test_only_a_passed_payment_can_become_legitimate(world, db):
         known = traffic.outcomes.known_before(traffic.as_of + 1)[:5].tolist()
         assert known == [LEGITIMATE, UNKNOWN, UNKNOWN, UNKNOWN, FRAUD]
         assert traffic.outcomes.log.weight[[0, 4]].sum() == pytest.approx(5)
-    exported = frauddesk.export_decisions(db=db).sort("time").head(5)
+    exported = frauddesk.export("decisions", db=db).sort("time").head(5)
     assert exported["challenge"].to_list() == list(results.values())
     assert exported["label"].to_list() == labels
 
@@ -199,7 +203,7 @@ def test_the_desk_measures_abandonment_and_publishes_it(world, sqlite_db):
         lead, caller = desk.person("lead"), Caller(world, desk.client)
         assert "Abandonment" not in lead.read("/policy")
         rule = '[[rules]]\nname = "ask"\nwhen = "amount = 77.77"\naction = "challenge"\n'
-        text = f"based_on = 1\nchallenge = true\nchallenge_when = \"%s\"\n{rule}"
+        text = f'based_on = 1\nchallenge = true\nchallenge_when = "%s"\n{rule}'
         for wrong, problem in (("probability > 0.5", "own columns"), ("nothing = 1", "nothing")):
             refused = lead.post("/policy/preview", change="text", text=text % wrong)
             assert refused.status_code == 422
@@ -219,6 +223,6 @@ def test_the_desk_measures_abandonment_and_publishes_it(world, sqlite_db):
         lead.post("/policy/publish", **offer, **given)
         assert "Abandonment, assumed 25%" in lead.read("/policy")
 
-        assert "challenged abandoned" in lead.read("/payments?decision=challenge")
+        assert "Challenged Abandoned" in lead.read("/payments?decision=challenge")
         seq = desk.sql("SELECT max(seq) FROM decisions")[0][0]
         assert "The challenge was failed" in lead.read(f"/payments/{seq}")

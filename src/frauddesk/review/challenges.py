@@ -34,10 +34,11 @@ class ChallengeResults:
             payment.time > now - DAYS * DAY,
             payment.fraud.is_not(True),
         )
-        query = sa.select(made.challenge, sa.func.count()).where(
+        query = sa.select(made.challenge, sa.func.count().label("results")).where(
             made.seq.in_(held), ~made.shadow, ~made.reasons.contains(f'"feature":"rule:{GUARD}')
         )
-        counts = Counter(dict(connection.execute(query.group_by(made.challenge)).tuples().all()))
+        rows = connection.execute(query.group_by(made.challenge))
+        counts = Counter({row.challenge: row.results for row in rows})
         return cls(counts["passed"], counts["failed"], counts["abandoned"], counts[None])
 
     @property

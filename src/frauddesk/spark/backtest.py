@@ -9,13 +9,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from frauddesk.arrays import Bools, Floats, Ints, Matrix, concatenated, take
-from frauddesk.audit import Audit
 from frauddesk.audit.findings import immaturity, unmatured_share
 from frauddesk.backtesting.periods import counted_moments
 from frauddesk.backtesting.run import Backtest, ScoredPeriod, period_decisions, rival_scores
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.config import Settings
-from frauddesk.data.dataset import Dataset
 from frauddesk.data.rows.roles import key_columns
 from frauddesk.data.schema import Column, Schema
 from frauddesk.engine import reasons as explain
@@ -32,11 +30,11 @@ from frauddesk.models.scorer import AnomalyScorer, Ensemble, Reason
 from frauddesk.policy.actions import is_alert
 from frauddesk.policy.capacity import allocate
 from frauddesk.policy.rows import PolicyRows
-from frauddesk.training.prepare import PreparedData
 from frauddesk.spark.loading import SparkDataset
 from frauddesk.spark.partitions import Partition, frame_of, stacked
 from frauddesk.spark.sweep import PartitionFeatures
 from frauddesk.spark.training import SampledData, SparkFit, called_fraud, draw, fit, with_rows
+from frauddesk.training.prepare import PreparedData
 
 log = logging.getLogger(__name__)
 

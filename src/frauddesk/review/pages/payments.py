@@ -46,7 +46,9 @@ def show(visit: PageRequest) -> Response:
         is_filtered=any(given.values()),
         entity=named,
         case=case,
-        decisions=DECISIONS if given["decision"] == "challenge" else visit.runtime.bundle.policy.decisions,
+        decisions=DECISIONS
+        if given["decision"] == "challenge"
+        else visit.runtime.bundle.policy.decisions,
         rules=sorted({*rules, given["rule"]} - {""}),
         payments=listed,
         count=min(len(rows), _MOST_COUNTED),
