@@ -16,7 +16,7 @@ def headline(summary: Figures) -> list[str]:
     answer, *rest = _sentences(summary)
     replays = [summary[name]["text"] for name in ("periods", "refits") if summary[name]]
     sure = rest[-1] + _caution(summary["few_frauds"])
-    challenge = summary.get("challenge")
+    challenge = summary["challenge"]
     replays += [challenge["text"]] if challenge and challenge["on"] else []
     return [answer, *today_sentences(summary["today"]), *rest[:-1], *replays, sure]
 

@@ -10,7 +10,12 @@ import numpy as np
 from frauddesk.arrays import Bools, Floats, Ints, Labels, take
 from frauddesk.audit import audit
 from frauddesk.audit.dates import require_timely_rows
-from frauddesk.backtesting.alternatives import decide_today, replay_staffing, without_decline_limit
+from frauddesk.backtesting.alternatives import (
+    decide_today,
+    replay_staffing,
+    with_challenges_toggled,
+    without_decline_limit,
+)
 from frauddesk.backtesting.coefficients import baseline_coefficients
 from frauddesk.backtesting.entries import WrittenEntries
 from frauddesk.backtesting.look_ahead import look_ahead_scores
@@ -97,7 +102,8 @@ def period_decisions(
     without_exploring = under(in_force, fitted.plain_policy) if bundle.policy.reserved else None
     labels = {name: feature.label for name, feature in prepared.features.items()}
     labels |= {fitted.anomalies.feature: ANOMALY_LABEL} if fitted.anomalies else {}
-    limited = bundle.policy.max_decline_rate is not None and assessed.probability is not None
+    priced = assessed.probability is not None
+    limited = bundle.policy.max_decline_rate is not None and priced
     undrawn = bundle.policy.changed(let_through=None)
     return PeriodDecisions(
         settings=settings,
@@ -140,6 +146,8 @@ def period_decisions(
                 bundle.policy, assessed.scores, rows, assessed.first_ruling, assessed.proposal.marks
             ),
         ),
+        challengeable=prepared.challenging.allows(rows),
+        challenges_toggled=under(in_force, with_challenges_toggled(fitted)) if priced else None,
         coefficients=baseline_coefficients(fitted),
         let_through_chance=assessed.let_through_chance,
         decision_without_draw=under(in_force, undrawn) if bundle.policy.let_through else None,

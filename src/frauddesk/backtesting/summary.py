@@ -16,6 +16,7 @@ from frauddesk.config.durations import describe_duration
 from frauddesk.metrics import decisions
 from frauddesk.metrics.baselines import against_today, rule_figures
 from frauddesk.metrics.bootstrap import DRAWS
+from frauddesk.metrics.challenges import challenge_figures
 from frauddesk.metrics.errors import costliest_misses, errors_by_cause, sample_alerts
 from frauddesk.metrics.evaluation import Evaluation, Matured, PeriodDecisions
 from frauddesk.metrics.figures import Figures, masked, plain
@@ -58,6 +59,7 @@ def summarise(decided: PeriodDecisions) -> Figures:
             ],
             "anomaly_share": decisions.anomaly_share(evaluation),
             "decline_limit": decisions.decline_limit(evaluation),
+            "challenge": masked(challenge_figures(evaluation)),
             "rules": masked(rule_figures(evaluation)),
             "today": masked(against_today(evaluation, decided.decision, decided.today)),
             "audit": masked(_audit(decided)),
