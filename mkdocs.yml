@@ -31,6 +31,7 @@ nav:
       - guide/backtest.md
       - guide/rules.md
       - guide/guards.md
+      - guide/challenge.md
       - guide/improve.md
       - guide/serve.md
       - guide/processors.md
@@ -56,6 +57,7 @@ nav:
       - reference/models.md
       - reference/rules.md
       - reference/guards.md
+      - reference/challenge.md
       - reference/policy.md
       - reference/backtest.md
       - reference/summary.md

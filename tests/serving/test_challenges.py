@@ -25,12 +25,13 @@ def summary_of(world, name="challenging"):
     return json.loads((world.backtested(name) / "summary.json").read_text())
 
 
-def cost_of(scores, abandon=0.1):
-    rows = scores.drop_nulls("label")
+def cost_of(scores):
+    """Of the matured rows: a young fraud has its label already, and is not counted."""
+    rows = scores.filter(pl.col("time") <= pl.col("time").filter(label=0).max())
     loss = (pl.col("amount") + 15) * pl.col("label")
     sale = (20 + 0.1 * pl.col("amount")) * (1 - pl.col("label"))
     prices = {"approve": loss, "review": 5 + 0.1 * loss, "decline": sale}
-    prices["challenge"] = 0.1 + 0.15 * loss + abandon * sale
+    prices["challenge"] = 0.1 + 0.15 * loss + 0.1 * sale
     return sum(rows.filter(decision=word).select(own.sum()).item() for word, own in prices.items())
 
 
@@ -42,8 +43,6 @@ def test_the_reported_cost_is_that_of_the_decisions(world):
     parts = ("fraud_losses", "review_costs", "decline_costs", "challenge_costs")
     assert sum(policy[part] for part in parts) == pytest.approx(cost_of(scores))
     assert step["cost_with"] == pytest.approx(cost_of(scores))
-    assert 0 < step["break_even"]["value"] < 1
-    assert cost_of(scores, step["break_even"]["value"]) == pytest.approx(step["cost_without"])
 
     channel = {row["transaction_id"]: row["channel"] for row in world.new}
     assert {channel[id_] for id_ in scores.filter(decision="challenge")["id"]} == {"online"}

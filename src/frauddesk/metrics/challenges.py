@@ -77,12 +77,14 @@ def _say(figures: Figures, currency: str | None) -> str:
         f"transactions, if {percent(figures['abandon_rate'])} of good customers give up at it"
         f"{'' if figures['when'] else ' and any transaction can be challenged'}."
     )
+    if figures["verdict"] == "can't tell":
+        text += " That difference could be luck."
     match figures["break_even"]["value"]:
         case None:
             return text
         case 0:
-            return f"{text} It would not pay even if none gave up."
+            return f"{text} On these rows it would not pay even if none gave up."
         case 1:
-            return f"{text} It would pay even if all gave up."
+            return f"{text} On these rows it would pay even if all gave up."
         case rate:
-            return f"{text} It stops paying once {percent(rate)} give up."
+            return f"{text} The step stops paying once {percent(rate)} give up."

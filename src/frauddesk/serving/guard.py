@@ -135,7 +135,7 @@ class ApiGuard:
             answer = await run_in_threadpool(
                 lambda: explained(runtime.bundle_of(answer.model), answer)
             )
-        runtime.metrics.decisions[answer.decision].inc()
+        runtime.metrics.decided(answer.decision).inc()
         runtime.metrics.seconds.observe(time.perf_counter() - started)
         if answer.partial_history:
             runtime.metrics.partial.inc()

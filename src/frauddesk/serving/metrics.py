@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import cache
 
 import orjson
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -14,7 +15,7 @@ from prometheus_client.registry import Collector
 
 from frauddesk.config.serving import API_KEY_VARIABLE
 from frauddesk.data.masking import mask_message
-from frauddesk.policy.actions import DECISIONS
+from frauddesk.policy.actions import decisions_of
 from frauddesk.store.database import wall_clock
 from frauddesk.store.health import HealthCheck
 from frauddesk.store.keys import KEY_PATTERN
@@ -86,7 +87,9 @@ class Metrics:
             return Gauge(f"frauddesk_{name}", text, labels, registry=registry)
 
         decisions = counter("decisions", "Decisions answered, retries included.", "decision")
-        self.decisions = {decision: decisions.labels(decision) for decision in DECISIONS}
+        self.decided = cache(decisions.labels)
+        for decision in decisions_of(challenge=False):
+            self.decided(decision)
         self.seconds = Histogram(
             "frauddesk_decision_seconds", "Time to answer.", buckets=_SECONDS, registry=registry
         )
