@@ -53,6 +53,8 @@ if TYPE_CHECKING:
     from frauddesk.api.promote import rollback as rollback
     from frauddesk.api.promote import start_challenger as start_challenger
     from frauddesk.api.promote import stop_challenger as stop_challenger
+    from frauddesk.api.results import BusinessResults as BusinessResults
+    from frauddesk.api.results import business_results as business_results
     from frauddesk.api.score import score as score
     from frauddesk.api.serve import live as live
     from frauddesk.api.serve import serve as serve
@@ -81,6 +83,7 @@ _NAMES_IN = {
     "api.policy_check": "check_policy",
     "api.promote": "compare_challenger promote promote_if_better "
     "rollback start_challenger stop_challenger",
+    "api.results": "business_results BusinessResults",
     "api.score": "score",
     "api.serve": "live serve",
     "api.train": "train TrainResult",

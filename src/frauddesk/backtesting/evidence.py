@@ -12,7 +12,7 @@ from frauddesk.metrics.figures import FEW_FRAUDS, Figures
 from frauddesk.metrics.ranking import Ranking
 from frauddesk.parallel import in_parallel
 from frauddesk.policy.actions import APPROVE, DECLINE, REVIEW, is_alert
-from frauddesk.wording import counted, number
+from frauddesk.wording import counted, money
 
 _ADVISED_PERIODS = 4
 
@@ -22,9 +22,10 @@ def period_figures(evaluation: Evaluation) -> Figures | None:
     if not (periods := evaluation.decided.periods):
         return None
     each = in_parallel(lambda period: _period(evaluation, period), periods)
+    currency = evaluation.decided.dataset.schema.currency
     return {
         "each": [{"period": place} | figures for place, figures in enumerate(each, 1)],
-        "text": _say([figures["saving"]["value"] for figures in each]),
+        "text": _say([figures["saving"]["value"] for figures in each], currency),
     }
 
 
@@ -68,14 +69,14 @@ def _period(evaluation: Evaluation, period: TestedPeriod) -> Figures:
     return figures
 
 
-def _say(savings: list[float | None]) -> str:
+def _say(savings: list[float | None], currency: str | None) -> str:
     pooling = f"This pools {len(savings)} periods in a row, each with a model fitted before it."
     if not (priced := [saved for saved in savings if saved is not None]):
         return pooling
     paid = sum(saved > 0 for saved in priced)
     return (
-        f"{pooling} It paid in {paid} of them, with savings from {number(min(priced))} to "
-        f"{number(max(priced))}."
+        f"{pooling} It paid in {paid} of them, with savings from {money(min(priced), currency)} to "
+        f"{money(max(priced), currency)}."
     )
 
 

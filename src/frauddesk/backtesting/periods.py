@@ -14,7 +14,7 @@ from frauddesk.metrics.baselines import today_assumptions
 from frauddesk.metrics.evaluation import Evaluation, Matured, PeriodDecisions
 from frauddesk.metrics.figures import Figures
 from frauddesk.policy.week import describe_exceptions
-from frauddesk.wording import counted, exact
+from frauddesk.wording import counted, exact, in_currency
 
 _MOST_BARS = 200
 _BAR_LENGTHS = (SECOND, MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 28 * DAY)
@@ -161,19 +161,23 @@ def _costs(decided: PeriodDecisions) -> list[str]:
     if decided.probability is None:
         return []
     costs = decided.settings
-    loss, insult = exact(costs.fraud_cost), exact(costs.decline_cost)
+
+    def price(cost: float) -> str:
+        return in_currency(exact(cost), decided.dataset.schema.currency)
+
+    loss, insult = price(costs.fraud_cost), price(costs.decline_cost)
     if decided.dataset.transactions.amount is not None:
-        loss = f"its amount plus {exact(costs.chargeback_fee)}"
+        loss = f"its amount plus {price(costs.chargeback_fee)}"
         insult += f" plus {exact(costs.margin * 100)}% of the amount"
     challenge = (
-        f"A challenge costs {exact(costs.challenge_cost)}, stops "
+        f"A challenge costs {price(costs.challenge_cost)}, stops "
         f"{exact(costs.challenge_stop_rate * 100)}% of fraud losses and loses "
         f"{exact(costs.challenge_abandon_rate * 100)}% of good customers' sales. These rates are "
         "assumed: a file can't show them."
     )
     return [
         f"An approved fraud costs {loss}, and declining a good customer costs {insult}. "
-        f"A review costs {exact(costs.review_cost)} and stops "
+        f"A review costs {price(costs.review_cost)} and stops "
         f"{exact(costs.review_catch_rate * 100)}% of the frauds that it sees.",
         *([challenge] if costs.challenge else []),
     ]

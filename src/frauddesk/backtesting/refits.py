@@ -29,7 +29,7 @@ from frauddesk.policy.rows import PolicyRows
 from frauddesk.store.list_matching import Listed
 from frauddesk.training.fit import FitResult
 from frauddesk.training.refit import inherited, refit
-from frauddesk.wording import number
+from frauddesk.wording import money
 
 log = logging.getLogger(__name__)
 
@@ -224,7 +224,7 @@ def refit_figures(evaluation: Evaluation, frozen: Ranking) -> Figures | None:
         "verdict": verdict(saved) if saved["value"] is not None else None,
         "precision_over_frozen": refitted.precision_over(frozen),
         "stretches": [_stretch(evaluation, replay, stretch) for stretch in replay.stretches],
-        "text": _say(every, dict(saved)),
+        "text": _say(every, dict(saved), evaluation.decided.dataset.schema.currency),
     }
 
 
@@ -285,15 +285,16 @@ def _stretch(evaluation: Evaluation, replay: RefitReplay, stretch: RefitPeriod) 
     }
 
 
-def _say(every: str, saved: Figures) -> str:
+def _say(every: str, saved: Figures, currency: str | None) -> str:
     if saved["value"] is None:
         return f"Refitting every {every} can't be priced: that takes probabilities and frauds."
     if saved["low"] == saved["high"] == 0:
         return f"Refitting every {every} would have changed no counted decision."
     sign = 1 if saved["value"] >= 0 else -1
-    low, high = sorted(sign * saved[end] + 0.0 for end in ("low", "high"))
+    ends = sorted(sign * saved[end] + 0.0 for end in ("low", "high"))
+    value, low, high = (money(one, currency) for one in (abs(saved["value"]), *ends))
     return (
         f"Refitting every {every} would have {'saved' if sign > 0 else 'cost'} "
-        f"{number(abs(saved['value']))} more than the frozen model (95% interval: {number(low)} "
-        f"to {number(high)}){', which is within chance' if low <= 0 else ''}."
+        f"{value} more than the frozen model (95% interval: {low} "
+        f"to {high}){', which is within chance' if ends[0] <= 0 else ''}."
     )

@@ -79,6 +79,7 @@ def run_drill(
     return {
         "version": DRILL_VERSION,
         "model": bundle.id,
+        "currency": bundle.reading.currency,
         "seeds": len(seeds),
         "history": {
             "rows": len(transactions),

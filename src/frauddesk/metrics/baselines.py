@@ -9,7 +9,7 @@ from frauddesk.metrics.evaluation import CurrentPolicy, Evaluation, RuleEffect
 from frauddesk.metrics.figures import Figures
 from frauddesk.policy.actions import DECLINE, REVIEW, is_alert
 from frauddesk.policy.rules import GUARD
-from frauddesk.wording import counted, number
+from frauddesk.wording import counted, money
 
 
 def against_today(
@@ -23,6 +23,7 @@ def against_today(
     )
     return {
         "source": today.source,
+        "currency": evaluation.decided.dataset.schema.currency,
         **_outcome(evaluation, today.decision),
         "tested": _outcome(evaluation, decision),
         "saving": gain,
@@ -52,14 +53,15 @@ def today_sentences(today: Figures | None, subject: str = "It") -> list[str]:
         "can't tell": f"This test can't tell whether {inside} beats today's policy",
     }[today["verdict"]]
     on_top = ", on top of what is blocked today" if today["blocked"] else ""
+
+    def gap(saved: float) -> str:
+        return f"{money(abs(saved), today['currency'])} {'less' if saved >= 0 else 'more'}"
+
     return [
-        f"{opening}: with the same analysts it costs {_gap(value)} than today's "
-        f"{number(today['cost'])} (95% interval: {_gap(low)} to {_gap(high)}){on_top}."
+        f"{opening}: with the same analysts it costs {gap(value)} than today's "
+        f"{money(today['cost'], today['currency'])} "
+        f"(95% interval: {gap(low)} to {gap(high)}){on_top}."
     ]
-
-
-def _gap(saved: float) -> str:
-    return f"{number(abs(saved))} {'less' if saved >= 0 else 'more'}"
 
 
 def today_assumptions(today: CurrentPolicy | None) -> list[str]:

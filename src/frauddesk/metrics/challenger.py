@@ -6,6 +6,7 @@ So it is with its challenges, where those that were passed speak for the rest.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from frauddesk.metrics.bootstrap import Bootstrap, Estimate, choose_clusters, un
 from frauddesk.metrics.decisions import total_over
 from frauddesk.metrics.figures import Figures, masked
 from frauddesk.policy.actions import CHALLENGE, DECLINE, REVIEW, Prices, is_alert
-from frauddesk.wording import counted, number, percent
+from frauddesk.wording import counted, money, percent
 
 BETTER, WORSE, UNCLEAR, TOO_EARLY = "better", "worse", "can't tell", "too early"
 
@@ -65,7 +66,9 @@ def judge(test: ChallengerTest) -> Figures:
     if (label == FRAUD).any():
         _weigh(test, label, figures)
     figures["verdict"] = _verdict(figures)
-    return dict(masked(figures | {"text": _say(figures, dataset.timeline.delay)}))
+    return dict(
+        masked(figures | {"text": _say(figures, dataset.timeline.delay, dataset.schema.currency)})
+    )
 
 
 def _workload(decision: Labels, days: int) -> Figures:
@@ -138,7 +141,8 @@ def _verdict(figures: Figures) -> str:
     return WORSE if saving["high"] + unknown["best"] - unknown["worst"] < 0 else UNCLEAR
 
 
-def _say(figures: Figures, delay: int | None) -> list[str]:
+def _say(figures: Figures, delay: int | None, currency: str | None) -> list[str]:
+    shown = partial(money, currency=currency)
     rows, matured, saving = figures["rows"], figures["matured_rows"], figures["saving"]
     if not rows:
         return ["It is too early: the champion has decided nothing since the challenger's fit."]
@@ -156,7 +160,7 @@ def _say(figures: Figures, delay: int | None) -> list[str]:
     opening = {BETTER: "The challenger is better", WORSE: "The challenger is worse"}
     sentences = [
         f"{opening.get(figures['verdict'], 'Neither is clearly better')}: against the champion it "
-        f"{verb} {number(value)} (95% interval: {number(low)} to {number(high)}), with "
+        f"{verb} {shown(value)} (95% interval: {shown(low)} to {shown(high)}), with "
         f"{counted(figures['frauds'], 'known fraud')}.",
         f"{seen}.",
     ]
@@ -164,6 +168,6 @@ def _say(figures: Figures, delay: int | None) -> list[str]:
         sentences.append(
             f"They differ on {counted(unknown['disputed'], 'transaction')} with no outcome, such "
             "as the champion's declines. That counts against the challenger, whose saving could be "
-            f"up to {number(unknown['best'] - unknown['worst'])} higher. See --let-through."
+            f"up to {shown(unknown['best'] - unknown['worst'])} higher. See --let-through."
         )
     return sentences

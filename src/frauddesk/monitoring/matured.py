@@ -1,5 +1,7 @@
 """Periods whose labels are in, against what the model's test led us to expect."""
 
+from functools import partial
+
 import numpy as np
 from scipy.special import ndtr
 
@@ -23,7 +25,7 @@ from frauddesk.monitoring.outcomes import why_no_outcomes, why_nothing_expected
 from frauddesk.monitoring.performance import LabelledDecisions, measure
 from frauddesk.monitoring.run import MonitorRun
 from frauddesk.policy.actions import CHALLENGE, DECLINE, REVIEW
-from frauddesk.wording import number, percent
+from frauddesk.wording import money, number, percent
 
 _SHARES = {
     "precision": "Precision",
@@ -108,7 +110,9 @@ def check_matured(watch: MonitorRun) -> CheckResult:
         }
         if chances and min(chances.values()) < CHANCE / (len(_TESTS) * _LOOKS):
             start = min(chances, key=chances.__getitem__)
-            title, moved = _words(name, periods[start][name], usual[name])
+            title, moved = _words(
+                name, periods[start][name], usual[name], watch.bundle.reading.currency
+            )
             moved += f" in {_SOURCES[expected.source]}."
             action = f"The model is out of date: {REFIT}, and compare it in shadow."
             result.findings.append(HealthFinding(title, moved, action, start, subject=name))
@@ -142,9 +146,10 @@ def _chance(name: str, seen: Figure, usual: Figure, way: int) -> float:
     return chance if large >= _RATE_CHANGE * small else 1
 
 
-def _words(name: str, seen: Figure, usual: Figure) -> tuple[str, str]:
+def _words(name: str, seen: Figure, usual: Figure, currency: str | None) -> tuple[str, str]:
     def told(figure: Figure, scale: float = 1) -> str:
-        show = percent if name in _SHARES else number
+        unit = currency if name == "cost" else None
+        show = percent if name in _SHARES else partial(money, currency=unit)
         value, low, high = (show(scale * x) for x in (figure.value, figure.low, figure.high))
         return f"{value} ({low} to {high})"
 

@@ -30,7 +30,7 @@ from frauddesk.monitoring.performance import entity_codes, looks_safe
 from frauddesk.monitoring.run import MonitorRun
 from frauddesk.monitoring.signals import MonitoredRows, segments
 from frauddesk.policy.actions import REVIEW, is_alert
-from frauddesk.wording import counted, number, percent
+from frauddesk.wording import counted, money, number, percent
 
 _SEGMENT_WINDOWS = (14, 28)  # days of transactions, up to the latest
 _LOOKS = 2 * len(_SEGMENT_WINDOWS)  # at all payments, and at the large ones
@@ -89,7 +89,9 @@ def _patterns(
                 own, where = rows.feature(name) == now.place, feature.explain(now.place)
                 if now.large and large is not None and watch.amount is not None:
                     own &= watch.amount[fraud] >= large
-                    where += f" and the amount is {number(large)} or more"
+                    where += (
+                        f" and the amount is {money(large, watch.bundle.reading.currency)} or more"
+                    )
                 moved = (
                     f"{counted(now.frauds, 'fraud')} came in where {where}, in at least "
                     f"{now.cases} separate cases. The past predicts {number(due)} by now."
@@ -173,7 +175,7 @@ def check_reports(watch: MonitorRun) -> CheckResult:
         title = "Far less fraud is being reported than is due"
         action = "Check that chargebacks still arrive. Until they do, every figure looks too good."
         result.findings.append(
-            HealthFinding(title, _compared(gap), action, gap.first, subject=gap.name)
+            HealthFinding(title, _compared(watch, gap), action, gap.first, subject=gap.name)
         )
     return result
 
@@ -201,20 +203,20 @@ def _worst_hit(watch: MonitorRun, rows: Bools, size: Floats) -> float:
     )
 
 
-def _compared(gap: _Gap) -> str:
+def _compared(watch: MonitorRun, gap: _Gap) -> str:
     scope, unit = gap.name.split("_")
-    seen = counted(gap.seen, "fraud") if unit == "rate" else f"Fraud worth {number(gap.seen)}"
+    seen, expected = counted(gap.seen, "fraud"), number(gap.expected)
+    if unit != "rate":
+        currency = watch.bundle.reading.currency
+        seen, expected = f"Fraud worth {money(gap.seen, currency)}", money(gap.expected, currency)
     among = _AMONG[scope]
-    return (
-        f"{seen} came in{among}, where the label-delay curve predicts "
-        f"{number(gap.expected)} by now."
-    )
+    return f"{seen} came in{among}, where the label-delay curve predicts {expected} by now."
 
 
 def _surge(watch: MonitorRun, gap: _Gap) -> HealthFinding:
     missed = not gap.name.startswith("fraud")
     title = "More fraud is getting past the model" if missed else "More fraud is being reported"
-    moved = _compared(gap) + _common_to(watch, gap.rows)
+    moved = _compared(watch, gap) + _common_to(watch, gap.rows)
     return HealthFinding(title, moved, NEW_FRAUD, gap.first, subject=gap.name)
 
 

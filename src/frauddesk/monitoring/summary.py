@@ -84,6 +84,7 @@ def summarise_health(
         "needs_attention": urgent > 0,
         "headline": headline,
         "model": bundle.id,
+        "currency": bundle.reading.currency,
         "reference": reference
         and {"from": _moment(clock, reference.start), "to": _moment(clock, reference.end)},
     }

@@ -22,7 +22,7 @@ from frauddesk.monitoring.findings import (
 )
 from frauddesk.monitoring.run import MonitorRun
 from frauddesk.policy.actions import CHALLENGE, DECLINE
-from frauddesk.wording import number, percent
+from frauddesk.wording import money, number, percent
 
 _FLOOD = 1.3  # times both the capacity and the usual demand
 _DEVIATIONS = 1.5  # of a count, by which demand must also pass them in a rush
@@ -95,7 +95,7 @@ def _rushes(watch: MonitorRun) -> Iterator[tuple[Shift, str]]:
         return
     feeds = {"transactions": (np.ones(len(watch.time), bool), reference.volume)}
     if (large := reference.large_payments) and watch.amount is not None:
-        name = f"payments of {number(large.least)} or more"
+        name = f"payments of {money(large.least, watch.bundle.reading.currency)} or more"
         feeds[name] = watch.amount >= large.least, large.count
     for name, (rows, usual) in feeds.items():
         daily = watch.calendar.count(rows)

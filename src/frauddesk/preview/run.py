@@ -15,7 +15,7 @@ from frauddesk.preview.traffic import RecentTraffic, read_recent
 from frauddesk.store.cards import CardKey
 from frauddesk.store.log import Log
 from frauddesk.store.traffic import read_present
-from frauddesk.wording import counted, number, percent, signed, with_interval
+from frauddesk.wording import counted, in_currency, number, percent, signed, with_interval
 
 DEFAULT_DAYS, MOST_DAYS = 30, 3_650
 STEEP_RISE = 0.05  # in the decline rate, over which publishing asks first
@@ -61,7 +61,7 @@ class Preview:
         if not self.rows:
             return "The database has no transactions yet, so there is nothing to preview on."
         before, after, changed = figures["before"], figures["after"], figures["changed"]
-        cost = figures["cost"]
+        cost, currency = figures["cost"], figures["currency"]
         lines = [
             f"Of {counted(self.rows, 'transaction')} from {figures['from']} to {figures['to']}, "
             f"{changed['count']:,} would be decided differently.",
@@ -76,14 +76,14 @@ class Preview:
             f"{after['capacity']:,}. The queue fills on {after['days_at_capacity']} of "
             f"{counted(after['days'], 'day')}.",
             *_challenge_rate(before["decisions"], after["decisions"]),
-            f"Change in cost: {_money(cost['change'], cost['provisional'])}",
+            f"Change in cost: {_money(cost['change'], cost['provisional'], currency)}",
         ]
         for rule in figures["rules"]["each"]:
             line = f"Rule {quoted(rule['name'])}{' (shadow)' * rule['shadow']}: "
             line += counted(rule["hits"], "hit")
             if rule["hits"]:
                 line += f" ({_outcomes(rule)}). Saves: "
-                line += _money(rule["adds"], rule["provisionally_adds"])
+                line += _money(rule["adds"], rule["provisionally_adds"], currency)
             lines.append(line)
         lines += ["For example:"] * bool(figures["samples"])
         lines += [
@@ -116,6 +116,7 @@ def preview(
         "from": clock.show(tally.first),
         "to": clock.show(tally.last),
         "model": current.id,
+        "currency": current.reading.currency,
         "outcomes": tally.outcomes(traffic.counted),
         "before": tally.workload(before),
         "after": tally.workload(after),
@@ -205,11 +206,14 @@ def _outcomes(counts: Figures) -> str:
     return ", ".join(f"{counts[name]:,} {word}" for name, word in _OUTCOMES.items() if counts[name])
 
 
-def _money(settled: Figures, provisional: Figures | None) -> str:
+def _money(settled: Figures, provisional: Figures | None, currency: str | None) -> str:
+    def shown(value: float) -> str:
+        return in_currency(signed(value), currency)
+
     if settled["value"] is None:
         said = "undefined, as no changed decision has a matured outcome."
     else:
-        said = f"{with_interval(settled, signed)}."
+        said = f"{with_interval(settled, shown)}."
     if provisional:
-        said += f" Provisional, if no more disputes come: {with_interval(provisional, signed)}."
+        said += f" Provisional, if no more disputes come: {with_interval(provisional, shown)}."
     return said

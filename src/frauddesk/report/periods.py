@@ -16,7 +16,8 @@ def period_lines(summary: Figures) -> list[list[str]]:
         columns["Frauds"] = lambda row: number(row["frauds"])
         columns["Av. precision"] = lambda row: decimal(row["average_precision"]["value"])
     if test["saving"]["value"] is not None:
-        columns["Saving (95% interval)"] = lambda row: _estimate(row["saving"])
+        unit = f" in {summary['currency']}" if summary["currency"] else ""
+        columns[f"Saving{unit} (95% interval)"] = lambda row: _estimate(row["saving"])
     rows = [*summary["periods"]["each"], test | {"period": "All"}]
     lines = [[str(row["period"]), *(cell(row) for cell in columns.values())] for row in rows]
     return [["Period", *columns], *lines]
