@@ -37,6 +37,7 @@ nav:
       - guide/processors.md
       - guide/policy.md
       - guide/review.md
+      - guide/results.md
       - guide/drill.md
       - guide/monitor.md
       - guide/refit.md
@@ -65,6 +66,7 @@ nav:
       - reference/service.md
       - reference/processors.md
       - reference/desk.md
+      - reference/results.md
       - reference/deployment.md
       - reference/drill.md
       - reference/monitor.md

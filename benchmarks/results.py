@@ -92,7 +92,7 @@ CASES = {
     "Saving: 5% of 500": lambda seed: saving_trials(seed, declines=500),
     "Saving: 10% of 20,000": lambda seed: saving_trials(seed, declines=20_000, share=0.1),
     "Saving: 5% of 3,000, none over 300": lambda seed: saving_trials(seed, cap=300),
-    "Saving: none let through, the model's odds off by a factor of about 2": (
+    "Saving: none let through, and the model off by as much as is assumed": (
         lambda seed: saving_trials(seed, share=0, off=np.random.default_rng([seed, 1]).normal(0, 1))
     ),
 }

@@ -1,9 +1,12 @@
 """The few sentences that a reader sees first."""
 
 import shlex
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from frauddesk import wording
 from frauddesk.data.timeline import TEST_SHARE
 from frauddesk.metrics.baselines import today_sentences
 from frauddesk.metrics.figures import Figures
@@ -36,7 +39,7 @@ def without_legitimate(test: Figures) -> str | None:
 
 
 def _sentences(summary: Figures) -> list[str]:
-    test = summary["test"]
+    test, shown = summary["test"], partial(wording.money, currency=summary["currency"])
     if cause := without_legitimate(test):
         advice = (
             "If a payment that nobody reported is legitimate, label it so, or list only the "
@@ -51,9 +54,15 @@ def _sentences(summary: Figures) -> list[str]:
         no_saving = "The score only ranks what is unusual, so no saving is claimed."
         return [_yield(test), _catches(test), _work(test), no_saving, _sure_of_yield(test)]
     if summary["model"]["regime"] == "many labels":
-        return [_saving(test), _costs(test), _catches(test), _work(test), _sure_of_saving(test)]
-    money = f"{_saving(test)} {_costs(test)}"
-    return [_yield(test), _catches(test), _work(test), money, _sure_of_saving(test)]
+        return [
+            _saving(test, shown),
+            _costs(test, shown),
+            _catches(test),
+            _work(test),
+            _sure_of_saving(test, shown),
+        ]
+    money = f"{_saving(test, shown)} {_costs(test, shown)}"
+    return [_yield(test), _catches(test), _work(test), money, _sure_of_saving(test, shown)]
 
 
 def _without_outcomes(summary: Figures) -> list[str]:
@@ -74,7 +83,8 @@ def _without_outcomes(summary: Figures) -> list[str]:
 def _without_fraud(summary: Figures) -> list[str]:
     test = summary["test"]
     cost = test["cost"]["policy"]
-    spent = f"With nothing to save, the alerts would have lost {number(cost)}."
+    lost = wording.money(cost, summary["currency"])
+    spent = f"With nothing to save, the alerts would have lost {lost}."
     return [
         "The test period has no known fraud, so it can't show what the model catches.",
         f"Recall and alerts per fraud found are undefined on its "
@@ -100,21 +110,21 @@ def _earlier_start(traffic: Figures, test_rows: int) -> str:
     )
 
 
-def _saving(test: Figures) -> str:
+def _saving(test: Figures, shown: Callable[[float], str]) -> str:
     saving = test["saving"]["value"]
     if saving == 0:
         return f"The model would have saved nothing in {test['length']}."
     verb = "saved" if saving > 0 else "lost"
-    return f"The model would have {verb} {number(abs(saving))} in {test['length']}."
+    return f"The model would have {verb} {shown(abs(saving))} in {test['length']}."
 
 
-def _costs(test: Figures) -> str:
+def _costs(test: Figures, shown: Callable[[float], str]) -> str:
     policy, approve_all = test["cost"]["policy"], test["cost"]["approve_all"]
     challenges = ", challenges" if "challenges" in test["workload"] else ""
     comparison = "more than the" if policy > approve_all else "against"
     return (
-        f"Fraud, reviews{challenges} and wrong declines would have cost {number(policy)}, "
-        f"{comparison} {number(approve_all)} for approving everything."
+        f"Fraud, reviews{challenges} and wrong declines would have cost {shown(policy)}, "
+        f"{comparison} {shown(approve_all)} for approving everything."
     )
 
 
@@ -160,19 +170,19 @@ def _work(test: Figures) -> str:
     )
 
 
-def _sure_of_saving(test: Figures) -> str:
+def _sure_of_saving(test: Figures, shown: Callable[[float], str]) -> str:
     low, high = test["saving"]["low"], test["saving"]["high"]
     if low == high:
         return "There were too few alerts to put an interval on that."
     if high < 0:
-        span = f"a loss of {number(-high)} to {number(-low)} (95% interval)"
+        span = f"a loss of {shown(-high)} to {shown(-low)} (95% interval)"
     elif low < 0:
         span = (
-            f"anything from a loss of {number(-low)} to a saving of {number(high)} "
+            f"anything from a loss of {shown(-low)} to a saving of {shown(high)} "
             "(95% interval), so this test does not show that the model pays"
         )
     else:
-        span = f"a saving of {number(low)} to {number(high)} (95% interval)"
+        span = f"a saving of {shown(low)} to {shown(high)} (95% interval)"
     return f"Allowing for luck, periods like this one average {span}."
 
 
