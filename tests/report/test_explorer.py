@@ -57,6 +57,10 @@ POLICIES = {
         EVERYTHING
         | {"let_through": LetThrough(share=0.5, to="review", most=200, daily=150, key="k")},
     ),
+    "challenges": (
+        {"challenge": True},
+        EVERYTHING | {"challenging": SOME_CHALLENGED, "challenge_floors": FLOORS},
+    ),
     "no amount": (
         {"has_amount": False},
         {"let_through": LetThrough(share=0.5, to="approve", most=600, daily=900, key="k")},

@@ -32,7 +32,7 @@ def _risks(summary: Figures) -> Iterator[tuple[str, str]]:
         yield "Outcomes were taken as known at once. Real ones come late.", "assumptions"
     if few := summary["few_frauds"]:
         yield few["text"], "trust"
-    if (step := summary.get("challenge")) and step["on"] and step["good_challenged"]:
+    if (step := summary["challenge"]) and step["on"] and step["good_challenged"]:
         assumed = percent(step["abandon_rate"])
         yield f"That {assumed} of good customers give up at a challenge is assumed.", "challenge"
     if (summary["ageing"] or {}).get("trend") == "falls":
@@ -69,7 +69,7 @@ def _steps(summary: Figures) -> Iterator[tuple[str, str | None]]:
         yield "Have analysts judge the alerts in alerts.csv.", None
     if longer := few and few["command"]:
         yield "Test on more frauds:", longer
-    if (step := summary.get("challenge")) and not step["on"] and step["verdict"] == "better":
+    if (step := summary["challenge"]) and not step["on"] and step["verdict"] == "better":
         yield (
             "If your checkout can ask for 3-D Secure, test that:",
             "frauddesk backtest --challenge",

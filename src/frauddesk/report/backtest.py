@@ -120,7 +120,7 @@ def render_report(summary: Figures) -> str:
         amount_heading=in_money("Amount", summary["currency"]),
         period_names=PERIOD_NAMES,
         detector_names=DETECTOR_NAMES,
-        **{"challenge": None} | summary,
+        **summary,
     )
 
 
