@@ -29,7 +29,7 @@ def test_only_a_clear_gain_replaces_the_default(arms, winner):
 def test_the_headline_says_whose_saving_it_gives():
     def arm(saved):
         gain = {"value": saved, "low": saved - 1, "high": saved + 1, "verdict": "better"}
-        today = {"saving": gain, "verdict": "better", "cost": 50, "blocked": 0}
+        today = {"saving": gain, "verdict": "better", "cost": 50, "blocked": 0, "currency": None}
         figures = {"over_default": {"saving": gain}, "today": today}
         return {"folds": figures, "test": figures}
 

@@ -214,7 +214,7 @@ def _explorer(judged: bool, priced: bool, currency: str | None) -> Chart:
             points("Your settings", [], [], ORANGE, size=10),
         ],
         axis(showgrid=False),
-        axis(figure, tickformat=",~r"),
+        axis(figure, tickformat=",~r", rangemode="tozero"),
         showlegend=True,
         hovermode=False,
     )
