@@ -12,6 +12,7 @@ from desk_kit import desk, open_desk, sqlite_desk  # noqa: F401
 from processor_kit import (
     NO_KEY,
     adyen_item,
+    challenging_bundle,
     charge,
     dispute,
     from_adyen,
@@ -19,6 +20,7 @@ from processor_kit import (
     post_adyen,
     post_stripe,
     processors_on,  # noqa: F401
+    purchase,
     stripe_event,
 )
 from serving_kit import card_number, decide, eventually, serving
@@ -250,6 +252,36 @@ def test_a_refusal_is_recorded_and_never_overturns_a_payment(shop):
     assert shop.record("second")["processor_ids"] == ["ch_6", "pi_x"]
 
 
+def test_the_results_of_3d_secure(sqlite_db):
+    def intent(type_, id_, **more):
+        return stripe_event(type_, id=f"pi_{id_}", metadata={"frauddesk_id": id_}, **more)
+
+    passed, failed = {"result": "authenticated"}, {"result": "failed"}
+    left, unpaid = failed | {"result_reason": "abandoned"}, partial(charge, paid=False)
+    error = {"last_payment_error": {"code": "payment_intent_authentication_failure"}}
+    given_up = partial(intent, "payment_intent.canceled", cancellation_reason="abandoned")
+    refused = partial(adyen_item, "AUTHORISATION", success=False)
+    cases = {
+        "a": ([charge("a", "a", secure=passed), unpaid("z", "a", secure=failed)], "passed"),
+        "b": ([intent("payment_intent.payment_failed", "b", **error), given_up("b")], "failed"),
+        "c": ([unpaid("c", "c", secure=left)], "abandoned"),
+        "d": ([given_up("d")], "abandoned"),
+        "e": ([charge("e", "e", secure={"result": "exempted"})], None),
+        "f": ([adyen_item("AUTHORISATION", "F", "f", threeDAuthenticated="true")], "passed"),
+        "g": ([refused("G", "g", reason="3D Not Authenticated")], "failed"),
+        "h": ([adyen_item("OFFER_CLOSED", "H", "h")], "abandoned"),
+        "i": ([refused("I", "i", reason="Expired Card", threeDAuthenticated="false")], None),
+    }
+    with serving(challenging_bundle(), sqlite_db) as client:
+        for id_, (events, result) in cases.items():
+            assert decide(client, purchase(id_, 200))["decision"] == "challenge"
+            (from_stripe if "type" in events[0] else from_adyen)(client, *events)
+            assert (id_, client.get(f"/v1/decisions/{id_}").json()["challenge"]) == (id_, result)
+        decide(client, purchase("unasked", 20))
+        from_stripe(client, given_up("unasked"))
+        assert client.get("/v1/decisions/unasked").json().get("challenge") is None
+
+
 def test_no_card_data_is_kept_and_erasure_reaches_the_rest(shop, sqlite_db):
     shop.pay("order-a", card=901)
     card, private = card_number(77), {"billing_details": {"email": "someone@example.com"}}
@@ -295,3 +327,17 @@ def test_replicas_that_get_one_event_together_record_it_once(world, postgres):
         assert len(one.record("order")["outcomes"]) == 1
         one.day = other.day
         assert one.known_frauds("next") == 1
+
+
+def test_the_desk_shows_the_last_event_and_what_did_not_match(shop):
+    lead, hostile = shop.person("lead"), "<img src=x>"
+    assert "Stripe On None yet" in lead.read("/chargebacks")
+    shop.pay("ch_known")
+    from_stripe(shop.client, dispute("known", "brand_new_reason"), dispute("x", live=False))
+    from_stripe(shop.client, dispute("lost", "duplicate"), charge("stray", hostile))
+    text = lead.read("/chargebacks")
+    assert "(<1 min ago) 4 2 0 0 1 Adyen On None yet" in text
+    assert "“brand_new_reason” (1)." in text
+    assert text.index("charge.dispute.created ch_lost, pi_lost") < text.index(hostile)
+    assert "ch_known" not in text
+    assert hostile not in lead.get("/chargebacks").text

@@ -17,6 +17,7 @@ from frauddesk.review import chargebacks
 from frauddesk.review.chargeback_file import MOST_ROWS, Choice, questions, read_file
 from frauddesk.review.chargebacks import by_transaction, drop, encoded, held, hold
 from frauddesk.review.pages.request import PAGE_LENGTH, PageRequest
+from frauddesk.review.processors import ProcessorOverview
 from frauddesk.store import audit, disputes
 from frauddesk.store.log import Log, LogSession, count_unmatched
 from frauddesk.store.sql import in_parts
@@ -52,12 +53,15 @@ def show(visit: PageRequest, problem: str | None = None) -> Response:
     with visit.runtime.database.reading() as connection:
         waiting = count_unmatched(connection)
         rows = chargebacks.list_waiting(connection, visit.start, PAGE_LENGTH)
+        labelling = visit.runtime.bundle.reading.labelling
+        processors = ProcessorOverview.read(connection, labelling, PAGE_LENGTH)
     return visit.page(
         "chargebacks.html",
         problem=problem,
         done=done,
         waiting=waiting,
         rows=rows,
+        processors=processors,
         options=OPTIONS,
         kinds=KINDS,
         most_rows=MOST_ROWS,
