@@ -8,6 +8,7 @@ import numpy as np
 
 from frauddesk.arrays import Floats, Ints, Matrix
 from frauddesk.config import Settings
+from frauddesk.config.durations import DAY
 from frauddesk.data.dataset import Dataset
 from frauddesk.errors import InputError
 from frauddesk.features import Feature, compute
@@ -15,7 +16,7 @@ from frauddesk.metrics.evaluation import PeriodDecisions, RuleEffect, TestedPeri
 from frauddesk.models.scorer import Reason
 from frauddesk.wording import counted
 
-_LONG_PERIOD_DAYS = 7
+_LONG_PERIOD = 7 * DAY
 
 Part = TypeVar("Part")
 
@@ -33,17 +34,17 @@ def later_starts(dataset: Dataset, settings: Settings) -> list[int]:
     end = dataset.outcomes.count_matured(dataset.timeline.end) if dataset.outcomes else test.stop
     time = transactions.time[test.start : end]
     firsts = np.arange(count) * len(time) // count
-    day = transactions.clock.day(time)
-    # A long period begins with a day, which is how the analysts' work is counted.
-    if len(time) and np.diff(day[firsts]).min() >= _LONG_PERIOD_DAYS:
-        firsts = day.searchsorted(day[firsts])
     if not len(time) or not np.diff(time[firsts]).all():
         raise InputError(
-            f"The test's {counted(len(time), 'matured row')} have too few different times for "
+            f"The test has {counted(len(time), 'matured row')}, with too few different times for "
             f"--periods {count}. Give fewer periods, or an earlier --test-from."
         )
-    starts: list[int] = time[firsts[1:]].tolist()
-    return starts
+    starts = time[firsts]
+    # A long period begins at midnight, which is how the analysts' work is counted.
+    if np.diff(starts).min() >= _LONG_PERIOD:
+        starts = starts - transactions.clock.local(starts) % DAY
+    later: list[int] = starts[1:].tolist()
+    return later
 
 
 class FeatureCache:
