@@ -8,10 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import frauddesk
 from frauddesk import InputError
+from frauddesk.api.serve import live
+from frauddesk.bundle.published import under, written_in
 from frauddesk.config import Costs, load_settings
 from frauddesk.config.durations import DAY
 from frauddesk.data.outcomes import UNDATED, OutcomeLog, Outcomes, after_challenges
+from frauddesk.data.simulator.online import BUSINESSES
 from frauddesk.engine.decide import replay
 from frauddesk.models.calibration import Scores
 from frauddesk.policy.actions import DECISIONS, NO_RULE
@@ -132,3 +136,24 @@ def test_passed_challenges_stand_for_the_rest():
     few = ~passed & (np.arange(1_200) < 940)
     weight = after_challenges(outcomes, passed, few, **rates).log.weight
     assert weight[passed].sum() == pytest.approx(940)
+
+
+@pytest.mark.parametrize(
+    ("when", "wanted"), [("amount > 1", "challenge"), ("amount > 2", "decline")]
+)
+def test_guards_challenge_what_they_can_and_decline_the_rest(shop, when, wanted):
+    given = {"challenge": True, "challenge_when": when}
+    written = written_in(shop.bundle)
+    softer = tuple(rule.model_copy(update=STRICT) for rule in written.rules)
+    written = written.model_copy(update={"rules": softer, "settings": written.settings | given})
+    decider = live(under(shop.bundle, written))
+    made = [decider.decide(payment).decision for payment in shop.card_testing(30)]
+    assert set(made[-10:]) == {wanted}
+
+
+def test_the_flag_for_guards_needs_challenges_turned_on(shop):
+    roles = {k: v for k, v in BUSINESSES["shop"].settings.items() if not k.startswith("label")}
+    for challenge, action in ((True, "challenge"), (False, "decline")):
+        settings = {"model": "none", "challenge": challenge, "challenge_guards": True}
+        policy = frauddesk.train(shop.history[:20], **roles | settings).bundle.policy
+        assert {rule.action for rule in policy.rules.rules} == {action}
