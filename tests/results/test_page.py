@@ -142,6 +142,11 @@ def test_an_upload_with_no_fraud_in_it_can_be_recorded(sqlite_desk):
     lead, file = sqlite_desk.person("lead"), b"transaction_id,reason\na,product_not_received\n"
     assert "Disputes and warnings stored: 1." in lead.upload(file)
     assert 'name="upload"' not in lead.preview(file).text
+    page = lead.read(lead.post("/search", q="a").headers["location"])
+    assert "Dispute product_not_received, 20 Apr 2025" in page
+    lead.upload(b"transaction_id,reason\na,duplicate\nunknown,fraudulent\n")
+    lead.post("/chargebacks/remove", uploaded=1)
+    assert sqlite_desk.sql("SELECT id FROM disputes") == [("a",)]
     record = sqlite_desk.record("a")
     assert (record["outcomes"], record["disputes"][0]["reason"]) == ([], "product_not_received")
 

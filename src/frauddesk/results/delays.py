@@ -56,7 +56,8 @@ class DelayCurve:
         return shares
 
     def usually_reported(self, age: Floats) -> Floats:
-        return np.interp(age, np.arange(HORIZON + 1), self.draws.mean(axis=0))
+        shares: Floats = np.interp(age, np.arange(HORIZON + 1), self.draws.mean(axis=0))
+        return shares
 
 
 def bunching(cluster: Ints) -> float:

@@ -59,7 +59,7 @@ class DailyTotals:
         query = sa.select(*keys, sa.func.count(), *sums).group_by(*keys)
         if sum(len(rows) for _, rows in list(self._kept.values())) > _MOST_KEPT:
             self._kept.clear()
-        found = []
+        found: list[tuple[Any, ...]] = []
         for day, (ends, mark) in days.items():
             if (kept := self._kept.get((by, day))) is None or kept[0] != mark:
                 rows = [(*row, day) for row in connection.execute(query, ends)]

@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 
 from frauddesk.arrays import Floats
 from frauddesk.config import Costs
-from frauddesk.metrics.bootstrap import DRAWS, Estimate
+from frauddesk.metrics.bootstrap import DRAWS
 from frauddesk.metrics.figures import Figures
 from frauddesk.policy.actions import Action, Prices
 from frauddesk.results.delays import DelayCurve
@@ -91,7 +91,7 @@ def saving_figures(payments: pl.DataFrame, samples: Samples, costs: Costs) -> Fi
     unpriced = stopped.filter(~by_model, pl.col("fraud").is_null())
     known, estimate = _gain(stopped) - fees, _estimate(stopped.filter(by_model), samples, costs)
     return {
-        "total": {part: known + estimate[part] for part in ("value", "low", "high")},
+        "total": {part: known + value for part, value in estimate.items()},
         "known": {
             "value": known,
             "frauds": len(frauds),
@@ -114,11 +114,11 @@ def saving_figures(payments: pl.DataFrame, samples: Samples, costs: Costs) -> Fi
     }
 
 
-def _estimate(stopped: pl.DataFrame, samples: Samples, costs: Costs) -> Estimate:
+def _estimate(stopped: pl.DataFrame, samples: Samples, costs: Costs) -> dict[str, float]:
     """For those of the model's stops that have no outcome."""
     unknown = stopped.filter(pl.col("fraud").is_null())
     if not len(unknown):
-        return Estimate(value=0.0, low=0.0, high=0.0)
+        return {"value": 0.0, "low": 0.0, "high": 0.0}
     # Who speaks up after a decline depends on the truth, so the silent ones are no fair sample.
     # All declines are therefore estimated, and what is known of them is taken off.
     rows = stopped.filter(pl.col("fraud").is_null() | (pl.col("decision") == "decline"))
@@ -151,7 +151,7 @@ def _estimate(stopped: pl.DataFrame, samples: Samples, costs: Costs) -> Estimate
     ends = np.quantile(random.normal(expected, spread), [0.025, 0.975])
     possible = -float(unknown["lost_sale"].sum()), float(unknown["loss"].sum())
     value, low, high = np.clip([np.median(expected), *ends], *possible).tolist()
-    return Estimate(value=value, low=low, high=high)
+    return {"value": value, "low": low, "high": high}
 
 
 def _evidence(decision: pl.Series, costs: Costs) -> Floats:

@@ -135,7 +135,7 @@ def read_file(
         if label >= LEGITIMATE
     ]
     disputes = [
-        Dispute(**row | {"id": cards.hide(row["id"])}, reference="", source=SOURCE)
+        Dispute(**row, reference="", source=SOURCE)._replace(id=cards.hide(row["id"]))
         for row in read_disputes(file, column, labelling, schema.time_format).iter_rows(named=True)
     ]
     own = _own_ids(

@@ -13,7 +13,7 @@ from frauddesk.config.durations import HOUR
 from frauddesk.data.events.event import OutcomeReport
 from frauddesk.engine.intake import new_report, stamp_for
 from frauddesk.errors import InputError
-from frauddesk.store import audit, disputes
+from frauddesk.store import audit, disputes, tables
 from frauddesk.store.cards import shown
 from frauddesk.store.database import wall_clock
 from frauddesk.store.desk_tables import uploads
@@ -162,8 +162,12 @@ def list_waiting(connection: sa.Connection, start: int, most: int) -> Sequence[A
 
 
 def remove_waiting(connection: sa.Connection, id_: str | None, by: str) -> int:
-    """Remove the outcomes that wait for one id or, with none, all that came by upload."""
+    """Remove the outcomes that wait for one id or, with none, all that came by upload. Their
+    disputes go too."""
     own = unmatched.c.source == SOURCE if id_ is None else unmatched.c.id == id_
+    stored = tables.disputes.c
+    theirs = stored.source == SOURCE if id_ is None else stored.id == id_
+    connection.execute(tables.disputes.delete().where(theirs, disputes.without_transaction()))
     if removed := connection.execute(unmatched.delete().where(own)).rowcount:
         detail = f"{removed:,} from uploads" if id_ is None else shown(id_)
         audit.record(connection, by, "remove waiting outcomes", detail)

@@ -59,8 +59,8 @@ def compare(naming: EntityKeys, event: Event, past: Sequence[Event]) -> list[Fie
     """The amount and time come first, and then whatever stands out."""
     schema, first, rest = naming.schema, [], []
     if schema.amount is not None:
-        earlier = [one.amount for one in past if one.amount is not None]
-        first.append(_amount(event.amount, earlier, schema.currency))
+        amounts = [one.amount for one in past if one.amount is not None]
+        first.append(_amount(event.amount, amounts, schema.currency))
     if not schema.clock.counts and len({one.time % DAY for one in (event, *past)}) > 1:
         first.append(_time_of_day(schema.clock, event, past))
     for name, value in event.values.items():

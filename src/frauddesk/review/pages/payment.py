@@ -14,7 +14,7 @@ from frauddesk.review import lookup, payments
 from frauddesk.review.pages.evidence import compare, explain
 from frauddesk.review.pages.request import LONGEST_NOTE, PageError, PageRequest
 from frauddesk.review.payments import Payment, PaymentFilter
-from frauddesk.store import audit, desk_tables, lists, tables
+from frauddesk.store import audit, desk_tables, disputes, lists, tables
 from frauddesk.store.cards import shown
 from frauddesk.store.entities import EntityKeys, reported_by_now
 from frauddesk.store.log import (
@@ -56,6 +56,7 @@ def show(visit: PageRequest, problem: str | None = None) -> Response:
         (names,) = lookup.names_in(naming, [payment.event])
         steps = sorted(_steps(log, naming, payment, visit.runtime.now), key=lambda step: step.at)
         aliases = aliases_of(connection, payment.event.id or "")
+        disputed = disputes.about(connection, [payment.event.id or ""])
         listed = lists.among(connection, [one.key for one in names.values()])
         may_withdraw = bool(payment.fraud) and _only_desk_says_fraud(log, payment)
     answer, fields = payment.answer, compare(naming, payment.event, [])
@@ -73,6 +74,7 @@ def show(visit: PageRequest, problem: str | None = None) -> Response:
         listed={entry.key: entry for entry in listed},
         fields=[one for one in fields if one.column and (one.column,) not in names],
         aliases=aliases,
+        disputes=disputed,
         steps=steps,
         may_withdraw=may_withdraw and visit.is_analyst,
         longest_note=LONGEST_NOTE,
