@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager
 from datetime import datetime, timedelta
 from functools import cache
 
-import httpx2
 import pytest
 from serving_kit import card_number, decide, serving
 
@@ -47,7 +46,7 @@ class Person:
         response = self._client.request(
             method, path, headers=headers, follow_redirects=False, **options
         )
-        self.cookies |= dict(httpx2.Cookies(response.cookies))
+        self.cookies |= dict(response.cookies)
         self._client.cookies.clear()
         return response
 

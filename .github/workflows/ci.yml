@@ -22,5 +22,8 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          # The first is for scripts/test-versions, which .ci/run calls. The last is the default.
+          python-version: |
+            3.14
+            3.11
       - run: .ci/run
