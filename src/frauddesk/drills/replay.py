@@ -26,6 +26,7 @@ from frauddesk.engine.live import LiveEngine
 from frauddesk.features.live.branches import Branches
 from frauddesk.policy.actions import Action
 from frauddesk.policy.capacity import LeapCheck, MemoryLedger
+from frauddesk.policy.challenges import ChallengeResult
 
 Role = Literal["attack", "prelude", "honest", "real", "real fraud"]
 
@@ -87,7 +88,8 @@ class Stretch:
                 payment.stopped = payment.action == Action.DECLINE
                 if payment.action == Action.CHALLENGE:
                     payment.stopped = not _passes(payment, costs)
-                    answer.challenge = result = "failed" if payment.stopped else "passed"
+                    result: ChallengeResult = "failed" if payment.stopped else "passed"
+                    answer.challenge = result
                     hear_challenge(engine.bundle, ledger, payment.event, result)
                 guarded = any(is_guards(reason.feature) for reason in answer.reasons)
                 payment.by_guard = payment.stopped and guarded

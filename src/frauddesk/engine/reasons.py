@@ -83,8 +83,8 @@ def policy_reasons(bundle: Bundle, made: Decisions) -> list[list[Reason]]:
         found[row].append(Reason("rule:queue full", word, 0.0, text))
     for row in np.flatnonzero(made.over_limit):
         found[row].append(replace(_OVER_LIMIT, value=DECISIONS[made.decision[row]]))
-    for row, reason in _about_challenges(made):
-        found[row].append(reason)
+    for place, reason in _about_challenges(made):
+        found[place].append(reason)
     return found
 
 
