@@ -114,7 +114,7 @@ class TypedRows:
         return canonical_order(self.time, lambda rows: [key[rows] for key in keys])
 
     def arranged(self, order: Ints, clock: Clock) -> Transactions:
-        no_columns = pl.DataFrame({"row": order}).drop("row")  # keeps its height
+        no_columns = pl.DataFrame(height=len(order))
         return Transactions(
             row=self.row[order],
             id=None if self.id is None else self.id[order],

@@ -221,7 +221,7 @@ def _parse_written(values: pl.Series, form: TimeFormat, day_end: bool) -> Parsed
 
 def _parse_iso(text: pl.Series, zone: str) -> ParsedTimes | None:
     """The commonest spelling, several times faster. None if the cells differ in their form."""
-    first = text.drop_nulls().first()
+    first = text.first(ignore_nulls=True)
     if not isinstance(first, str):
         return None
     pattern = f"%Y-%m-%d{first[10]}%H:%M:%S%.f" + "Z" * first.endswith("Z")

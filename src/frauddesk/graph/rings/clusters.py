@@ -75,7 +75,7 @@ def _links(
     frame = pl.DataFrame({"sender": account, "value": value, "time": rows.time})
     frame = frame.with_columns(position=pl.int_range(pl.len()))
     frame = frame.filter(pl.col("sender") != NOBODY, pl.col("value") != NOBODY)
-    first = pl.col("position").get(pl.col("time").arg_min())
+    first = pl.col("position").min_by("time")
     links = frame.group_by("sender", "value").agg(first)
     users = np.bincount(links["value"].to_numpy())
     users, sharing = users[users > 0], users[links["value"].to_numpy()]
