@@ -4,7 +4,7 @@ import multiprocessing
 import resource
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ import polars as pl
 
 import frauddesk
 from benchmarks import hand_built
-from benchmarks.runs import settings_of, unlabelled
+from benchmarks.runs import RUNS, settings_of, unlabelled
 from benchmarks.tables import print_table
 from frauddesk.config import load_settings
 from frauddesk.data.load import load_dataset
@@ -113,13 +113,29 @@ def _print_runs(title: str, runs: Iterator[tuple[str, tuple[float, float]]]) -> 
     print_table(title, ["", "Seconds", "Ratio", "Peak GB", "Ratio"], table)
 
 
-def whole_backtest() -> None:
-    runs = {
-        "frauddesk": (_backtest, settings_of("handbook")),
-        "frauddesk without labels": (_backtest, unlabelled("handbook")),
-        "Plain pipeline": (_plain, settings_of("handbook")),
-    }
-    _print_runs("The handbook backtest", ((name, _alone(*run)) for name, run in runs.items()))
+def _demo(_: dict[str, Any]) -> None:
+    with tempfile.TemporaryDirectory() as out:
+        frauddesk.demo(out)
+
+
+def whole_backtest(names: Sequence[str] = tuple(RUNS)) -> None:
+    """Every standard run, from the file to the report, beside the plain pipeline."""
+
+    def rows() -> Iterator[list[str]]:
+        _alone(_demo, {})  # the first run after an install compiles the loops
+        for name in names:
+            ours, plain = (_alone(work, settings_of(name)) for work in (_backtest, _plain))
+            seconds = [f"{value:.1f}" for value in (ours[0], plain[0], plain[0] / ours[0])]
+            yield [name, *seconds, f"{ours[1]:.1f} / {plain[1]:.1f}"]
+        for name, work, settings in (
+            ("handbook without labels", _backtest, unlabelled("handbook")),
+            ("demo", _demo, {}),
+        ):
+            taken, memory = _alone(work, settings)
+            yield [name, f"{taken:.1f}", "", "", f"{memory:.1f}"]
+
+    header = ["Run", "Seconds", "Plain pipeline", "Times as fast", "Peak GB: ours / plain"]
+    print_table("Whole backtests", header, rows())
 
 
 def _write_copies(settings: dict[str, Any]) -> None:

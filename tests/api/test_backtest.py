@@ -30,11 +30,7 @@ def test_the_model_is_useful_and_stands_beside_the_baseline(result):
         "LightGBM",
         "Logistic regression",
     }
-    assert [period.name for period in result.bundle.record.periods] == [
-        "train",
-        "select",
-        "calibrate",
-    ]
+    assert [period.name for period in result.bundle.record.periods] == ["train", "calibrate"]
 
 
 def test_probabilities_keep_the_ranking_and_add_no_ties(result):
@@ -51,7 +47,7 @@ def test_the_baseline_is_used_where_it_is_better(labelled, roles):
     noise = {f"x{i}": pl.int_range(pl.len()).shuffle(i) / len(labelled) for i in range(12)}
     rows = labelled.select("time", **noise).with_columns(fraud=signal > 8.1)
     record = frauddesk.train(rows, time="time", label="fraud").bundle.record
-    assert record.model.startswith("Logistic regression")
+    assert record.model.startswith("Balanced logistic regression")
     assert any(candidate.name.startswith("LightGBM") for candidate in record.candidates)
 
 

@@ -18,7 +18,7 @@ def learn(name, examples):
     if name == "linear":
         return fit_linear(examples, ridge=10)
     if name in ("selected", "randomised"):
-        return fit_trees(examples, TreeShape(8, randomised=name == "randomised"), 30, seed=0)
+        return fit_trees(examples, TreeShape(8, 30, randomised=name == "randomised"), seed=0)
     if name in ("xgboost", "catboost"):
         pytest.importorskip(name)
     parameters = standard_parameters(name, 100, 4) | {"rounds": 30, "feature_share": 0.8}

@@ -15,7 +15,7 @@ from frauddesk.models.trees import TreeShape, fit_trees
 LEARNERS = {
     "linear": lambda examples: fit_linear(examples, ridge=10),
     "balanced": lambda examples: fit_linear(examples, ridge=10, balanced=True),
-    "trees": lambda examples: fit_trees(examples, TreeShape(8), rounds=80, seed=0),
+    "trees": lambda examples: fit_trees(examples, TreeShape(8, 80), seed=0),
 }
 
 
@@ -58,7 +58,7 @@ def test_contributions_add_up_to_the_score_less_one_base_value(model):
 
 def test_growing_trees_leaves_lightgbm_on_one_thread():
     """The count is the whole process's, and a change can crash a booster in another thread."""
-    fit_trees(traffic(0), TreeShape(8), rounds=1, seed=0)
+    fit_trees(traffic(0), TreeShape(8, 1), seed=0)
     assert ctypes.c_int.in_dll(lightgbm.basic._LIB, "LGBM_DEFAULT_NUM_THREADS").value == 1
 
 

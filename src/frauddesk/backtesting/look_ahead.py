@@ -21,7 +21,6 @@ from frauddesk.models.scorer import Scorer
 from frauddesk.training.detectors import RollingDetectors
 from frauddesk.training.fit import FitResult
 from frauddesk.training.prepare import without_outcomes
-from frauddesk.training.supervised import ROWS_PER_FRAUD_TO_FIT
 from frauddesk.training.trainer import Sampler, Trainer
 from frauddesk.training.training_set import TrainingSet
 
@@ -124,5 +123,5 @@ def _watched(fitted: FitResult) -> tuple[str, ...]:
 
 def _refit(fitted: FitResult, past: TrainingSet, detectors: RollingDetectors) -> Scorer:
     sampler = Sampler(past, len(past))
-    trainer = Trainer(past, detectors, sampler, ROWS_PER_FRAUD_TO_FIT)
+    trainer = Trainer(past, detectors, sampler)
     return Scorer(model=trainer.fit(fitted.mixture, [past.cutoff])[0], anomalies=fitted.anomalies)

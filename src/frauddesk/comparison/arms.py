@@ -63,7 +63,7 @@ def plan_arms(settings: Settings, classifiers: Mapping[str, Any]) -> list[Arm]:
     if "amount_weights" in asked:
         name = "no_amount_weights" if settings.amount_weights else "amount_weights"
         arms.append(Arm(name, DEFAULT, {"amount_weights": not settings.amount_weights}))
-    # The default model is selected and may be an average, so libraries meet a plain LightGBM.
+    # The default model is a blend, so libraries meet a plain LightGBM.
     if settings.trials or asked & {LIGHTGBM, REDUCED, *_LIBRARIES}:
         arms.append(Arm(LIGHTGBM, DEFAULT, {"model": "trees"}))
     arms += [Arm(name, LIGHTGBM, {"model": name}) for name in _LIBRARIES if name in asked]

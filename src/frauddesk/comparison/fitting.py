@@ -63,7 +63,7 @@ def built_in(fitted: FitResult, fit: SupervisedFit, folds: list[Fold], test: sli
         if fold in fitted.past.folds and fold.rows.start in fit.scored_rows
     }
     missing = [fold for fold in folds if fold.moment not in scores]
-    models = trainer.fit(fit.choice.mixture, [fold.moment for fold in missing])
+    models = trainer.fit(fit.mixture, [fold.moment for fold in missing])
     for fold, model in zip(missing, models, strict=True):
         scores[fold.moment] = trainer.score(model, fold.rows)
     # A copy, so that an arm with features of its own doesn't keep all their rows alive.

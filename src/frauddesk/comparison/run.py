@@ -117,7 +117,7 @@ def _notes(field: ArmFitter) -> list[str]:
     notes = []
     if not field.settings.model_is_fixed:
         notes.append(
-            "The default model's size and features were selected on rows that the folds include, "
+            "The default model's features and blend were learnt on rows that the folds include, "
             "which slightly favours it there over a model of another kind."
         )
     if any(not rule.is_guard for rule in field.base.bundle.policy.rules.rules):

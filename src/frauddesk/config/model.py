@@ -76,13 +76,13 @@ class Learning(Section):
     )
     without: Names = Field((), description="Group of default features to leave out.")
     model: ModelKind = Field(
-        "auto", description="The kind of model; auto chooses one, and none leaves it to the rules."
+        "auto", description="The kind of model; auto is a blend, and none leaves it to the rules."
     )
     own_score: str | None = Field(
         None, description="Column of your own model's scores, to price in place of a fit."
     )
     parameters: dict[str, float] = Field(
-        {}, description=f"Fix the --model and select nothing: {', '.join(PARAMETER_RANGES)}."
+        {}, description=f"Fit one --model with these, not a blend: {', '.join(PARAMETER_RANGES)}."
     )
     only: Names = Field((), description="Feature that the model may use; by default all.")
     balance: Balance = Field("none", description="How training makes up for fraud being rare.")
@@ -91,8 +91,8 @@ class Learning(Section):
 
     @property
     def model_is_fixed(self) -> bool:
-        """Whether the settings name one model, leaving the selection period nothing to choose."""
-        return bool(self.parameters) or self.model in ("forest", "xgboost", "catboost")
+        """Whether the settings name one model, in place of the default blend."""
+        return bool(self.parameters) or self.model in ("linear", "forest", "xgboost", "catboost")
 
     @model_validator(mode="after")
     def _parameters_suit_the_model(self) -> Self:

@@ -18,7 +18,7 @@ from frauddesk.engine.answer import Answer
 from frauddesk.engine.decide import decide, overruling
 from frauddesk.features.live import LiveState
 from frauddesk.features.live.arrivals import Arrivals
-from frauddesk.models.compiled_trees import with_compiled_trees
+from frauddesk.models.compiled_trees import MANY_ROWS
 from frauddesk.models.inputs import Inputs, Layout
 from frauddesk.models.scorer import Reason
 from frauddesk.policy.actions import DECISIONS, is_alert
@@ -49,7 +49,6 @@ class LiveEngine:
         bundle.policy.rules.check()
         self.bundle, self.model = bundle, bundle.id
         self.reader = _reader_for(bundle)
-        self._compiled = bundle.model_copy(update={"scorer": with_compiled_trees(bundle.scorer)})
         self._lateness = lateness
         self.state = self.new_state()
         self.leaps = LeapCheck()
@@ -65,7 +64,6 @@ class LiveEngine:
         policy = bundle.policy.changed(rules=rules)
         rules.check()
         self.bundle = self.bundle.revised(policy=policy)
-        self._compiled = self._compiled.model_copy(update={"policy": policy})
         self.reader = _reader_for(self.bundle)
         return True
 
@@ -105,7 +103,7 @@ class LiveEngine:
         overruled = overruling(listed)
         rows = PolicyRows.live(arrivals, bundle.reading, observed.keyed)
         self.leaps.now = observed.now
-        made = decide(self._compiled, inputs, rows, ledger, overruled=overruled, leaps=self.leaps)
+        made = decide(bundle, inputs, rows, ledger, overruled=overruled, leaps=self.leaps)
         decisions, probability = made.decision.tolist(), made.probability
         chances = made.let_through_chance
 
@@ -147,7 +145,8 @@ class LiveEngine:
             began = time.thread_time()
             explain.reasons(self.bundle, inputs, np.array([explored]))
             self._seconds_to_explain = time.thread_time() - began
-        self._compiled.scorer.score(inputs)
+        for rows in (1, MANY_ROWS):
+            self.bundle.scorer.score(inputs.rows(np.zeros(rows, np.int64)))
         LiveState.warm_up()
 
 

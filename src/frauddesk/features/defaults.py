@@ -12,7 +12,7 @@ from frauddesk.config.durations import DAY, parse_duration
 from frauddesk.data.dataset import Dataset
 from frauddesk.data.masking import mask_card_numbers
 from frauddesk.features import activity, amounts, frauds, places, refusals, rows
-from frauddesk.features.declaration import Feature, HistoryFeature
+from frauddesk.features.declaration import Feature
 from frauddesk.features.lookback import Place
 from frauddesk.features.rows import Category
 from frauddesk.features.source import FeatureSource, Key
@@ -155,7 +155,7 @@ def default_features(survey: ColumnSurvey, emails: list[str]) -> list[Feature]:
 
 
 def raw_ids(survey: ColumnSurvey) -> list[Feature]:
-    """Entities' ids as inputs, for the selection period to accept or refuse."""
+    """Entities' ids as inputs, for one member of the model of plentiful fraud."""
     columns = [name for name, *rest in survey.entities if not rest]
     # Numbered ids are often issued in ranges, which a number can use and a category can't.
     return [
@@ -165,21 +165,6 @@ def raw_ids(survey: ColumnSurvey) -> list[Feature]:
         for name in columns
         if survey.kinds.get(name) == "category"
     ]
-
-
-def is_fingerprint(feature: Feature) -> bool:
-    """Whether it tells entities or payments apart, more than it says what is going on."""
-    levels = amounts.Sum | amounts.Mean | amounts.Spread | amounts.Maximum
-    return isinstance(feature, rows.Cents) or (isinstance(feature, levels) and feature.length > DAY)
-
-
-def is_basic(feature: Feature, entities: Collection[Key]) -> bool:
-    """Whether it belongs to the few that nearly every fraud model has."""
-    if not isinstance(feature, HistoryFeature) or feature.reads_outcomes:
-        return True
-    kinds = activity.Count | activity.GoodCount | amounts.Mean | amounts.AmountRatio
-    usual = isinstance(feature, kinds | refusals.Refusals)
-    return usual and feature.per in entities and feature.window in WINDOWS
 
 
 def _of_the_row(

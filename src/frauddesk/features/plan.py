@@ -23,7 +23,7 @@ class FeaturePlan:
 
     features: tuple[Feature, ...]
     requested: frozenset[Feature]  # the user's own, which are never dropped
-    raw_ids: frozenset[Feature]  # used only if the selection period shows that they help
+    raw_ids: frozenset[Feature]  # used only with plentiful fraud, if they help out of time
 
 
 def plan_features(dataset: Dataset, audit: Audit, settings: Settings) -> FeaturePlan:

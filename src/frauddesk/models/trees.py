@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from frauddesk.arrays import Floats
+from frauddesk.models.compiled_trees import CompiledTrees
 from frauddesk.models.inputs import Examples, Inputs
 
 # LightGBM's own defaults collapse on rare fraud: a leaf with a few frauds gets a huge value.
@@ -50,19 +51,19 @@ class TreeShape:
     """The size and regularisation of a booster's trees."""
 
     leaves: int
+    rounds: int
+    learning_rate: float = PARAMETERS["learning_rate"]
     # Random split points can't single out the few customers who had most of the fraud.
     randomised: bool = False
     ridge: float = 10
 
     def parameters(self, names: tuple[str, ...]) -> dict[str, Any]:
         bins = [_AMOUNT_BINS if name == _AMOUNT else PARAMETERS["max_bin"] for name in names]
-        # A stump learns so little that it can take longer strides.
-        stride = 2 if self.leaves == 2 else 1
         return PARAMETERS | {
             "num_leaves": self.leaves,
             "lambda_l2": self.ridge,
             "extra_trees": self.randomised,
-            "learning_rate": stride * PARAMETERS["learning_rate"],
+            "learning_rate": self.learning_rate,
             "feature_fraction": float(np.clip(_FEATURES_PER_TREE / len(names), 0.25, 0.6)),
             "max_bin_by_feature": bins,
         }
@@ -76,54 +77,37 @@ class Trees(BaseModel, frozen=True):
     text: str  # LightGBM's own text format
 
     def margin(self, inputs: Inputs) -> Floats:
-        return _predict(self._booster, inputs.columns(self.names), raw_score=True)
+        return self._compiled.margin(inputs.columns(self.names).x)
 
     def contributions(self, inputs: Inputs) -> Floats:
         """Exact SHAP values."""
-        return _predict(self._booster, inputs.columns(self.names), pred_contrib=True)[:, :-1]
+        return self._compiled.contributions(inputs.columns(self.names).x)
 
     @cached_property
-    def _booster(self) -> lightgbm.Booster:
-        return lightgbm.Booster(model_str=self.text)
+    def _compiled(self) -> CompiledTrees:
+        return CompiledTrees.parse(self.text)
 
 
-class GrowingBooster:
-    """A booster that is grown in steps, so that several folds can agree on when to stop."""
-
-    def __init__(self, examples: Examples, shape: TreeShape, seed: int) -> None:
-        self._names = examples.inputs.layout.names
-        parameters = shape.parameters(self._names) | constraints(examples) | {"seed": seed}
-        self._booster = lightgbm.Booster(parameters, as_dataset(examples, parameters))
-
-    def grow(self, rounds: int) -> None:
-        # LightGBM keeps its log level per thread, and sets it only on reading parameters. That
-        # also sets the whole process's thread count, and a change can crash a growing booster.
-        lightgbm.Dataset(np.zeros((1, 1)), params={"verbosity": -1, "num_threads": 1}).construct()
-        for _ in range(rounds):
-            self._booster.update()
-
-    def grow_and_score(self, rounds: int, inputs: Inputs) -> Floats:
-        """What the new trees add to each row's margin."""
-        first = self._booster.current_iteration()
-        self.grow(rounds)
-        if self._booster.current_iteration() == first:
-            return np.zeros(len(inputs))
-        return _predict(self._booster, inputs, raw_score=True, start_iteration=first)
-
-    def usefulness(self, rounds: int) -> Floats:
-        """Each feature's share of the gain and of the splits: the first trees take most gain."""
-        sizes = np.array([self._booster.feature_importance(by, rounds) for by in ("gain", "split")])
-        shares: Floats = (sizes / (sizes.sum(axis=1, keepdims=True) + 1e-12)).mean(axis=0)
-        return shares
-
-    def finish(self) -> Trees:
-        return Trees(names=self._names, text=self._booster.model_to_string())
+def fit_trees(examples: Examples, shape: TreeShape, seed: int) -> Trees:
+    text = _grown(examples, shape, seed).model_to_string()
+    return Trees(names=examples.inputs.layout.names, text=text)
 
 
-def fit_trees(examples: Examples, shape: TreeShape, rounds: int, seed: int) -> Trees:
-    growth = GrowingBooster(examples, shape, seed)
-    growth.grow(rounds)
-    return growth.finish()
+def usefulness(examples: Examples, shape: TreeShape, seed: int) -> Floats:
+    """Each feature's share of the gain and of the splits: the first trees take most gain."""
+    booster = _grown(examples, shape, seed)
+    sizes = np.array([booster.feature_importance(by) for by in ("gain", "split")])
+    shares: Floats = (sizes / (sizes.sum(axis=1, keepdims=True) + 1e-12)).mean(axis=0)
+    return shares
+
+
+def _grown(examples: Examples, shape: TreeShape, seed: int) -> lightgbm.Booster:
+    names = examples.inputs.layout.names
+    parameters = shape.parameters(names) | constraints(examples) | {"seed": seed}
+    booster = lightgbm.Booster(parameters, as_dataset(examples, parameters))
+    for _ in range(shape.rounds):
+        booster.update()
+    return booster
 
 
 def constraints(examples: Examples) -> dict[str, Any]:
@@ -141,10 +125,6 @@ def as_dataset(examples: Examples, parameters: dict[str, Any] | None = None) -> 
         categorical_feature=categories,
         params=parameters,
     )
-
-
-def _predict(booster: lightgbm.Booster, inputs: Inputs, **options: Any) -> Floats:
-    return np.asarray(booster.predict(inputs.x, num_threads=1, **options), float)
 
 
 class RandomForest(BaseModel, frozen=True):

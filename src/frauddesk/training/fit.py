@@ -18,8 +18,6 @@ from frauddesk.data.dataset import Dataset
 from frauddesk.errors import InputError
 from frauddesk.features import Amount, Feature, Number
 from frauddesk.features.declaration import HistoryFeature
-from frauddesk.features.defaults import is_basic, is_fingerprint
-from frauddesk.features.source import Key
 from frauddesk.models.calibration import Calibrator
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import AnomalyScorer, Ensemble, Scorer
@@ -28,6 +26,7 @@ from frauddesk.training import thresholds
 from frauddesk.training.detectors import RollingDetectors
 from frauddesk.training.own_score import fit_own_score, with_scores_checked
 from frauddesk.training.prepare import PreparedData, prepare
+from frauddesk.training.recipes import FeatureSets
 from frauddesk.training.record import (
     always_given,
     anomaly_record,
@@ -58,7 +57,7 @@ class FitResult:
     prepared: PreparedData  # whose data set and audit replace those that were given
     past: TrainingSet
     tune: Callable[[TrainingSet], Policy]  # learns the policy again, as under other rules
-    mixture: Mixture = ()  # the chosen recipes; none for an anomaly score
+    mixture: Mixture = ()  # the model's recipes; none for an anomaly score
     supervised: SupervisedFit | None = None
     scored: ScoredPast | None = None  # that fit, or the user's own scores
 
@@ -101,8 +100,7 @@ def fit_bundle(
         offered, raw_ids = _only(offered, settings.only), []
         requested = list(offered.layout.names)
 
-    fingerprints = [name for name, feature in features.items() if is_fingerprint(feature)]
-    past = TrainingSet(dataset, offered, settings, fingerprints)
+    past = TrainingSet(dataset, offered, settings)
     past = past.with_challenges(prepared.challenging if settings.challenge else None)
     past = past.under(prepared.ruling())
     # Detectors must work where there are no labels. An id says nothing about what is usual, and
@@ -138,10 +136,10 @@ def fit_bundle(
             fit = fit_own_score(past, dataset)
             calibrator, rivals, record = fit.calibrator, {}, fit.record
         else:
-            leaner = _leaner(features, dataset.schema.entities)
-            fit = fit_supervised(past, detectors, raw_ids, requested, with_rivals, leaner, earlier)
+            sets = _feature_sets(features, offered.layout.names, raw_ids, requested)
+            fit = fit_supervised(past, detectors, sets, with_rivals, earlier)
             calibrator, rivals = thresholds.calibrate(past, fit), fit.rivals
-            supervised, record, mixture = fit, supervised_record(past, fit), fit.choice.mixture
+            supervised, record, mixture = fit, supervised_record(past, fit), fit.mixture
         if prepared.every.reads("probability"):
             prepared = prepared.scored(_probability(inputs, past, fit, calibrator, detectors))
             past = past.under(prepared.ruling())
@@ -222,16 +220,17 @@ def _probability(
     return calibrator.probability(scores)
 
 
-def _leaner(features: dict[str, Feature], entities: Collection[Key]) -> dict[str, set[str]]:
-    """Smaller sets of features for selection to try, by their names in the report."""
-    return {
-        "without history features": {
-            name for name, feature in features.items() if not isinstance(feature, HistoryFeature)
-        },
-        "with basic history features": {
-            name for name, feature in features.items() if is_basic(feature, entities)
-        },
-    }
+def _feature_sets(
+    features: dict[str, Feature],
+    names: tuple[str, ...],
+    raw_ids: Collection[str],
+    requested: Collection[str],
+) -> FeatureSets:
+    return FeatureSets(
+        offered=tuple(name for name in names if name not in raw_ids),
+        of_the_row=tuple(name for name in names if not isinstance(features[name], HistoryFeature)),
+        requested=frozenset(requested),
+    )
 
 
 def _only(inputs: Inputs, wanted: tuple[str, ...]) -> Inputs:

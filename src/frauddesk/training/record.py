@@ -20,6 +20,7 @@ from frauddesk.models.scorer import Scorer
 from frauddesk.policy.policy import LetThrough
 from frauddesk.training.detectors import RollingDetectors
 from frauddesk.training.supervised import FEW_FRAUDS, SupervisedFit
+from frauddesk.training.trainer import describe
 from frauddesk.training.training_set import TrainingSet
 
 # The costs, the capacity, the rules and the roles are in other parts of the bundle.
@@ -34,22 +35,20 @@ _RECENT = 5_000
 
 def supervised_record(past: TrainingSet, fit: SupervisedFit) -> FitRecord:
     matured = past.outcomes.count_matured(past.cutoff) if past.outcomes else len(past)
-    select = past.folds[0].rows.start if past.folds else matured
-    calibrate = fit.selected_on[-1].rows.stop if fit.selected_on else select
+    calibrate = int(fit.scored_rows[0]) if len(fit.scored_rows) else matured
     scored = fit.scored_rows[past.labels[fit.scored_rows] != UNKNOWN]
     rate = np.average(past.labels[scored], weights=past.weight[scored]) if len(scored) else None
     return FitRecord(
         regime="few labels" if fit.few_labels else "many labels",
-        model=fit.choice.name,
+        model=describe(fit.mixture),
         periods=(
-            *period_of(past, "train", 0, select),
-            *period_of(past, "select", select, calibrate),
+            *period_of(past, "train", 0, calibrate),
             *period_of(past, "calibrate", calibrate, matured),
         ),
         rows=round(past.stands_for[past.labels != UNKNOWN].sum()),
         frauds=past.frauds,
         calibration_fraud_rate=rate,
-        candidates=fit.choice.candidates,
+        candidates=fit.plan.candidates,
         features=fit.model.names,
         dropped_features=tuple(n for n in past.inputs.layout.names if n not in fit.model.names),
         notes=_notes(past, fit),
@@ -73,7 +72,7 @@ def anomaly_record(past: TrainingSet, detectors: RollingDetectors) -> FitRecord:
 
 
 def period_of(
-    past: TrainingSet, name: Literal["train", "select", "calibrate"], first: int, end: int
+    past: TrainingSet, name: Literal["train", "calibrate"], first: int, end: int
 ) -> tuple[Period, ...]:
     if first >= end:
         return ()
@@ -100,7 +99,7 @@ def _notes(past: TrainingSet, fit: SupervisedFit) -> tuple[str, ...]:
         notes.append("No earlier period had frauds to learn from, so the model is not calibrated.")
     if past.gapless:
         notes.append(
-            "The history is short against the label delay, so selection and calibration used all "
+            "The history is short against the label delay, so the blend and calibration used all "
             "the labels known when training ended, without waiting for them to mature."
         )
     return tuple(notes)

@@ -1,29 +1,27 @@
 """Fits a model of the labels, and scores the latest folds out of time with the same procedure."""
 
 import logging
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from frauddesk.arrays import Floats, Ints
+from frauddesk.bundle.bundle import Candidate
 from frauddesk.config.model import Balance
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE
 from frauddesk.errors import InputError
-from frauddesk.models.balance import BALANCE_WORDS
 from frauddesk.models.learner import Learner, standard_parameters
-from frauddesk.models.scorer import Ensemble, Model
+from frauddesk.models.scorer import Ensemble
+from frauddesk.training.blend import blend
 from frauddesk.training.detectors import RollingDetectors
-from frauddesk.training.selection import Leaner, SelectedModel, choose
-from frauddesk.training.trainer import Member, Mixture, Recipe, Sampler, Trainer
+from frauddesk.training.recipes import FeatureSets, default_recipes
+from frauddesk.training.trainer import Mixture, Recipe, Sampler, Trainer, describe
 from frauddesk.training.training_set import Fold, TrainingSet
 
 log = logging.getLogger(__name__)
 
 FEW_FRAUDS = 30
-_FEWEST_TO_SELECT_ON = 5
-_ROWS_PER_FRAUD_TO_SELECT = 4
-ROWS_PER_FRAUD_TO_FIT = 12
+_FEWEST_IN_FOLDS = 5  # frauds
 _ENOUGH_TO_CALIBRATE = 500  # frauds
 
 
@@ -37,68 +35,74 @@ class ScoredPast:
 
 
 @dataclass(frozen=True)
-class SupervisedFit(ScoredPast):
-    """A model of the labels, and how it was chosen."""
+class ModelPlan:
+    """The recipes of a model, and of the logistic regression that the report sets beside it."""
 
-    choice: SelectedModel
+    mixture: Mixture
+    baseline: Recipe
+    candidates: tuple[Candidate, ...] = ()  # how a blend's members did out of time
+
+
+@dataclass(frozen=True)
+class SupervisedFit(ScoredPast):
+    """A model of the labels, and what it was made from."""
+
+    mixture: Mixture
+    plan: ModelPlan  # before its classes were rebalanced
     few_labels: bool
     rivals: dict[str, Ensemble]
-    selected_on: list[Fold]
     trainer: Trainer
     sampler: Sampler
-    selection: SelectedModel  # before its classes were rebalanced
     offered: tuple[str, ...]  # the features for a model that the settings fix
 
 
 def fit_supervised(
     past: TrainingSet,
     detectors: RollingDetectors,
-    raw_ids: Collection[str],
-    requested: Collection[str],
+    features: FeatureSets,
     with_rivals: bool,
-    leaner: Leaner,
     like: SupervisedFit | None = None,
 ) -> SupervisedFit:
     """`like` is a fit of the same rows and features, whose work is used again where it can be."""
     _check_classes(past)
+    log.info("Fitting the model")
     pilot_end = past.folds[0].rows.start if past.folds else len(past)
     sampler = like.sampler if like else Sampler(past, pilot_end)
-    trainer = Trainer(past, detectors, sampler, ROWS_PER_FRAUD_TO_FIT)
-    settings = past.settings
-    offered = tuple(name for name in past.inputs.layout.names if name not in raw_ids)
-    selecting = past.folds[:-1]
-    to_select_on = sum(_frauds(past, fold) for fold in selecting)
-    few_labels = past.frauds < FEW_FRAUDS or to_select_on < _FEWEST_TO_SELECT_ON
+    trainer, folds = Trainer(past, detectors, sampler), _latest_folds(past)
+    in_folds = sum(_frauds(past, fold) for fold in folds)
+    few_labels = past.frauds < FEW_FRAUDS or in_folds < _FEWEST_IN_FOLDS
     if few_labels:
-        selecting, choice = [], _without_selection(trainer, raw_ids)
-    elif settings.model_is_fixed:
-        selecting, choice = [], _fixed(trainer, offered)
+        plan = _for_few_labels(trainer, features.offered)
+    elif past.settings.model_is_fixed:
+        plan = _fixed(trainer, features.offered)
     elif like and _before_balancing(like.trainer.past) == _before_balancing(past):
-        choice = like.selection
+        plan = like.plan
     else:
-        quick = Trainer(past, detectors, sampler, _ROWS_PER_FRAUD_TO_SELECT)
-        choice = choose(quick, selecting, raw_ids, requested, leaner)
+        members, baseline = default_recipes(trainer, features)
+        mixture, candidates = blend(trainer, members, folds)
+        plan = ModelPlan(mixture, baseline, candidates)
 
-    selection, choice = choice, _rebalanced(choice, settings.balance)
-    log.info("Fitting and calibrating: %s", choice.name)
-    calibrating = _latest_folds(past)
-    model, *earlier = trainer.fit(choice.mixture, [past.cutoff, *(f.moment for f in calibrating)])
-    scores = [trainer.score(fit, fold.rows) for fit, fold in zip(earlier, calibrating, strict=True)]
-    rows = [np.arange(fold.rows.start, fold.rows.stop) for fold in calibrating]
-    wanted = choice.rivals if with_rivals else {}
-    fitted = dict(zip(trainer.members(choice.mixture), model.members, strict=True))
+    mixture = _rebalanced(plan.mixture, past.settings.balance)
+    log.info("Fitting and calibrating: %s", describe(mixture))
+    rivals = _rivals(mixture, plan.baseline) if with_rivals else {}
+    trainer.fit_all(
+        [(recipe, past.cutoff) for own in (*rivals.values(), mixture) for _, recipe in own]
+        + [(recipe, fold.moment) for fold in folds for _, recipe in mixture]
+    )
+    model, *earlier = trainer.fit(mixture, [past.cutoff, *(fold.moment for fold in folds)])
+    scores = [trainer.score(fit, fold.rows) for fit, fold in zip(earlier, folds, strict=True)]
+    rows = [np.arange(fold.rows.start, fold.rows.stop) for fold in folds]
     return SupervisedFit(
-        choice=choice,
-        few_labels=few_labels,
         model=model,
-        rivals={name: _rival(trainer, fitted, mixture) for name, mixture in wanted.items()},
-        selected_on=selecting,
         scored_rows=np.concatenate([np.arange(0), *rows]),
         scores=np.concatenate([np.empty(0), *scores]),
+        mixture=mixture,
+        plan=plan,
+        few_labels=few_labels,
+        rivals={name: trainer.fit(own, [past.cutoff])[0] for name, own in rivals.items()},
         trainer=trainer,
         sampler=sampler,
-        selection=selection,
-        offered=offered,
+        offered=features.offered,
     )
 
 
@@ -113,25 +117,28 @@ def fixed_recipe(
     return replace(recipe, learner=Learner.of(model, parameters))
 
 
-def _fixed(trainer: Trainer, names: tuple[str, ...]) -> SelectedModel:
+def _fixed(trainer: Trainer, names: tuple[str, ...]) -> ModelPlan:
     settings = trainer.past.settings
     recipe = fixed_recipe(trainer, names, settings.model, settings.parameters)
     baseline = fixed_recipe(trainer, names, "linear", {}) if recipe.learner else recipe
-    return SelectedModel(
-        recipe.describe(), ((1, recipe),), {"Logistic regression": ((1, baseline),)}, ()
-    )
+    return ModelPlan(((1, recipe),), baseline)
 
 
 def _before_balancing(past: TrainingSet) -> dict[str, object]:
     return past.settings.model_dump(exclude={"balance"})
 
 
-def _rebalanced(choice: SelectedModel, balance: Balance) -> SelectedModel:
-    """Rebalancing comes after selection, so that it is the only thing that changes."""
-    if balance == "none":
-        return choice
-    mixture = tuple((share, replace(recipe, balance=balance)) for share, recipe in choice.mixture)
-    return replace(choice, name=f"{choice.name}, {BALANCE_WORDS[balance]}", mixture=mixture)
+def _rebalanced(mixture: Mixture, balance: Balance) -> Mixture:
+    """Rebalancing comes after the blend is learnt, so that it is the only thing that changes."""
+    return tuple((share, replace(recipe, balance=balance)) for share, recipe in mixture)
+
+
+def _rivals(mixture: Mixture, baseline: Recipe) -> dict[str, Mixture]:
+    """The model's trees alone, and the baseline, by their names in the report."""
+    total = sum(share for share, recipe in mixture if recipe.trees)
+    trees = tuple((share / total, recipe) for share, recipe in mixture if recipe.trees)
+    rivals = {"LightGBM": mixture if len(trees) == len(mixture) else trees} if trees else {}
+    return rivals | {"Logistic regression": ((1, baseline),)}
 
 
 def _frauds(past: TrainingSet, fold: Fold) -> int:
@@ -152,8 +159,8 @@ def _check_classes(past: TrainingSet) -> None:
         )
 
 
-def _without_selection(trainer: Trainer, raw_ids: Collection[str]) -> SelectedModel:
-    """A handful of frauds can't choose between models, so take the one that needs fewest."""
+def _for_few_labels(trainer: Trainer, names: tuple[str, ...]) -> ModelPlan:
+    """A handful of frauds can't grow trees or weigh a blend, so take the model that needs least."""
     settings = trainer.past.settings
     asked = {
         "--model": settings.model not in ("auto", "linear") and settings.model,
@@ -166,12 +173,9 @@ def _without_selection(trainer: Trainer, raw_ids: Collection[str]) -> SelectedMo
                 f"{flag} {value} needs at least {FEW_FRAUDS} matured frauds, spread over time, "
                 f"and there are {trainer.past.frauds}. Leave {flag} out."
             )
-    names = tuple(name for name in trainer.past.inputs.layout.names if name not in raw_ids)
-    recipe = trainer.few_labels_recipe(names)
-    mixture = ((1, recipe),)
-    return SelectedModel(
-        recipe.describe(), mixture, {"Logistic regression": ((1, Recipe(names)),)}, ()
-    )
+    young, read = trainer.can_weigh_young_rows, (*names, trainer.detectors.name)
+    recipe = Recipe(read, balanced=True, with_anomalies=True, young=young)
+    return ModelPlan(((1, recipe),), Recipe(names))
 
 
 def _latest_folds(past: TrainingSet) -> list[Fold]:
@@ -181,15 +185,3 @@ def _latest_folds(past: TrainingSet) -> list[Fold]:
         if sum(_frauds(past, later) for later in folds) < _ENOUGH_TO_CALIBRATE:
             folds.insert(0, fold)
     return folds
-
-
-def _rival(
-    trainer: Trainer, fitted: dict[Member, tuple[float, Model]], mixture: Mixture
-) -> Ensemble:
-    """The best model of one kind: part of the final model already, or else fitted now."""
-    recipes = [recipe for _, recipe in mixture]
-    own = [member for (_, recipe, _), member in fitted.items() if recipe in recipes]
-    if not own:
-        return trainer.fit(mixture, [trainer.past.cutoff])[0]
-    total = sum(weight for weight, _ in own) if len(own) < len(fitted) else 1
-    return trainer.ensemble([(weight / total, model) for weight, model in own])

@@ -12,7 +12,6 @@ import numpy as np
 from scipy.special import expit
 
 from frauddesk.arrays import Floats, Ints
-from frauddesk.config.durations import describe_duration
 from frauddesk.config.model import Balance
 from frauddesk.data.outcomes import FRAUD, UNKNOWN
 from frauddesk.data.timeline import DelayCurve, paid_fraud_curve
@@ -29,15 +28,9 @@ from frauddesk.parallel import in_parallel
 from frauddesk.training.detectors import RollingDetectors
 from frauddesk.training.training_set import Fold, TrainingSet
 
-_LEAST_KEPT = 25_000
-_PILOT_ROWS = 15_000
-_PILOT = TreeShape(leaves=8)
-_PILOT_ROUNDS = 40
-
-# Averaging boosters with different seeds steadies a model of few frauds, but serving pays for
-# every leaf, so a large booster stands alone.
-_MOST_SEEDS = 3
-_MOST_LEAVES_IN_ALL = 5000
+_LEAST_KEPT, _KEPT_PER_FRAUD = 8_000, 8  # legitimate rows
+_PILOT_ROWS = 8_000
+_PILOT = TreeShape(leaves=8, rounds=40)
 
 
 @dataclass(frozen=True)
@@ -46,32 +39,40 @@ class Recipe:
 
     names: tuple[str, ...]  # of the features
     trees: TreeShape | None = None  # None for logistic regression
-    rounds: int = 0
     ridge: float = 30
-    # Balanced classes, and the last feature is an anomaly score with a fixed weight.
-    for_few_labels: bool = False
-    half_life: int | None = None  # of a row's weight, as it ages
+    balanced: bool = False  # a logistic regression in which each class weighs the same
+    with_anomalies: bool = False  # the last feature is an anomaly score, with a fixed weight
     young: bool = False  # also learn from rows that have not matured
     learner: Learner | None = None  # fixed by the settings, in place of `trees`
     balance: Balance = "none"
 
+    @property
+    def effort(self) -> int:
+        """Roughly, to fit it."""
+        return self.trees.leaves * self.trees.rounds if self.trees else 0
+
     def describe(self) -> str:
         model = f"Logistic regression, L2 {self.ridge:g}"
-        if self.for_few_labels:
-            model = "Balanced logistic regression plus anomaly detectors"
-        if self.trees:
-            kind = "randomised trees" if self.trees.randomised else "trees"
-            model = f"LightGBM, {self.rounds} {kind} of {self.trees.leaves} leaves"
+        if self.balanced:
+            model = "Balanced logistic regression" + " plus anomaly detectors" * self.with_anomalies
+        if trees := self.trees:
+            kind = "randomised trees" if trees.randomised else "trees"
+            model = f"LightGBM, {trees.rounds} {kind} of {trees.leaves} leaves"
         if self.learner:
             model = self.learner.describe()
-        parts = [model, counted(len(self.names), "feature")]
-        if self.half_life:
-            parts.append(f"half-life of {describe_duration(self.half_life)}")
-        if self.young:
-            parts.append("with young rows")
-        if self.balance != "none":
-            parts.append(BALANCE_WORDS[self.balance])
-        return ", ".join(parts)
+        return f"{model}, {counted(len(self.names), 'feature')}"
+
+
+Mixture = tuple[tuple[float, Recipe], ...]  # with each one's share of the log-odds
+
+
+def describe(mixture: Mixture) -> str:
+    (_, first), *others = mixture
+    name = first.describe()
+    if others:
+        name = "Blend of " + "; ".join(f"{r.describe()} ({share:.0%})" for share, r in mixture)
+    notes = ["with young rows"] * first.young
+    return ", ".join([name, *notes, *filter(None, [BALANCE_WORDS.get(first.balance)])])
 
 
 class Sampler:
@@ -88,9 +89,10 @@ class Sampler:
             self._usable = (labels != UNKNOWN) | ~past.outcomes.log.unknowable[past.order]
         self._pilot_end = pilot_end
 
-    def draw(self, per_fraud: int) -> tuple[Ints, Floats]:
-        """Every fraud and about this many other rows for each, with their weights."""
-        wanted = max(_LEAST_KEPT, per_fraud * int(self._fraud.sum()))
+    @cached_property
+    def drawn(self) -> tuple[Ints, Floats]:
+        """Every fraud and some of the other rows, with their weights."""
+        wanted = max(_LEAST_KEPT, _KEPT_PER_FRAUD * int(self._fraud.sum()))
         if self._usable.sum() <= 1.25 * wanted:
             return np.flatnonzero(self._usable), self._past.weight[self._usable]
         return self._keep(self._interest * wanted / self._interest[~self._fraud].sum(), stream=1)
@@ -100,7 +102,7 @@ class Sampler:
         past, usable = self._past, self._usable[: self._pilot_end]
         rows, weight = self._keep(usable * (_PILOT_ROWS / usable.sum()), stream=0)
         examples = Examples(past.inputs.rows(rows), self._fraud[rows].astype(float), weight)
-        pilot = fit_trees(examples, _PILOT, _PILOT_ROUNDS, past.settings.seed)
+        pilot = fit_trees(examples, _PILOT, past.settings.seed)
         # Chances in proportion to the square root of the risk minimise the gradient's variance.
         risk = expit(past.inputs.in_chunks(pilot.margin))
         interest: Floats = np.sqrt(risk) * past.weight * self._usable
@@ -113,21 +115,14 @@ class Sampler:
         return rows, self._past.weight[rows] / chance[rows]
 
 
-Mixture = tuple[tuple[float, Recipe], ...]
-
-
-Member = tuple[float, Recipe, int]  # its weight, recipe and seed
-
-
 class Trainer:
     """Fits recipes on what was known at a given moment."""
 
-    def __init__(
-        self, past: TrainingSet, detectors: RollingDetectors, sampler: Sampler, per_fraud: int
-    ) -> None:
+    def __init__(self, past: TrainingSet, detectors: RollingDetectors, sampler: Sampler) -> None:
         self.past = past
         self.detectors = detectors
-        self._rows, self._weight = sampler.draw(per_fraud)
+        self._rows, self._weight = sampler.drawn
+        self._models: dict[tuple[Recipe, int], Model] = {}
         self._if_missing = dict(past.inputs.layout.if_missing)
 
     def training(self, recipe: Recipe, moment: int) -> Examples:
@@ -157,9 +152,6 @@ class Trainer:
             weight[used] * past.restraint[rows[used]],
             (labels[used] == FRAUD).astype(float),
         )
-        if recipe.half_life:
-            fading = 0.5 ** np.minimum((age[used] - age[used[-1]]) / recipe.half_life, 20)
-            weight = weight * fading / fading[fraud > 0].mean()
         if past.settings.amount_weights:
             weight = weight * past.stakes[rows[used]]
         return used, fraud, weight
@@ -171,36 +163,34 @@ class Trainer:
         used = np.flatnonzero(inside & (labels != UNKNOWN))
         return Examples(self._inputs(names, used), labels[used].astype(float), self._weight[used])
 
-    @staticmethod
-    def members(mixture: Mixture) -> list[Member]:
+    def fit(self, mixture: Mixture, moments: Sequence[int]) -> list[Ensemble]:
+        """A model for each moment. It goes on reading missing values as it learnt them."""
+        self.fit_all([(recipe, moment) for moment in moments for _, recipe in mixture])
+        names = {name for _, recipe in mixture for name in recipe.names}
+        if_missing = {name: value for name, value in self._if_missing.items() if name in names}
         return [
-            (share / _seeds(share, recipe), recipe, seed)
-            for share, recipe in mixture
-            for seed in range(_seeds(share, recipe))
+            Ensemble(
+                members=tuple((share, self._models[recipe, moment]) for share, recipe in mixture),
+                if_missing=if_missing,
+            )
+            for moment in moments
         ]
 
-    def fit(self, mixture: Mixture, moments: Sequence[int]) -> list[Ensemble]:
-        """The whole procedure, once for each moment."""
-        parts = self.members(mixture)
-        if any(self.detectors.name in recipe.names for _, recipe in mixture):
+    def fit_all(self, tasks: Sequence[tuple[Recipe, int]]) -> None:
+        """Fit each recipe at its moment, side by side, and keep the models for `fit`."""
+        missing = [task for task in dict.fromkeys(tasks) if task not in self._models]
+        missing.sort(key=lambda task: -task[0].effort)  # so that the cores finish together
+        if any(recipe.with_anomalies for recipe, _ in missing):
             self.unusualness  # noqa: B018  (worked out once, before the threads need it)
-        tasks = [(recipe, moment, seed) for moment in moments for _, recipe, seed in parts]
-        models = iter(in_parallel(lambda task: self.fit_one(*task), tasks))
-        return [self.ensemble([(part[0], next(models)) for part in parts]) for _ in moments]
+        models = in_parallel(lambda task: self.fit_one(*task), missing)
+        self._models.update(zip(missing, models, strict=True))
 
-    def ensemble(self, members: Sequence[tuple[float, Model]]) -> Ensemble:
-        """Models of this trainer's, which go on reading missing values as they learnt them."""
-        names = {name for _, model in members for name in model.names}
-        if_missing = {name: value for name, value in self._if_missing.items() if name in names}
-        return Ensemble(members=tuple(members), if_missing=if_missing)
-
-    def fit_one(self, recipe: Recipe, moment: int, member: int = 0) -> Model:
-        examples = self.training(recipe, moment)
-        seed = (self.past.settings.seed * _MOST_SEEDS + member) % 2**31
-        if recipe.for_few_labels:
-            linear = fit_linear(examples.columns(recipe.names[:-1]), recipe.ridge, balanced=True)
+    def fit_one(self, recipe: Recipe, moment: int) -> Model:
+        examples, seed = self.training(recipe, moment), self.past.settings.seed
+        if recipe.with_anomalies:
+            linear = fit_linear(examples.columns(recipe.names[:-1]), recipe.ridge, recipe.balanced)
             return with_anomaly_term(linear, examples, recipe.names[-1])
-        if recipe.balance == "none":
+        if recipe.balanced or recipe.balance == "none":
             return _learn(recipe, examples, seed)
         if recipe.balance == "downsample":
             balanced = self._downsampled(recipe, moment, seed)
@@ -217,12 +207,8 @@ class Trainer:
         every = np.arange(len(self.past))
         rows, fraud, weight = self._weighed(recipe, moment, every, self.past.weight)
         kept = balance.downsample(fraud, seed)
-        inputs = self.past.inputs.rows(rows[kept])
-        if self.detectors.name in recipe.names:
-            inputs = inputs.with_number(self.detectors.name, self.detectors.out_of_time(rows[kept]))
-        return Examples(
-            inputs.columns(recipe.names).filled(self._if_missing), fraud[kept], weight[kept]
-        )
+        inputs = self.past.inputs.rows(rows[kept]).columns(recipe.names)
+        return Examples(inputs.filled(self._if_missing), fraud[kept], weight[kept])
 
     def score(self, model: Ensemble, rows: slice) -> Floats:
         """Scores for every row of a fold, where `validation` has only the sampled ones."""
@@ -232,11 +218,7 @@ class Trainer:
             inputs = inputs.with_number(self.detectors.name, unusualness)
         return model.margin(inputs)
 
-    def few_labels_recipe(self, names: Sequence[str]) -> Recipe:
-        names = (*names, self.detectors.name)
-        return Recipe(names, for_few_labels=True, young=self.can_weigh_young_rows)
-
-    @property
+    @cached_property
     def can_weigh_young_rows(self) -> bool:
         return not self.past.gapless and self._delay_curve(self.past.cutoff) is not None
 
@@ -259,12 +241,5 @@ def _learn(recipe: Recipe, examples: Examples, seed: int) -> Learnt:
     if recipe.learner:
         return recipe.learner.fit(examples, seed)
     if recipe.trees is None:
-        return fit_linear(examples, recipe.ridge)
-    return fit_trees(examples, recipe.trees, recipe.rounds, seed)
-
-
-def _seeds(share: float, recipe: Recipe) -> int:
-    if recipe.trees is None:
-        return 1
-    affordable = min(_MOST_LEAVES_IN_ALL / (recipe.trees.leaves * recipe.rounds), _MOST_SEEDS)
-    return max(round(share * int(affordable)), 1)
+        return fit_linear(examples, recipe.ridge, recipe.balanced)
+    return fit_trees(examples, recipe.trees, seed)

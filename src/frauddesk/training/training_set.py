@@ -4,7 +4,6 @@ Fitting reads the data only through this class, so the test period can decide no
 """
 
 import copy
-from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -18,13 +17,10 @@ from frauddesk.data.dataset import Dataset
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE, UNKNOWN, Outcomes
 from frauddesk.errors import InputError
 from frauddesk.features import Count, compute
-from frauddesk.features.source import FeatureSource
 from frauddesk.models.inputs import Inputs
 from frauddesk.policy.actions import NO_RULE, Prices, ruling_for
 from frauddesk.policy.challenges import Challenging
 from frauddesk.policy.rows import PolicyRows
-
-_FEW_BUNCHES = 30
 
 # Shares of the matured rows at which folds begin. Plentiful fraud can be judged on recent rows
 # alone; scarce fraud needs more of the past.
@@ -35,18 +31,6 @@ _FEWEST_OF_EACH_CLASS = 2
 _LEAST_SHARE_OF_FRAUDS = 0.15  # a model of fewer says little about the final one
 
 _AMPLE_FRAUDS = 2000
-
-
-def is_bunched(dataset: Dataset, rows: slice, fraud: Bools) -> bool:
-    """Whether the frauds among the rows weigh as much as only a few equal, independent bunches."""
-    if not (entities := dataset.schema.entities):
-        return False
-    keyed, begins = FeatureSource(dataset.transactions).grouped(entities[0])
-    every, frauds = np.zeros(len(dataset.transactions)), int(fraud.sum())
-    every[rows] = fraud
-    bunches = np.bincount(begins.cumsum(), every[keyed])
-    alone = frauds - bunches.sum()  # frauds with no customer
-    return bool(frauds**2 < _FEW_BUNCHES * (bunches @ bunches + alone))
 
 
 def restraint(dataset: Dataset, rows: slice) -> Floats:
@@ -114,13 +98,7 @@ def rolling_folds(outcomes: Outcomes | None, cutoff: int) -> tuple[list[Fold], b
 class TrainingSet:
     """The rows before the cutoff, with their labels as known at any earlier moment."""
 
-    def __init__(
-        self,
-        dataset: Dataset,
-        inputs: Inputs,
-        settings: Settings,
-        fingerprints: Collection[str] = (),
-    ) -> None:
+    def __init__(self, dataset: Dataset, inputs: Inputs, settings: Settings) -> None:
         transactions = dataset.transactions
         if settings.weekday_capacity and transactions.clock.counts:
             raise InputError(
@@ -142,7 +120,6 @@ class TrainingSet:
         self.ruling: Labels = np.full(len(self.time), NO_RULE, np.int8)
         self.challenging: Challenging | None = None
         self.challengeable: Bools | None = None
-        self.fingerprints = frozenset(fingerprints)
         self._dataset = dataset
         self._has_ids = transactions.id is not None
         self.folds, self.gapless = rolling_folds(self.outcomes, self.cutoff)
@@ -197,11 +174,6 @@ class TrainingSet:
     @property
     def fraud_is_scarce(self) -> bool:
         return self.frauds < _AMPLE_FRAUDS
-
-    @cached_property
-    def fraud_is_bunched(self) -> bool:
-        fraud = self.labels == FRAUD
-        return self.fraud_is_scarce and is_bunched(self._dataset, self.rows, fraud)
 
     @cached_property
     def restraint(self) -> Floats:

@@ -1,0 +1,69 @@
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import expit
+
+import frauddesk
+from frauddesk.features import Number
+from frauddesk.training.blend import learn_shares
+
+
+def shares_on(rows, mixing):
+    """Of three independent scores, of which the true log-odds are this mix."""
+    random = np.random.default_rng(0)
+    margins = random.normal(-3, 2, (rows, 3))
+    fraud = random.random(rows) < expit(margins @ mixing)
+    return learn_shares(margins, fraud.astype(float), np.ones(rows))
+
+
+def test_many_frauds_give_the_true_shares_and_drop_a_member_with_little():
+    shares = shares_on(50_000, [0.65, 0.3, 0.05])
+    assert shares == pytest.approx([0.65 / 0.95, 0.3 / 0.95, 0], abs=0.02)
+    assert shares[2] == 0
+
+
+def test_a_member_that_misleads_gets_no_share():
+    assert list(shares_on(20_000, [1, -0.3, 0])) == [1, 0, 0]
+
+
+def test_members_that_foretell_nothing_share_equally():
+    fraud = (np.arange(100) < 10).astype(float)
+    assert learn_shares(np.zeros((100, 4)), fraud, np.ones(100)) == pytest.approx([0.25] * 4)
+
+
+def train(rows, **settings):
+    """Fraud needs two columns to be high at once, which no sum of single effects expresses."""
+    random = np.random.default_rng(0)
+    x = random.random((rows, 40)).round(3)
+    fraud = random.random(rows) < np.where((x[:, 0] > 0.7) & (x[:, 1] > 0.7), 0.8, 0.001)
+    frame = pl.DataFrame(x, schema=[f"x{column}" for column in range(40)], orient="row")
+    frame = frame.with_columns(time=pl.int_range(pl.len()) * 600, fraud=fraud)
+    return frauddesk.train(frame, time="time", label="fraud", **settings).bundle
+
+
+def test_the_record_shows_each_member_and_the_one_model_that_was_kept():
+    record = train(2_000).record
+    assert [candidate.name.split(",")[0] for candidate in record.candidates[:4]] == [
+        *["LightGBM"] * 3,
+        "Balanced logistic regression",
+    ]
+    assert [one.name for one in record.candidates if one.chosen] == [record.model]
+    assert record.model.startswith(("LightGBM", "Blend of LightGBM"))
+
+
+def test_trees_drop_idle_features_but_never_your_own():
+    dropped = train(2_000, model="trees").record.dropped_features
+    mine = next(name for name in dropped if name.startswith("x"))
+    assert not {"x0", "x1"} & set(dropped)
+    record = train(2_000, model="trees", features=[Number(column=mine)]).record
+    assert mine in record.features
+    assert all("LightGBM" in candidate.name for candidate in record.candidates)
+
+
+def test_plentiful_fraud_gets_larger_trees():
+    record = train(30_000, only=["x0", "x1", "x2"]).record
+    assert record.frauds >= 2_000
+    assert [one.name for one in record.candidates[:2]] == [
+        "LightGBM, 240 trees of 15 leaves, 3 features",
+        "LightGBM, 100 trees of 31 leaves, 3 features",
+    ]
