@@ -68,6 +68,7 @@ def run_comparison(dataset: Dataset, settings: Settings, arms: list[Arm]) -> Com
             "chosen": chosen,
             "deployable": deployable,
             "rule": RULE,
+            "currency": dataset.schema.currency,
             "assumptions": [*assumptions(after.evaluation), *_notes(field)],
             "data": {
                 "name": dataset.name,
