@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -20,7 +20,7 @@ from frauddesk.spark.backtest import draw_for_test
 from frauddesk.spark.files import open_table, require_parquet
 from frauddesk.spark.loading import SparkDataset, load_export
 from frauddesk.spark.routes import refuse_unsplittable
-from frauddesk.spark.session import is_spark_frame, spark_session
+from frauddesk.spark.session import is_spark_frame, open_cluster
 from frauddesk.spark.training import SampledData
 from frauddesk.training.fit import FitResult
 
@@ -63,12 +63,11 @@ def _export(request: RunInputs, *, hold_out: bool) -> Iterator[SparkDataset]:
     settings = request.settings
     _refuse_what_cannot_run(request, hold_out)
     log.info("Starting Spark")
-    with spark_session(settings.spark, list(request.sources)) as session, ExitStack() as until:
+    with open_cluster(settings, request.sources) as cluster:
         log.info("Reading the transactions")
-        size = settings.task_rows
-        opened = partial(open_table, settings=settings, session=session, size=size, until=until)
+        opened = partial(open_table, settings=settings, cluster=cluster, size=settings.task_rows)
         table, *labels = map(opened, [request.source, *request.labels])
-        yield load_export(table, labels, settings, until, hold_out=hold_out)
+        yield load_export(table, labels, settings, hold_out=hold_out)
 
 
 def _refuse_what_cannot_run(request: RunInputs, hold_out: bool) -> None:

@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,19 +16,24 @@ import polars as pl
 
 from frauddesk.arrays import Ints
 from frauddesk.config.reading import Reading
+from frauddesk.config.section import is_url
 from frauddesk.data.files import Table, read_table
 from frauddesk.data.files.frames import from_polars
-from frauddesk.data.files.read import files_in, refuse_table_folders
+from frauddesk.data.files.read import files_in, refuse_table_folders, without_password
 from frauddesk.data.joining.sources import read_labels_files
 from frauddesk.data.masking import quoted
 from frauddesk.data.values.text import as_text
 from frauddesk.errors import InputError
-from frauddesk.spark.session import Distributed, is_spark_frame
+from frauddesk.spark.distributed import Distributed
+from frauddesk.spark.parcels import Batches, Numbered
+from frauddesk.spark.session import Cluster, is_spark_frame
+from frauddesk.spark.tasks import cause_of
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+    from pyspark.sql import DataFrame, SparkSession
 
-_URL = r"^([a-z][a-z0-9]+):/+"
+_NO_CONNECTOR = r"No FileSystem for scheme|Class \S+FileSystem not found|NoClassDefFoundError"
+_MOST_PARTS = 2**24  # of one partition of a frame
 _Span = tuple[Path, int, int, int]  # a file, its first data row, and an offset and length in it
 
 
@@ -78,62 +84,58 @@ def require_parquet(sources: list[Any]) -> None:
             )
 
 
-def open_table(
-    source: Any, settings: Reading, session: "SparkSession", size: int, until: ExitStack
-) -> LargeTable:
+def open_table(source: Any, settings: Reading, cluster: Cluster, size: int) -> LargeTable:
     """Pieces have at most about `size` rows. Labels that are not Parquet are read on the driver."""
     if not is_parquet(source):
-        return _of_table(read_labels_files([source], settings)[0], session, size)
+        return _of_table(read_labels_files([source], settings)[0], cluster, size)
     if is_spark_frame(source):
-        return _of_frame("the data frame", source, size, until)
+        return _of_frame("the data frame", source, cluster, size)
     if _needs_spark(source):
-        return _of_frame(Path(source).name, _read_by_spark(source, session), size, until)
-    return _of_files(Path(source).expanduser(), session, size)
+        return _of_frame(Path(source).name, _read_by_spark(source, cluster.session), cluster, size)
+    return _of_files(Path(source).expanduser(), cluster, size)
 
 
 def _needs_spark(source: str | os.PathLike[str]) -> bool:
-    return bool(re.match(_URL, str(source))) or any(Path(source).expanduser().glob("*=*/"))
+    return is_url(str(source)) or any(Path(source).expanduser().glob("*=*/"))
 
 
-def _read_by_spark(source: str | os.PathLike[str], session: "SparkSession") -> Any:
-    from py4j.protocol import Py4JJavaError
-    from pyspark.errors import PySparkException
-
-    # A path has lost the second slash of its URL.
-    scheme = re.match(_URL, text := str(source))
-    url = f"file://{Path(source).expanduser().absolute()}"
-    if scheme:
-        url = f"{scheme[1]}://{'/' * (scheme[1] == 'file' or ':///' in text)}{text[scheme.end() :]}"
+def _read_by_spark(source: str | os.PathLike[str], session: "SparkSession") -> "DataFrame":
+    url = str(source) if is_url(str(source)) else f"file://{Path(source).expanduser().absolute()}"
+    holds = cache(partial(_holds, session))
+    _refuse_tables([f"{url.rstrip('/')}/"], holds)
     try:
-        _refuse_tables([f"{url}/"], session)
         frame = session.read.parquet(url)
-        _refuse_tables(frame.inputFiles(), session)
-    except (PySparkException, Py4JJavaError) as error:
-        raise InputError(f"Spark can't read {url}: {str(error).splitlines()[0]}") from None
+        files = frame.inputFiles()
+    except Exception as error:  # Py4J and PySpark have no common base for these
+        cause, scheme = cause_of(error).replace(url, "it"), url.partition(":")[0]
+        if re.search(_NO_CONNECTOR, str(error)):
+            cause = f"it has no connector for {scheme}: URLs. " + (
+                "Add org.apache.hadoop:hadoop-aws to spark.jars.packages, in the version of "
+                "Spark's Hadoop, and write the URL with s3a://."
+                if scheme.startswith("s3")
+                else "Run on a cluster that has one, or add it to spark.jars.packages."
+            )
+        raise InputError(f"Spark can't read {without_password(url)}: {cause}") from None
+    _refuse_tables(files, holds)
     return frame
 
 
-def _refuse_tables(urls: list[str], session: "SparkSession") -> None:
-    """Hadoop's file system is asked, because only it can see into a cluster or a bucket."""
-    from py4j.protocol import Py4JJavaError
-
-    context: Any = session.sparkContext
-    hadoop_path = context._jvm.org.apache.hadoop.fs.Path
-
-    def holds(folder: str, pattern: str) -> bool:
-        path = hadoop_path(f"{folder}/{pattern}")
-        # A role may be allowed to read a folder, and not to list those above it.
-        with suppress(Py4JJavaError):
-            return bool(path.getFileSystem(context._jsc.hadoopConfiguration()).globStatus(path))
+def _holds(session: "SparkSession", folder: str, pattern: str) -> bool:
+    """Spark is asked, because only it can see into a cluster or a bucket. It reads no file."""
+    try:
+        return bool(session.read.format("binaryFile").load(f"{folder}/{pattern}").schema)
+    except Exception:  # nothing matches, or a role may read a folder and not list those above it
         return False
 
+
+def _refuse_tables(urls: list[str], holds: Callable[[str, str], bool]) -> None:
     folders = {url[: slash.start()] for url in urls for slash in re.finditer(r"(?<![:/])/", url)}
     # Partitions, as `day=3`, can be many, and a table's log lies above them.
     roots = [folder for folder in folders if "=" not in folder.rpartition("/")[2]]
     refuse_table_folders(sorted(roots), holds)
 
 
-def _of_files(path: Path, session: "SparkSession", size: int) -> LargeTable:
+def _of_files(path: Path, cluster: Cluster, size: int) -> LargeTable:
     heads = {file.absolute(): _head(file) for file in files_in(path)}
     heads = {file: head for file, head in heads.items() if head[1]} or heads
     tables, lengths = zip(*heads.values(), strict=True)
@@ -148,7 +150,7 @@ def _of_files(path: Path, session: "SparkSession", size: int) -> LargeTable:
         for offset in range(0, length, size)
     ]
     tasks = [list(own) for _, own in groupby(spans, lambda span: (span[1] + span[2]) // size)]
-    pieces = Distributed.of(session.sparkContext, tasks or [[]]).map(partial(_read_spans, empty))
+    pieces = Distributed.numbers(cluster, len(tasks) or 1).map(partial(_read_spans, empty, tasks))
     counts = {"files read as one": len(files)} if len(files) > 1 else {}
     return LargeTable(empty, firsts[-1], pieces, counts)
 
@@ -175,9 +177,9 @@ def _common_types(name: str, tables: list[Table]) -> dict[str, pl.DataType]:
     return types
 
 
-def _read_spans(empty: Piece, spans: list[_Span]) -> Piece:
+def _read_spans(empty: Piece, tasks: list[list[_Span]], task: int) -> Piece:
     pieces = []
-    for file, first, offset, length in spans:
+    for file, first, offset, length in tasks[task] if tasks else ():
         with _reading(file):
             frame = pl.scan_parquet(file, glob=False).slice(offset, length).collect()
         pieces.append(_numbered(empty, frame, first + offset))
@@ -206,51 +208,48 @@ def _reading(file: Path) -> Iterator[None]:
         raise InputError(f"{file.name} is damaged, or is not Parquet. Export it again.") from None
 
 
-def _of_frame(name: str, frame: Any, size: int, until: ExitStack) -> LargeTable:
+def _of_frame(name: str, frame: "DataFrame", cluster: Cluster, size: int) -> LargeTable:
     """The frame is evaluated once. Its rows are numbered in the order of its partitions."""
-    from pyspark.sql.pandas.types import to_arrow_schema
-
-    columns = to_arrow_schema(frame.schema, timezone="UTC")
-    head = from_polars(name, pl.DataFrame(columns.empty_table()))
-    empty = _piece(head)
-    packed = frame.mapInArrow(partial(_packed, size), "task int, part int, rows int, ipc binary")
-    parts = Distributed[Any](packed.rdd.map(tuple)).kept(until)
-    sizes = sorted(parts.map(lambda part: part[:3]).collect())
-    firsts = [0, *accumulate(rows for _, _, rows in sizes)]
-    first_of = {(task, part): first for (task, part, _), first in zip(sizes, firsts, strict=False)}
-
-    def unpacked(part: tuple[int, int, int, bytes]) -> Piece:
-        rows = pl.read_ipc(bytes(part[3]))
-        # The session's time zone says how Spark shows an instant, and nothing about the instant.
-        rows = rows.with_columns(pl.col(pl.Datetime(time_zone="*")).dt.convert_time_zone("UTC"))
-        return _numbered(empty, rows, first_of[part[:2]])
-
-    return LargeTable(empty, firsts[-1], parts.map(unpacked), {})
+    names = frame.columns
+    for twice in sorted(column for column, count in Counter(names).items() if count > 1):
+        raise InputError(f"{name} has two columns called {quoted(twice)}. Rename or drop one.")
+    # Spark would take a dot in a name for a field of a struct.
+    plain = frame.toDF(*(f"c{place}" for place in range(len(names))))
+    placed = plain.selectExpr("*", "spark_partition_id() AS place")
+    parts = Distributed[pl.DataFrame](cluster, placed, partial(_parts, names, size), 0).kept()
+    found = parts.numbered(lambda task, part: (task, len(part), part.clear())).collect()
+    firsts = [0, *accumulate(rows for _, rows, _ in found)]
+    first_of = {task: first for (task, _, _), first in zip(found, firsts, strict=False)}
+    columns = found[0][2] if found else pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+    empty = _piece(from_polars(name, columns))
+    pieces = parts.numbered(lambda task, part: _numbered(empty, part, first_of[task]))
+    return LargeTable(empty, firsts[-1], pieces, {})
 
 
-def _packed(size: int, batches: Iterator[Any]) -> Iterator[Any]:
+def _parts(names: list[str], size: int, batches: Batches) -> Numbered:
+    """Runs of about `size` rows, whose numbers rise in the frame's order."""
     import pyarrow as pa
-    from pyspark import TaskContext
 
-    task, seen = getattr(TaskContext.get(), "partitionId", int)(), 0
+    seen = 0
 
-    def part_of(batch: Any) -> int:
+    def task_of(batch: Any) -> int:
         nonlocal seen
         seen += len(batch)
-        return (seen - 1) // size
+        return int(batch["place"][0].as_py()) * _MOST_PARTS + (seen - 1) // size
 
-    for part, own in groupby(batches, part_of):
-        frame = pl.DataFrame(pa.Table.from_batches(list(own)))
-        numbers = [pa.array([number], pa.int32()) for number in (task, part, len(frame))]
-        content = pa.array([frame.write_ipc(None).getvalue()], pa.binary())
-        yield pa.RecordBatch.from_arrays([*numbers, content], ["task", "part", "rows", "ipc"])
+    for task, own in groupby(filter(len, batches), task_of):
+        rows = pl.DataFrame(pa.Table.from_batches(list(own))).drop("place")
+        # The session's time zone says how Spark shows an instant, and nothing about the instant.
+        rows = rows.with_columns(pl.col(pl.Datetime(time_zone="*")).dt.convert_time_zone("UTC"))
+        rows.columns = names
+        yield task, rows
 
 
-def _of_table(table: Table, session: "SparkSession", size: int) -> LargeTable:
+def _of_table(table: Table, cluster: Cluster, size: int) -> LargeTable:
     empty = _piece(table, line=np.append(table.line, 1)[:1])
     whole = replace(empty, frame=table.frame, row=table.row)
     parts = np.array_split(np.arange(len(table)), len(table) // size + 1)
-    pieces = Distributed.of(session.sparkContext, [whole.take(part) for part in parts])
+    pieces = Distributed.of(cluster, [whole.take(part) for part in parts])
     return LargeTable(empty, len(table), pieces, table.counts)
 
 

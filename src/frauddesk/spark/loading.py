@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import cast
@@ -17,26 +16,39 @@ from frauddesk.data.joining.reports import Reports
 from frauddesk.data.masking import CARD_SHAPE
 from frauddesk.data.outcomes import FOREVER, FRAUD, LEGITIMATE, UNDATED
 from frauddesk.data.reader import Reader, TimedRows
+from frauddesk.data.rows.money import currency_examples
 from frauddesk.data.schema import Schema
 from frauddesk.data.timeline import Timeline, timeline_of
 from frauddesk.data.values.text import as_text, sample
+from frauddesk.spark.distributed import Distributed, Shuffle
 from frauddesk.spark.files import LargeTable, Piece
 from frauddesk.spark.partitions import Partition, Partitions, by_task, drawn, frame_of
-from frauddesk.spark.session import Distributed
 
 Identify = Callable[[Piece], pl.Series]  # gives equal values to the rows that must meet
 
 
 def glimpse(table: LargeTable, share: float, identify: Identify | None = None) -> Piece:
     """A share of the rows, picked by what identifies them, or by default by all their cells."""
-    picked_by = identify or by_cells(table.empty.frame.columns)
-
-    def some(piece: Piece) -> Piece:
-        if share >= 1:
-            return piece
-        return piece.take(np.flatnonzero(drawn(picked_by(piece), share, seed=0)))
-
+    some = partial(_some, share, identify or by_cells(table.empty.frame.columns))
     return table.empty.joined(list(table.pieces.map(some).each()))
+
+
+def _some(share: float, identify: Identify, piece: Piece) -> Piece:
+    return piece if share >= 1 else piece.take(np.flatnonzero(drawn(identify(piece), share, 0)))
+
+
+def _glimpses(table: LargeTable, settings: Settings) -> tuple[Piece, Piece | None]:
+    """A glimpse of the transactions and, unless that has them all, one that has every currency."""
+    share, identify = settings.sample_rows / max(table.rows, 1), _picked_by(table, settings)
+    if share >= 1:
+        return glimpse(table, share, identify), None
+
+    def both(piece: Piece) -> tuple[Piece, Piece]:
+        return _some(share, identify, piece), piece.take(currency_examples(piece, settings))
+
+    drawn_rows, examples = zip(*table.pieces.map(both).each(), strict=True)
+    some = table.empty.joined(list(drawn_rows))
+    return some, table.empty.joined([some, *examples])
 
 
 def by_cells(columns: Sequence[str]) -> Identify:
@@ -58,11 +70,9 @@ def matched(
 ) -> Distributed[list[Piece]]:
     """For each task, a piece of every table."""
     tasks = sum(table.rows for table in tables) // size + 1
-    numbered = [table.pieces.map(partial(_numbered, n)) for n, table in enumerate(tables)]
     empty = [table.empty for table in tables]
 
-    def sent(_: int, item: tuple[int, Piece]) -> Iterator[tuple[int, tuple[int, Piece]]]:
-        number, piece = item
+    def sent(number: int, _: int, piece: Piece) -> Iterator[tuple[int, tuple[int, Piece]]]:
         if len(piece):
             task: Ints = (identities[number](piece).hash() % tasks).cast(pl.Int64).to_numpy()
             yield from ((to, (number, piece.take(rows))) for to, rows in by_task(task))
@@ -70,11 +80,8 @@ def matched(
     def opened(parcels: list[tuple[int, Piece]]) -> list[Piece]:
         return [one.joined([p for n, p in parcels if n == own]) for own, one in enumerate(empty)]
 
-    return reduce(Distributed.beside, numbered).send(sent).deliver(tasks).map(opened)
-
-
-def _numbered(number: int, piece: Piece) -> tuple[int, Piece]:
-    return number, piece
+    shuffles = (table.pieces.send(partial(sent, n)) for n, table in enumerate(tables))
+    return reduce(Shuffle.beside, shuffles).deliver(tasks).map(opened)
 
 
 def time_cuts(time: Ints, rows: int, size: int) -> Ints:
@@ -139,8 +146,8 @@ def keeping(reports: Reports, kept: Ints, place: Ints) -> Reports:
 class TimeIndex:
     """The time of every transaction, ascending. A partition's are fetched when they are needed."""
 
-    def __init__(self, timed: Distributed[TimedRows], cuts: Ints, firsts: Ints) -> None:
-        self._sorted = timed.map(lambda partition: np.sort(partition.time))
+    def __init__(self, sketches: Distributed["_Sketch"], cuts: Ints, firsts: Ints) -> None:
+        self._sketches = sketches
         self._cuts, self._firsts = cuts, firsts
         self._fetched: dict[int, Ints] = {}
 
@@ -158,7 +165,8 @@ class TimeIndex:
 
     def _of(self, partition: int) -> Ints:
         if partition not in self._fetched:
-            (self._fetched[partition],) = self._sorted.collect([partition])
+            ((_, time),) = self._sketches.collect(range(partition, partition + 1))
+            self._fetched[partition] = time
         return self._fetched[partition]
 
 
@@ -187,17 +195,19 @@ class _Outline:
     reports: list[Reports]  # those that bear on the timeline
 
 
+_Sketch = tuple[_Outline, Ints]  # with all the partition's times, ascending
+
+
 def load_export(
     table: LargeTable,
     labels: Sequence[LargeTable],
     settings: Settings,
-    until: ExitStack,
     *,
     hold_out: bool,
 ) -> SparkDataset:
-    some = glimpse(table, settings.sample_rows / max(table.rows, 1), _picked_by(table, settings))
+    some, priced = _glimpses(table, settings)
     files = [glimpse(file, settings.sample_rows / max(file.rows, 1)) for file in labels]
-    reader, seen = Reader.of(some, files, settings, Counter())
+    reader, seen = Reader.of(some, files, settings, Counter(), priced)
     cuts = time_cuts(seen.time, table.rows, settings.task_rows)
 
     pieces = table.pieces.map(lambda piece: [piece])
@@ -205,15 +215,16 @@ def load_export(
         columns = reader.joining.id_columns if reader.joining else []
         identities = [by_id(column) for column in (id_name, *columns)]
         pieces = matched([table, *labels], identities, settings.task_rows)
-    parcels = pieces.send(partial(_to_slabs, reader, cuts)).deliver(len(cuts) + 1)
-    timed, outlines = parcels.map(_timed), parcels.map(_outline).collect()
+    parcels = pieces.send(partial(_to_slabs, reader, cuts)).deliver(len(cuts) + 1).kept()
+    timed, sketches = parcels.map(_timed), parcels.map(_sketch).kept()
+    outlines = sketches.map(lambda sketch: sketch[0]).collect()
 
     counts = sum((one.counts for one in outlines), Counter[str]())
     counts = sum((Counter(one.counts) for one in (table, *labels)), counts)
     if reader.joining:
         reader.joining.require_a_match(files, sum(file.rows for file in labels), seen.id, counts)
     firsts = np.cumsum([0, *(one.rows for one in outlines)])
-    times = TimeIndex(timed, cuts, firsts)
+    times = TimeIndex(sketches, cuts, firsts)
     time = np.concatenate([one.time for one in outlines])
     sources = joined_sources([one.reports for one in outlines], [len(o.time) for o in outlines])
     log = build_log(sources, len(time)) if reader.joining else None
@@ -225,7 +236,7 @@ def load_export(
     ids = pl.concat(one.long_ids for one in outlines)
     blanks = [says_legitimate(one, time, timeline.delay, timeline.cutoff) for one in sources]
     reader = reader.completed(seen, timeline.cutoff, ids, blanks)
-    typed = timed.numbered(partial(_typed, reader, timeline, firsts)).kept(until)
+    typed = timed.numbered(partial(_typed, reader, timeline, firsts)).kept()
     counts = sum(typed.map(lambda made: made[1]).collect(), counts)
     partitions = Partitions(typed.map(lambda made: made[0]), cuts, firsts)
     return SparkDataset(
@@ -265,7 +276,7 @@ def _timed(parcels: list[TimedRows | Counter[str]]) -> TimedRows:
     return joined([parcel for parcel in parcels if isinstance(parcel, TimedRows)])
 
 
-def _outline(parcels: list[TimedRows | Counter[str]]) -> _Outline:
+def _sketch(parcels: list[TimedRows | Counter[str]]) -> _Sketch:
     partition = _timed(parcels)
     telling = [
         (source, _telling(source, partition.time[source.position])) for source in partition.reports
@@ -277,7 +288,8 @@ def _outline(parcels: list[TimedRows | Counter[str]]) -> _Outline:
     counts = sum((parcel for parcel in parcels if isinstance(parcel, Counter)), Counter[str]())
     ids = pl.Series(dtype=pl.String) if partition.id is None else partition.id
     long_ids = sample(ids.filter(ids.str.contains(CARD_SHAPE)))
-    return _Outline(len(partition.time), counts, long_ids, partition.time[told], sources)
+    outline = _Outline(len(partition.time), counts, long_ids, partition.time[told], sources)
+    return outline, np.sort(partition.time)
 
 
 def _telling(source: Reports, time: Ints) -> Ints:

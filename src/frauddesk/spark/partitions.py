@@ -11,7 +11,7 @@ import polars as pl
 from frauddesk.arrays import Bools, Floats, Ints
 from frauddesk.data.outcomes import OutcomeLog, Outcomes
 from frauddesk.data.transactions import Transactions
-from frauddesk.spark.session import Distributed
+from frauddesk.spark.distributed import Distributed
 
 
 @dataclass(frozen=True)

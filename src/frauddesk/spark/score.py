@@ -6,7 +6,6 @@ A day's reviews span partitions, so only the driver can give them out.
 import logging
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -35,11 +34,12 @@ from frauddesk.policy.actions import DECISIONS
 from frauddesk.policy.capacity import Allocation, allocate
 from frauddesk.policy.policy import Policy, Proposal
 from frauddesk.policy.rows import PolicyRows
+from frauddesk.spark.distributed import Distributed
 from frauddesk.spark.files import open_table, require_parquet
 from frauddesk.spark.partitions import Partition, by_task
 from frauddesk.spark.routes import refuse_unsplittable
 from frauddesk.spark.scoring_data import SparkScoringData, load_batch
-from frauddesk.spark.session import Distributed, spark_session
+from frauddesk.spark.session import open_cluster
 from frauddesk.spark.sweep import PartitionFeatures, sweep
 
 log = logging.getLogger(__name__)
@@ -120,14 +120,14 @@ def score_on_spark(
         id=schema.id,
         skip_shifted=settings.skip_shifted or schema.skip_shifted,
     )
-    with spark_session(settings.spark, [*sources, *labels]) as session, ExitStack() as until:
-        opened = partial(open_table, settings=reading, session=session, size=size, until=until)
+    with open_cluster(settings, [*sources, *labels]) as cluster:
+        opened = partial(open_table, settings=reading, cluster=cluster, size=size)
         tables = list(map(opened, sources))
-        batch = load_batch(bundle, tables, list(map(opened, labels)), size, until)
+        batch = load_batch(bundle, tables, list(map(opened, labels)), size)
 
         log.info("Deciding")
         assessed = sweep(batch.partitions, features, size).map(partial(_assessed, bundle, asked))
-        assessed = assessed.kept(until)
+        assessed = assessed.kept()
         answers = [own for own in assessed.map(partial(_answer, asked.top)).each() if own]
         claims, rows, scores, positions = zip(*answers, strict=True)
         grants = Grants.of(bundle.policy, claims)
@@ -197,7 +197,7 @@ def _in_file_order(
             yield from ((to, table[own]) for to, own in by_task(table["row"].to_numpy() // size))
 
     parts = lines.send(sent).deliver(rows // size + 1)
-    return (pl.concat(own).sort("row") for own in parts.each() if own)
+    return parts.map(lambda own: pl.concat(own).sort("row")).each()
 
 
 def _saved(parts: Iterable[pl.DataFrame], out: Path | None) -> pl.DataFrame | pl.LazyFrame:

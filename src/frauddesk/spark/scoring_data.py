@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -84,7 +83,6 @@ def load_batch(
     tables: Sequence[LargeTable],
     labels: Sequence[LargeTable],
     size: int,
-    until: ExitStack,
 ) -> SparkScoringData:
     """`tables` are the new transactions, and their history if there is one."""
     schema, rows = bundle.reading, sum(table.rows for table in tables)
@@ -113,11 +111,12 @@ def load_batch(
         labels = []
     pieces = matched([*tables, *labels], identities, size)
     if schema.labelling and any(file.empty.find(schema.labelling.label or "") for file in labels):
+        pieces = pieces.kept()
         found = pieces.map(loader.calling_legitimate).collect()
         larger = replace(loader.larger, call_legitimate=set[int]().union(*found))
         loader = replace(loader, larger=larger)
 
-    parcels = pieces.send(partial(loader.sent, cuts)).deliver(len(cuts) + 1)
+    parcels = pieces.send(partial(loader.sent, cuts)).deliver(len(cuts) + 1).kept()
     sizes, new, lasts, sources, counted = zip(*parcels.map(_outline).collect(), strict=True)
     if not any(new):
         raise nothing
@@ -125,7 +124,7 @@ def load_batch(
         counts.update({prefix + case: count for case, count in table.counts.items()})
     counts = sum((*counted, *(Counter(file.counts) for file in labels)), counts)
     firsts = np.cumsum([0, *sizes])
-    partitions = Partitions(parcels.numbered(partial(_ordered, firsts)).kept(until), cuts, firsts)
+    partitions = Partitions(parcels.numbered(partial(_ordered, firsts)).kept(), cuts, firsts)
     return SparkScoringData(
         partitions, sum(new) < firsts[-1], any(sources), max(lasts), dict(counts)
     )

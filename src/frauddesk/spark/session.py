@@ -1,43 +1,80 @@
-"""Starts Spark or borrows the running session, and the few things that are asked of it."""
+"""Starts Spark, connects to it or borrows the running session, and keeps frames on it."""
 
-import gc
+import logging
 import os
-import pickle
 import re
 import shutil
+import socket
 import sys
 import tempfile
+import uuid
 import warnings
-from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
-from importlib.metadata import version
-from itertools import accumulate, chain, groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
+from frauddesk.config.runs import Spark
 from frauddesk.errors import InputError
 from frauddesk.extras import require
+from frauddesk.spark.tasks import cause_of, refusing
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+    from pyspark.sql import DataFrame, SparkSession
 
-if TYPE_CHECKING:
-    from pyspark import RDD, SparkContext
+log = logging.getLogger(__name__)
 
-# Entities are routed by Polars' hash, which may differ from one version to the next.
-_MUST_AGREE = ("frauddesk", "polars")
+ACTIVE = "active"  # in place of a master: the session that is running
 _LOOPBACK = "127.0.0.1"
+_CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
+_CONNECT_URL = (
+    r"sc://(?:\[(?P<ip>[\w:]+)]|(?P<host>[\w.-]+))(?::(?P<port>\d{1,5}))?/?(?P<more>;.*)?"
+)
+_CONNECT_PORT = 15002
+_PATIENCE = 20  # seconds
 
-Item = TypeVar("Item", covariant=True)
-Result = TypeVar("Result")
-Sent = Iterable[tuple[int, Result]]  # parcels, each with the number of the task that gets it
 
-_REFUSAL = "frauddesk refuses "
-_OUT_OF_MEMORY = "OutOfMemoryError|exit code 52|Python worker exited unexpectedly"
-_LOAD = 32 * 2**20  # bytes, which a JVM of the default size holds several times over
-_Crate = tuple[tuple[int, int], bytes]  # some of a task's items, labelled with it and a number
+@dataclass(frozen=True)
+class Cluster:
+    """A session, for the length of one run."""
+
+    session: "SparkSession"
+    until: ExitStack  # closes when the run ends
+    scratch: str | None = None  # the schema for tables that stand in for Spark's cache
+
+    def keep(self, frame: "DataFrame", until: ExitStack) -> "DataFrame":
+        """The frame, made only once: on the executors' disks, or in a scratch table."""
+        name = f"frauddesk_{uuid.uuid4().hex}"
+        if self.scratch:
+            name = f"{self.scratch}.{name}"
+            until.callback(_drop, name, lambda: self.session.sql(f"DROP TABLE IF EXISTS {name}"))
+            with refusing():
+                frame.write.saveAsTable(name)
+            return self.session.table(name)
+        from pyspark import StorageLevel
+
+        # Spark Connect would otherwise send and plan every step so far with each later query.
+        frame.createTempView(name)
+        until.callback(_drop, name, lambda: self.session.sql(f"DROP VIEW IF EXISTS {name}"))
+        kept = self.session.table(name)
+        try:
+            kept.persist(StorageLevel.DISK_ONLY)
+        except Exception as error:  # Py4J and PySpark have no common base for these
+            raise InputError(
+                f"This Spark can't cache ({cause_of(error)}). Give --spark-scratch, with a schema "
+                "in which frauddesk may make tables until the run ends."
+            ) from None
+        until.callback(_drop, name, kept.unpersist)
+        return kept
+
+
+def _drop(name: str, drop: Callable[[], object]) -> None:
+    """A failure here must not hide the run's result, or its own error."""
+    try:
+        drop()
+    except Exception as error:
+        log.warning("Spark still holds %s, which can be dropped: %s", name, cause_of(error))
 
 
 def is_spark_frame(source: Any) -> bool:
@@ -45,195 +82,127 @@ def is_spark_frame(source: Any) -> bool:
 
 
 @contextmanager
-def spark_session(master: str | None, sources: list[Any]) -> Iterator["SparkSession"]:
-    """The session of a frame among the sources, or the active one, or else a new one."""
-    sql = require("pyspark.sql", "spark")
-    frames = [source for source in sources if is_spark_frame(source)]
-    session = frames[0].sparkSession if frames else sql.SparkSession.getActiveSession()
-    if "connect" in type(session).__module__ or (master or "").startswith("sc://"):
-        raise InputError("Spark Connect can't run frauddesk's tasks. Use a classic session.")
-    with ExitStack() as stack:
-        stack.enter_context(warnings.catch_warnings())
+def open_cluster(settings: Spark, sources: list[Any]) -> Iterator[Cluster]:
+    """On the session of a frame among the sources, or else the one that the settings name."""
+    master = settings.spark or ACTIVE
+    server = _server_of(master) if master.startswith("sc:") else None
+    with ExitStack() as until:
+        until.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # unused
-        if session is None:
-            session = _started(sql, master or "", stack)
-        elif master and not frames and master != session.sparkContext.master:
-            raise InputError(
-                f"--spark is {master}, but a session on {session.sparkContext.master} is running. "
-                "Name that master, or stop the session first."
-            )
-        # Spark runs a task on each core already.
-        _set_defaults(session.sparkContext.environment, {"POLARS_MAX_THREADS": "1"}, stack)
-        _check_executors(session)
-        yield session
+        if frames := [source for source in sources if is_spark_frame(source)]:
+            session = frames[0].sparkSession
+        elif server:
+            _require_server(*server)
+            session = _connected(master, until)
+        else:
+            session = _running(master, until) or _started(master, until)
+        if settings.spark_scratch:
+            _require_schema(session, settings.spark_scratch)
+        yield Cluster(session, until, settings.spark_scratch)
 
 
-def _started(sql: Any, master: str, stack: ExitStack) -> Any:
-    if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
-        raise InputError("Spark needs Java 17 or later. Install it, or set JAVA_HOME.")
-    builder = sql.SparkSession.builder.master(master).appName("frauddesk")
-    # A failed task is reported once, as an error of ours, and not also in Spark's log.
-    builder.config("spark.log.level", "OFF").config("spark.ui.showConsoleProgress", "false")
-    if master.startswith("local-cluster"):
-        _set_defaults(os.environ, _own_home(stack), stack)
-    if master.startswith("local"):
-        _set_defaults(
-            os.environ, {"SPARK_LOCAL_IP": _LOOPBACK, "PYSPARK_PYTHON": sys.executable}, stack
-        )
-        builder.config("spark.ui.enabled", "false")
-    try:
-        session = builder.getOrCreate()
-    except Exception as error:  # Py4J and PySpark have no common base for these
-        cause = str(getattr(error, "java_exception", error)).partition("\n")[0]
+def _running(master: str, until: ExitStack) -> Any:
+    session = require("pyspark.sql", "spark").SparkSession.getActiveSession()
+    if master == ACTIVE and session is None:
+        if url := os.environ.get("SPARK_REMOTE"):
+            return _connected(url, until)
         raise InputError(
-            f"Can't start Spark on {master} ({cause}). Give a master such as local[4], "
-            "spark://HOST:7077 or yarn, and check that Java is 17 or later."
-        ) from None
-    stack.callback(session.stop)
+            f"--spark is {ACTIVE}, but no Spark session is running. Start one first, set "
+            "SPARK_REMOTE, or name a master such as local[4]."
+        )
+    if session and master != ACTIVE and master != session.conf.get("spark.master", None):
+        raise InputError(
+            f"--spark is {master}, but another Spark session is running. Give --spark {ACTIVE} to "
+            "use that one, or stop it first."
+        )
     return session
 
 
-def _set_defaults(
-    environment: MutableMapping[str, str], defaults: dict[str, str], until: ExitStack
-) -> None:
-    for name in defaults.keys() - environment.keys():
-        environment[name] = defaults[name]
-        until.callback(environment.pop, name, "")
+def _server_of(url: str) -> tuple[str, int]:
+    found = re.fullmatch(_CONNECT_URL, url)
+    if not found or (port := int(found["port"] or _CONNECT_PORT)) >= 2**16:
+        raise InputError("--spark is not a Spark Connect URL. Write it as sc://HOST:15002.")
+    if not re.fullmatch(r"(;(use_ssl|user_id|user_agent)=[^;]*)*;?", found["more"] or ""):
+        raise InputError(
+            "--spark is written into the run's record, so it can't hold a token or a header. Put "
+            f"the URL in SPARK_REMOTE, and give --spark {ACTIVE}."
+        )
+    return found["ip"] or found["host"], port
 
 
-def _own_home(until: ExitStack) -> dict[str, str]:
-    """What a Spark that came with pip needs to start executors of its own."""
+def _require_server(host: str, port: int) -> None:
+    """PySpark would go on trying for ten minutes, without a word."""
+    try:
+        socket.create_connection((host, port), _PATIENCE).close()
+    except (OSError, UnicodeError) as error:
+        raise InputError(
+            f"No Spark Connect server answers at {host}:{port} ({error}). Check --spark."
+        ) from None
+
+
+def _connected(url: str, until: ExitStack) -> Any:
+    builder = require("pyspark.sql", "spark").SparkSession.builder
+    require("grpc", "spark")
+    # PySpark would set this for good, and then start no classic session in this process.
+    _set_defaults({_CONNECT_MODE: "1"}, until)
+    try:
+        session = builder.remote(url).create()
+        until.callback(session.stop)
+        log.debug("Connected to Spark %s", session.version)
+    except Exception as error:
+        cause = re.sub(r"sc://\S+", "the URL", cause_of(error))  # which may hold a token
+        raise InputError(f"Can't connect to Spark ({cause}). Check the URL.") from None
+    return session
+
+
+def _started(master: str, until: ExitStack) -> Any:
+    if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
+        raise InputError("Spark needs Java 17 or later. Install it, or set JAVA_HOME.")
+    builder = require("pyspark.sql", "spark").SparkSession.builder
+    builder.master(master).appName("frauddesk")
+    # A failed task is reported once, as an error of ours, and not also in Spark's log.
+    builder.config("spark.log.level", "OFF").config("spark.ui.showConsoleProgress", "false")
+    # Every task is sized already, so planning again after each stage would only take time.
+    builder.config("spark.sql.adaptive.enabled", "false")
+    if master.startswith("local"):
+        _set_defaults(local_environment(master, until), until)
+        builder.config("spark.ui.enabled", "false")
+    try:
+        session = builder.getOrCreate()
+    except Exception as error:
+        raise InputError(
+            f"Can't start Spark on {master} ({cause_of(error)}). Give a master such as local[4], "
+            "spark://HOST:7077, yarn or sc://HOST:15002, and check that Java is 17 or later."
+        ) from None
+    until.callback(session.stop)
+    return session
+
+
+def _set_defaults(variables: dict[str, str], until: ExitStack) -> None:
+    for name in variables.keys() - os.environ.keys():
+        os.environ[name] = variables[name]
+        until.callback(os.environ.pop, name, "")
+
+
+def local_environment(master: str, until: ExitStack) -> dict[str, str]:
+    """What a Spark that came with pip needs to run on this machine alone."""
+    variables = {"SPARK_LOCAL_IP": _LOOPBACK, "PYSPARK_PYTHON": sys.executable}
+    if not master.startswith("local-cluster"):
+        return variables
     # Local executors write under Spark's home, which must not be the installed package.
     home = Path(until.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
     for part in ("bin", "jars", "python"):
         (home / part).symlink_to(Path(require("pyspark", "spark").__path__[0]) / part)
     (home / "RELEASE").touch()
-    return {"SPARK_HOME": str(home), "SPARK_SCALA_VERSION": "2.13"}
+    scala = "2.12" if any(home.glob("jars/spark-core_2.12-*")) else "2.13"
+    return variables | {"SPARK_HOME": str(home), "SPARK_SCALA_VERSION": scala}
 
 
-def _check_executors(session: "SparkSession") -> None:
-    # Defined here, so that it is sent whole and runs where frauddesk is missing.
-    def installed(_: object) -> dict[str, str]:
-        from importlib.metadata import distributions
-
-        return {name: found.version for name in names for found in distributions(name=name)}
-
-    names = _MUST_AGREE
-    (theirs,) = session.sparkContext.parallelize([0], 1).map(installed).collect()
-    for name in names:
-        if theirs.get(name) != version(name):
-            raise InputError(
-                f"The executors have {name} {theirs.get(name, 'missing')}, and the driver has "
-                f"{version(name)}. Install the same on both, and name that Python in "
-                "PYSPARK_PYTHON."
-            )
-
-
-@dataclass(frozen=True)
-class Distributed(Generic[Item]):
-    """One large item for each task. Nothing runs until a result is asked for, and Spark makes a
-    lost item again, so work must give the same result every time."""
-
-    rdd: "RDD[Any]"
-
-    @staticmethod
-    def of(context: "SparkContext", items: Sequence[Result]) -> "Distributed[Result]":
-        return Distributed(context.parallelize(items, len(items)))
-
-    @property
-    def tasks(self) -> int:
-        return self.rdd.getNumPartitions()
-
-    def map(self, work: Callable[[Item], Result]) -> "Distributed[Result]":
-        return self.numbered(lambda _, item: work(item))
-
-    def numbered(self, work: Callable[[int, Item], Result]) -> "Distributed[Result]":
-        """`work` is also given the task's number."""
-        single = partial(_run, lambda task, item: [work(task, item)])
-        return Distributed(self.rdd.mapPartitionsWithIndex(single))
-
-    def beside(self, other: "Distributed[Result]") -> "Distributed[Item | Result]":
-        return Distributed(self.rdd.union(other.rdd))
-
-    def send(self, work: Callable[[int, Item], Sent[Result]]) -> "Shuffle[Result]":
-        return Shuffle(self.rdd.mapPartitionsWithIndex(partial(_run, work)))
-
-    def kept(self, until: ExitStack) -> "Distributed[Item]":
-        """Stored on the executors' disks once it has been made."""
-        from pyspark import StorageLevel
-
-        until.callback(self.rdd.persist(StorageLevel.DISK_ONLY).unpersist)
-        return self
-
-    def collect(self, tasks: Sequence[int] | None = None) -> list[Item]:
-        """For small items: all of them, or those of some tasks."""
-        with _refusing():
-            return self.rdd.context.runJob(self.rdd, iter, tasks)
-
-    def each(self, tasks: Sequence[int] | None = None) -> Iterator[Item]:
-        """For large items: all are made at once, and then fetched a small load at a time."""
-        with ExitStack() as stack:
-            crates = Distributed[_Crate](self.rdd.mapPartitionsWithIndex(_crated)).kept(stack)
-            sizes = dict(crates.map(lambda crate: (crate[0], len(crate[1]))).collect(tasks))
-            holder = {label: label[0] for label in sizes}
-            if any(number for _, number in sizes):  # a task's results come all at once
-                holder = {label: place for place, label in enumerate(sizes)}
-                sent = crates.send(lambda _, c: [(holder[c[0]], c)] if c[0] in holder else [])
-                crates = sent.deliver(len(holder)).map(lambda own: own[0])
-            ends = dict(zip(holder.values(), accumulate(sizes.values()), strict=True))
-            loads = (list(own) for _, own in groupby(ends, lambda task: ends[task] // _LOAD))
-            fetched = chain.from_iterable(map(crates.collect, loads))
-            for _, own in groupby(fetched, lambda crate: crate[0][0]):
-                yield from pickle.loads(b"".join(content for _, content in own))
-
-
-@dataclass(frozen=True)
-class Shuffle(Generic[Item]):
-    """Parcels on their way to other tasks."""
-
-    rdd: "RDD[tuple[int, Any]]"
-
-    def deliver(self, tasks: int) -> Distributed[list[Item]]:
-        """Each task's parcels, in no particular order."""
-        return Distributed(self.rdd.partitionBy(tasks, int).mapPartitions(_opened))
-
-
-def _crated(task: int, items: Iterable[Any]) -> Iterator[_Crate]:
-    content = pickle.dumps(list(items), pickle.HIGHEST_PROTOCOL)
-    for number, start in enumerate(range(0, len(content), _LOAD)):
-        yield (task, number), content[start : start + _LOAD]
-
-
-def _opened(parcels: Iterable[tuple[int, Result]]) -> list[list[Result]]:
-    return [[parcel for _, parcel in parcels]]
-
-
-def _run(work: Callable[[int, Any], Iterable[Any]], task: int, items: Iterable[Any]) -> Any:
-    _spare_modules(len(sys.modules))
+def _require_schema(session: "SparkSession", schema: str) -> None:
     try:
-        for item in items:
-            yield from work(task, item)
-    except InputError as error:
-        # Only text comes back from a failed task, in the middle of a stack trace.
-        raise RuntimeError(_REFUSAL + str(error).encode().hex()) from None
-
-
-@cache
-def _spare_modules(_imported: int) -> None:
-    """Spark collects garbage after each task, and would go through every library each time."""
-    gc.freeze()
-
-
-@contextmanager
-def _refusing() -> Iterator[None]:
-    try:
-        yield
+        session.sql(f"DESCRIBE SCHEMA {schema}").collect()
     except Exception as error:
-        if found := re.search(f"{_REFUSAL}([0-9a-f]+)", str(error)):
-            raise InputError(bytes.fromhex(found[1]).decode()) from None
-        if re.search(_OUT_OF_MEMORY, str(error)):
-            raise InputError(
-                "A Spark task kept dying, as tasks do that run out of memory. Give a smaller "
-                "--task-rows, or Spark more memory."
-            ) from error
-        raise
+        raise InputError(
+            f"Spark can't use {schema} ({cause_of(error)}). For --spark-scratch, name a schema in "
+            "which you may make tables."
+        ) from None

@@ -13,9 +13,9 @@ from frauddesk.features import Count, Feature, Frequency, compute, loops
 from frauddesk.features.attempts import AttemptFeature, Payers, inputs_of, payers_of
 from frauddesk.features.declaration import LARGEST, RowFeature, key_columns
 from frauddesk.features.source import FeatureSource
+from frauddesk.spark.distributed import Distributed
 from frauddesk.spark.partitions import Partition, Partitions, by_task, drawn, merged
 from frauddesk.spark.routes import SEEN_PER_TASK, Keyed, Route, plan_routes, refuse_unsplittable
-from frauddesk.spark.session import Distributed
 from frauddesk.spark.totals import (
     EVERYONE,
     Question,
@@ -74,7 +74,10 @@ def sweep(
     routes = plan_routes(features, merged(partitions.spread.map(some).collect()), share, size)
     plan = Sweep(tuple(features), routes, partitions.cuts, partitions.firsts)
     parcels = partitions.spread.send(plan.out).deliver(int(plan.first_tasks[-1]))
-    changes = parcels.map(plan.change).collect(range(len(partitions))) if plan.questions else []
+    changes = []
+    if plan.questions:
+        parcels = parcels.kept()
+        changes = parcels.map(plan.change).collect(range(len(partitions)))
     starts = plan.starts(changes)
     back = parcels.send(lambda task, own: plan.back(task, own, starts))
     return back.deliver(len(partitions)).map(plan.assembled)
@@ -100,7 +103,7 @@ def _with_picked(partitions: Partitions, payers: Sequence[Payers], size: int) ->
         return replace(part.partition, transactions=transactions, wanted=wanted)
 
     everyone = replace(partitions, spread=partitions.spread.map(all_wanted))
-    return replace(partitions, spread=sweep(everyone, inputs, size).map(picked))
+    return replace(partitions, spread=sweep(everyone, inputs, size).map(picked).kept())
 
 
 @dataclass(frozen=True)

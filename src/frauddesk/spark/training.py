@@ -19,9 +19,9 @@ from frauddesk.data.joining.log import count_cases
 from frauddesk.data.timeline import Timeline
 from frauddesk.features import Feature
 from frauddesk.policy.thresholds import default_capacity
+from frauddesk.spark.distributed import Distributed
 from frauddesk.spark.loading import SparkDataset
 from frauddesk.spark.partitions import Partition, drawn, merged
-from frauddesk.spark.session import Distributed
 from frauddesk.spark.sweep import PartitionFeatures, sweep
 from frauddesk.training.fit import FitResult, fit_bundle
 from frauddesk.training.prepare import prepare
@@ -207,6 +207,7 @@ def fit(
         featured = sweep(
             replace(partitions, spread=partitions.spread.map(marked)), every, settings.task_rows
         )
+        featured = featured.kept() if tested else featured
         swept.append((every, featured))
         matrix = np.empty((len(rows), width), np.float32)
         start = 0
