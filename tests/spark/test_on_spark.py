@@ -55,6 +55,8 @@ SETTINGS = ROLES | {
     "anomaly_share": 0.5,
     "review_capacity": 2,
     "let_through": 0.5,
+    "challenge": True,
+    "challenge_when": "channel = 'online'",
     "model": "linear",
 }
 COLUMNS = "time timestamp_ntz, amount double, channel string, fraud boolean"
@@ -128,7 +130,15 @@ def test_a_backtest_writes_the_same_files_although_an_executor_is_killed(
     with losing_an_executor("Computing"):
         frauddesk.backtest(export, labels=business[1], out=tmp_path, **SETTINGS, **ON_SPARK)
     summaries = [json.loads((out / "summary.json").read_text()) for out in (tmp_path, alone.out)]
+    # Only one machine is advised to test more periods, which Spark can't run.
+    advice = f" For a longer test, run it again as: {summaries[1]['few_frauds']['command']}"
+    summaries[1]["headline"] = [line.removesuffix(advice) for line in summaries[1]["headline"]]
+    summaries[1]["few_frauds"]["command"] = None
+    for summary in summaries:
+        steps = summary["recommendation"]["steps"]
+        steps[:] = [step for step in steps if not step["text"].startswith("Test on more ")]
     assert summaries[0] == summaries[1]
+    assert set(alone.scores["decision"]) >= {"approve", "review", "challenge"}
     assert summaries[0]["data"]["counts"]["repeats of a transaction, counted once"] == 20
     for name in ("scores.parquet", "alerts.csv", "model/manifest.json"):
         assert (tmp_path / name).read_bytes() == (alone.out / name).read_bytes()

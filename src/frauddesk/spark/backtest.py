@@ -19,6 +19,7 @@ from frauddesk.data.schema import Column, Schema
 from frauddesk.engine import reasons as explain
 from frauddesk.engine.decide import Assessment, Decisions, propose
 from frauddesk.engine.reasons import importance, telling_rows
+from frauddesk.engine.tables import alerts
 from frauddesk.errors import InputError
 from frauddesk.features import IsNew
 from frauddesk.features.defaults import LOOK_BACK
@@ -190,9 +191,9 @@ def _score(
     assessed = Decisions.of(results.assessed, allocate(bundle.policy, results.assessed.proposal))
 
     alert = is_alert(assessed.decision)
-    telling, alerts = np.sort(np.concatenate(telling_rows(alert))), np.flatnonzero(alert)
-    judged, alerted = position[telling], position[alerts]
-    made = take(assessed, alerts)
+    telling, shown = np.sort(np.concatenate(telling_rows(alert))), alerts(assessed)
+    judged, alerted = position[telling], position[shown]
+    made = take(assessed, shown)
 
     def explained(part: PartitionFeatures) -> tuple[Matrix, list[list[Reason]]]:
         own, inputs = examiner.inputs(part, alerted)
@@ -202,7 +203,8 @@ def _score(
     log.info("Finding the reasons for the alerts")
     answers = list(trained.featured.map(explained).each(tasks))
     inputs = Inputs(np.concatenate([x for x, _ in answers]), bundle.all_layout)
-    reasons, missing = [own for _, found in answers for own in found], results.missing
+    reasons = dict(zip(shown.tolist(), (own for _, found in answers for own in found), strict=True))
+    missing = results.missing
 
     def lacks(name: str) -> Bools:
         byte, bit = divmod(bundle.all_layout.names.index(name), 8)
@@ -220,7 +222,7 @@ def _score(
         unusualness=results.unusualness,
         importance=importance(bundle, inputs, alert[telling]),
         missing=lacks,
-        reasons=lambda rows: [reasons[place] for place in alerts.searchsorted(rows)],
+        reasons=lambda rows: [reasons[row] for row in rows.tolist()],
     )
     return scored, results.new
 
