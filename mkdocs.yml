@@ -42,6 +42,7 @@ nav:
       - guide/monitor.md
       - guide/refit.md
       - guide/production.md
+      - guide/spark.md
       - guide/notebooks.md
       - guide/mlflow.md
       - guide/rings.md

@@ -151,10 +151,11 @@ def test_a_sample_has_every_fraud_and_the_features_of_all_rows(spark, export, bu
     whole, sample = load(request, hold_out=False)[0], fitted.prepared.dataset
 
     taken = np.isin(whole.transactions.row, sample.transactions.row)
-    features = list(fitted.prepared.features.values())
+    named = fitted.prepared.features | fitted.prepared.every.features
+    features = list(named.values())
     assert any(feature.reads_outcomes for feature in features)
     expected = compute(features, whole.transactions, whole.outcomes)[taken]
-    np.testing.assert_array_equal(fitted.inputs.x, expected)
+    np.testing.assert_array_equal(fitted.inputs.columns(list(named)).x, expected)
 
     fraud = whole.outcomes.known_before(whole.timeline.cutoff) == 1
     assert taken[fraud].all()

@@ -51,6 +51,7 @@ class ReportColumns:
     keys: list[str]  # of these it asks which are equal,
     others: list[str]  # and of these which are missing
     compared: list[str]  # rows that agree in these are duplicates
+    conditioned: frozenset[str]  # the condition for a challenge reads these, as they are
 
     @classmethod
     def of(cls, prepared: PreparedData, bundle: Bundle, settings: Settings) -> Self:
@@ -60,13 +61,16 @@ class ReportColumns:
         whole = chosen_columns(dataset, settings) or [
             name for name in bundle.columns - keys if schema.columns[name].kind == "category"
         ]
-        if condition := prepared.challenging.condition:  # the driver replays other policies
-            whole = [*{*whole, *condition.columns}]
+        condition = prepared.challenging.condition  # the driver replays other policies
+        conditioned = frozenset(condition.columns if condition else ())
+        whole = [*{*whole, *conditioned}]
         others = (bundle.columns | key_columns(schema.entities)) - parts - {*whole}
         compared = [name for name in schema.columns if name not in audit.excluded or name in keys]
         held = {n: kind for n, kind in schema.columns.items() if n in {*whole, *parts, *others}}
         narrow = schema.model_copy(update={"columns": held | {_CONTENT: Column(kind="date")}})
-        return cls(narrow, sorted(whole), sorted(parts - {*whole}), sorted(others), compared)
+        return cls(
+            narrow, sorted(whole), sorted(parts - {*whole}), sorted(others), compared, conditioned
+        )
 
     def narrowed(self, partition: Partition) -> Partition:
         source = FeatureSource(partition.transactions)
@@ -81,11 +85,12 @@ class ReportColumns:
         transactions = replace(partition.transactions, columns=frame_of(columns, len(partition)))
         return replace(partition, transactions=transactions)
 
-
-def compacted(partition: Partition) -> Partition:
-    """With four bytes for each category's value, where text takes sixteen or more."""
-    columns = partition.transactions.columns.cast({pl.String: pl.Categorical})
-    return replace(partition, transactions=replace(partition.transactions, columns=columns))
+    def compacted(self, partition: Partition) -> Partition:
+        """With four bytes for each category's value, where text takes sixteen or more."""
+        columns = partition.transactions.columns
+        texts = {name for name, kind in columns.schema.items() if kind == pl.String}
+        columns = columns.cast(dict.fromkeys(texts - self.conditioned, pl.Categorical))
+        return replace(partition, transactions=replace(partition.transactions, columns=columns))
 
 
 @dataclass(frozen=True)
@@ -185,7 +190,8 @@ def _score(
     tasks = sampled.export.partitions.between(*period)
     parts = trained.featured.map(examiner.results).each(tasks)
     frauds = narrowing.narrowed(rows.where(called_fraud(rows) & (rows.time < timeline.cutoff)))
-    results = _joined(frauds, [replace(p, partition=compacted(p.partition)) for p in parts if p])
+    compacted = (replace(p, partition=narrowing.compacted(p.partition)) for p in parts if p)
+    results = _joined(narrowing.compacted(frauds), list(compacted))
     test = slice(len(frauds), len(results.partition))
     position = results.partition.position[test]
     assessed = Decisions.of(results.assessed, allocate(bundle.policy, results.assessed.proposal))
@@ -234,7 +240,7 @@ def _joined(frauds: Partition, parts: list[_Results]) -> _Results:
         return {name: np.concatenate([own.pop(name) for own in scores]) for name in list(scores[0])}
 
     return _Results(
-        partition=stacked([compacted(frauds), *(part.partition for part in parts)]),
+        partition=stacked([frauds, *(part.partition for part in parts)]),
         assessed=concatenated([part.assessed for part in parts]),
         rivals=whole([part.rivals for part in parts]),
         unusualness=whole([part.unusualness for part in parts]),
