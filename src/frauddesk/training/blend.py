@@ -15,6 +15,7 @@ from frauddesk.training.training_set import Fold
 
 _SHARE_DOUBT = 0.3  # how far a share is expected to be from an equal one
 _LEAST_SHARE = 0.15  # a member with less isn't worth its time in serving
+_LEAST_GAIN = 0.005  # share of the log loss that a blend of large models must remove
 
 
 def blend(
@@ -35,18 +36,29 @@ def blend(
     shares = learn_shares(margins, fraud, weight)
     mixture = tuple((float(s), member) for s, member in zip(shares, members, strict=True) if s)
 
-    def candidate(tried: Mixture, margin: Floats) -> Candidate:
-        probability = fit_calibrator(margin, fraud, weight).probability(margin)
-        return Candidate(
-            name=describe(tried),
-            log_loss=np.average(log_losses(probability, fraud), weights=weight),
+    tried: dict[Mixture, Floats] = {
+        ((1, member),): own for member, own in zip(members, margins.T, strict=True)
+    }
+    tried[mixture] = margins @ shares
+    losses = {one: _calibrated_loss(margin, fraud, weight) for one, margin in tried.items()}
+    # With few frauds, the member that did best alone was mostly lucky.
+    if not trainer.past.fraud_is_scarce:
+        alone = min((one for one in tried if len(one) == 1), key=losses.__getitem__)
+        mixture = mixture if losses[mixture] < (1 - _LEAST_GAIN) * losses[alone] else alone
+    return mixture, tuple(
+        Candidate(
+            name=describe(one),
+            log_loss=losses[one],
             average_precision=average_precision_score(fraud, margin, sample_weight=weight),
-            chosen=tried == mixture,
+            chosen=one == mixture,
         )
+        for one, margin in tried.items()
+    )
 
-    tried = {((1.0, member),): own for member, own in zip(members, margins.T, strict=True)}
-    table = [*tried.items(), *([] if mixture in tried else [(mixture, margins @ shares)])]
-    return mixture, tuple(candidate(*row) for row in table)
+
+def _calibrated_loss(margin: Floats, fraud: Floats, weight: Floats) -> float:
+    probability = fit_calibrator(margin, fraud, weight).probability(margin)
+    return float(np.average(log_losses(probability, fraud), weights=weight))
 
 
 def learn_shares(margins: Floats, fraud: Floats, weight: Floats) -> Floats:

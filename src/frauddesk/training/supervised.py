@@ -1,7 +1,11 @@
 """Fits a model of the labels, and scores the latest folds out of time with the same procedure."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import call
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +16,7 @@ from frauddesk.data.outcomes import FRAUD, LEGITIMATE
 from frauddesk.errors import InputError
 from frauddesk.models.learner import Learner, standard_parameters
 from frauddesk.models.scorer import Ensemble
+from frauddesk.parallel import in_parallel
 from frauddesk.training.blend import blend
 from frauddesk.training.detectors import RollingDetectors
 from frauddesk.training.recipes import FeatureSets, default_recipes
@@ -78,7 +83,12 @@ def fit_supervised(
     elif like and _before_balancing(like.trainer.past) == _before_balancing(past):
         plan = like.plan
     else:
-        members, baseline = default_recipes(trainer, features)
+        # Ranking the features takes one core, and every fit goes on to need the detectors.
+        jobs: list[Callable[[], Any]] = [
+            partial(default_recipes, trainer, features),
+            lambda: detectors.latest,
+        ]
+        members, baseline = in_parallel(call, jobs)[0]
         mixture, candidates = blend(trainer, members, folds)
         plan = ModelPlan(mixture, baseline, candidates)
 
