@@ -39,7 +39,7 @@ def test_the_share_is_drawn_by_the_key():
 
 
 def test_the_caps_hold_and_the_chance_is_zero_where_they_stop_a_row():
-    decision, _, chance = astuple(grant(most=200, daily=600))
+    decision, _, chance, *_ = astuple(grant(most=200, daily=600))
     let = decision == APPROVE
     assert LOSS[let].max() <= 200
     assert 550 < np.bincount(TIME // DAY, LOSS * let).max() <= 600
@@ -58,7 +58,7 @@ def test_weights_add_up_to_all_that_had_a_chance():
 
 def test_reviews_of_both_kinds_share_the_capacity():
     doubtful = np.arange(ROWS) % 10 == 0
-    decision, _, chance = astuple(
+    decision, _, chance, *_ = astuple(
         grant(capacity=4, probability=np.where(doubtful, 0.3, 0.99), to="review")
     )
     assert set(np.bincount(TIME // DAY, decision == REVIEW)) == {4}

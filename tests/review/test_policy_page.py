@@ -67,7 +67,7 @@ def test_a_steep_rise_in_declines_must_be_confirmed(sqlite_desk):
 def test_the_whole_text_is_edited_and_a_fault_has_its_line(sqlite_desk):
     lead = sqlite_desk.person("lead")
     text = html.unescape(
-        re.search(r"(?s)required>(.*)</textarea>", lead.get("/policy/text").text)[1]
+        re.search(r"(?s)<textarea[^>]*>(.*)</textarea>", lead.get("/policy/text").text)[1]
     )
     text = text.replace("\n", "\r\n")  # as browsers send it
     wrong = lead.post(
