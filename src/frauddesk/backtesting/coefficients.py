@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from frauddesk.arrays import Bools, Floats
+from frauddesk.config.durations import SECOND, describe_duration
 from frauddesk.data.outcomes import UNKNOWN
 from frauddesk.features import Feature
 from frauddesk.metrics.evaluation import Coefficient, Evaluation
@@ -93,8 +94,14 @@ def _of_term(
         yield _switch(name, step, values == high, share)
     else:
         spread = np.arcsinh((values - term.centre) / term.scale).std()
-        step = f"from {number(term.centre)} to {number(term.centre + term.scale * np.sinh(spread))}"
+        ends = term.centre, term.centre + term.scale * np.sinh(spread)
+        step = "from {} to {}".format(*(_value(feature, end) for end in ends))
         yield Coefficient(name, step, float(np.sign(term.slope) * share.std()), None)
+
+
+def _value(feature: Feature | None, value: float) -> str:
+    is_duration = getattr(feature, "statistic", "").startswith("seconds_")
+    return describe_duration(value * SECOND) if is_duration else number(value)
 
 
 def _switch(name: str, step: str, rows: Bools, share: Floats) -> Coefficient:

@@ -33,8 +33,8 @@ def _risks(summary: Figures) -> Iterator[tuple[str, str]]:
     if few := summary["few_frauds"]:
         yield few["text"], "trust"
     if (step := summary["challenge"]) and step["on"] and step["good_challenged"]:
-        assumed = percent(step["abandon_rate"])
-        yield f"That {assumed} of good customers give up at a challenge is assumed.", "challenge"
+        share = f"{percent(step['abandon_rate'])} of good customers"
+        yield f"It is only assumed that {share} give up at a challenge.", "challenge"
     if (summary["ageing"] or {}).get("trend") == "falls":
         yield summary["ageing"]["text"], "ageing"
     if weak:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Literal
 
 from frauddesk.backtesting.headline import without_legitimate
@@ -9,7 +10,7 @@ from frauddesk.config.durations import DAY, describe_duration
 from frauddesk.metrics.evaluation import Evaluation
 from frauddesk.metrics.figures import FEW_FRAUDS, Figures
 from frauddesk.policy.week import describe_exceptions
-from frauddesk.wording import counted, decimal, number, percent, small, with_interval
+from frauddesk.wording import counted, decimal, money, number, percent, small, with_interval
 
 _MOST_WEAK_SLICES = 3
 _LONGEST_QUOTE = 70
@@ -97,9 +98,12 @@ def _policy(summary: Figures) -> Iterator[str]:
     if summary["score_kind"] == "anomaly":
         yield f"Review a transaction whose anomaly score is above {number(policy['bar'])}, {room}."
     else:
+        bar, rest = money(policy["bar"], summary["currency"]), "cheaper of approve and decline"
+        if "challenges" in work:
+            rest = "cheapest of approve, challenge and decline"
         yield (
-            f"Review a transaction when that is expected to save more than {number(policy['bar'])}"
-            f", {room}. Otherwise take the cheaper of approve and decline."
+            f"Review a transaction when that is expected to save more than {bar}, {room}. "
+            f"Otherwise take the {rest}."
         )
     if rules := [rule for rule in (summary["rules"] or {}).get("each", []) if rule["in_force"]]:
         guards = sum(rule["guard"] for rule in rules)
@@ -109,11 +113,13 @@ def _policy(summary: Figures) -> Iterator[str]:
         yield f"Keep {percent(share['share'])} of the reviews for unusual rows that look safe."
     declines = counted(work["declines_per_day"], "decline") if work["declines"] else "no declines"
     reviews = counted(work["reviews_per_day"], "review")
+    if "challenges" in work:
+        reviews += f", {counted(work['challenges_per_day'], 'challenge')}"
     yield f"Expect {reviews} and {declines} a day, as over {work['period']}."
 
 
 def _test(summary: Figures) -> Iterator[str]:
-    test = summary["test"]
+    test, shown = summary["test"], partial(money, currency=summary["currency"])
     frauds = "" if test["confusion"] is None else f" and {counted(test['frauds'], 'fraud')}"
     settled = "each period's earlier rows" if summary["periods"] else "earlier rows"
     yield (
@@ -126,9 +132,9 @@ def _test(summary: Figures) -> Iterator[str]:
     if test["frauds"]:
         yield f"The policy caught {with_interval(test['recall'], percent)} of the frauds."
     if test["frauds"] and test["saving"]["value"] is not None:
-        yield f"Its saving on approving everything was {with_interval(test['saving'], number)}."
+        yield f"Its saving on approving everything was {with_interval(test['saving'], shown)}."
     if (today := summary["today"]) and today["saving"]["value"] is not None:
-        yield f"Its saving on today's policy was {with_interval(today['saving'], number)}."
+        yield f"Its saving on today's policy was {with_interval(today['saving'], shown)}."
 
 
 def _labels(summary: Figures, evaluation: Evaluation) -> Iterator[str]:
@@ -159,6 +165,7 @@ def _labels(summary: Figures, evaluation: Evaluation) -> Iterator[str]:
 
 def _negative_results(summary: Figures) -> Iterator[str]:
     test, weak = summary["test"], summary["slices"]["weak"]
+    shown = partial(money, currency=summary["currency"])
     if without_legitimate(test):
         yield "Without known legitimate rows, this test can't show where the model fails."
     elif not test["frauds"]:
@@ -169,7 +176,7 @@ def _negative_results(summary: Figures) -> Iterator[str]:
         yield few["text"]
     for period in (summary["periods"] or {}).get("each", []):
         if (saved := period["saving"]["value"] or 0) < 0:
-            yield f"In the period from {period['start']}, the policy lost {number(-saved)}."
+            yield f"In the period from {period['start']}, the policy lost {shown(-saved)}."
     against = {"approving everything": test, "today's policy": summary["today"]}
     if dearer := [
         name for name, part in against.items() if part and (part["saving"]["value"] or 0) < 0
@@ -192,8 +199,8 @@ def _negative_results(summary: Figures) -> Iterator[str]:
     ]
     if test["frauds"] and simpler and min(simpler) < min(cost["policy"], cost["approve_all"]):
         yield (
-            f"Declining from one cut-off, with no reviews, cost {number(min(simpler))} against "
-            f"this policy's {number(cost['policy'])}."
+            f"Declining from one cut-off, with no reviews, cost {shown(min(simpler))} against "
+            f"this policy's {shown(cost['policy'])}."
         )
     for rival in summary["rivals"]:
         if ((lead := rival["precision_over_tested"])["low"] or 0) > 0:
@@ -213,9 +220,8 @@ def _losing_candidates(candidates: list[Figures]) -> Iterator[str]:
         worst = max(losers, key=lambda row: row["log_loss"])
         name = re.sub(r", \d+ features.*", "", worst["name"])
         yield (
-            f"{counted(len(losers), 'other candidate')} lost before the test. The worst "
-            f"({_short(name)}) had a log loss of {small(worst['log_loss'])}, against "
-            f"{small(chosen['log_loss'])} for the chosen one."
+            f"Before the test, the weakest learner ({_short(name)}) had a log loss of "
+            f"{small(worst['log_loss'])}, against {small(chosen['log_loss'])} for the tested model."
         )
 
 
