@@ -67,3 +67,14 @@ def test_plentiful_fraud_gets_larger_trees():
         "LightGBM, 240 trees of 15 leaves, 3 features",
         "LightGBM, 100 trees of 31 leaves, 3 features",
     ]
+
+
+def test_with_plentiful_fraud_the_latest_kind_counts_most():
+    """Fraud needs a high x in the first half of the history, and a low x in the second."""
+    random = np.random.default_rng(0)
+    x, late = random.random(24_000).round(3), np.arange(24_000) >= 12_000
+    fraud = random.random(len(x)) < np.where(np.where(late, x < 0.2, x > 0.8), 0.6, 0.001)
+    frame = pl.DataFrame({"time": np.arange(len(x)) * 600, "x": x, "fraud": fraud})
+    result = frauddesk.backtest(frame, time="time", label="fraud", only=["x"], test_from="13800000")
+    score, tested = result.scores["score"].to_numpy(), x[result.scores["row"]]
+    assert score[tested < 0.2].mean() > score[tested > 0.8].mean() + 0.7

@@ -56,15 +56,18 @@ class TreeShape:
     # Random split points can't single out the few customers who had most of the fraud.
     randomised: bool = False
     ridge: float = 10
+    bins: int = PARAMETERS["max_bin"]
+    least_feature_share: float = 0.25  # that each tree may choose from
 
     def parameters(self, names: tuple[str, ...]) -> dict[str, Any]:
-        bins = [_AMOUNT_BINS if name == _AMOUNT else PARAMETERS["max_bin"] for name in names]
+        bins = [_AMOUNT_BINS if name == _AMOUNT else self.bins for name in names]
+        share = min(max(_FEATURES_PER_TREE / len(names), self.least_feature_share), 0.6)
         return PARAMETERS | {
             "num_leaves": self.leaves,
             "lambda_l2": self.ridge,
             "extra_trees": self.randomised,
             "learning_rate": self.learning_rate,
-            "feature_fraction": float(np.clip(_FEATURES_PER_TREE / len(names), 0.25, 0.6)),
+            "feature_fraction": share,
             "max_bin_by_feature": bins,
         }
 

@@ -51,14 +51,19 @@ def default_recipes(trainer: Trainer, features: FeatureSets) -> tuple[list[Recip
         return members, recipe(useful)
 
     large = TreeShape(
-        leaves=min(max(past.frauds // 128, 31), 127), rounds=min(max(past.frauds // 40, 100), 400)
+        leaves=min(max(past.frauds // 128, 31), 127),
+        rounds=min(max(past.frauds // 64, 100), 300),
+        ridge=2,
+        bins=511,
+        least_feature_share=0.4,
     )
     members = [
         recipe(leading(_STRONGEST), TreeShape(leaves=15, rounds=240, ridge=30)),
-        recipe(useful, large),
+        recipe(useful, large, fading=True),
     ]
     # Where the file's own columns say most of it, features of the history distract the trees.
     plain = {*features.of_the_row, *features.requested}
     if features.of_the_row and plain != set(features.offered):
-        members.append(recipe(tuple(n for n in past.inputs.layout.names if n in plain), large))
+        names = tuple(name for name in past.inputs.layout.names if name in plain)
+        members.append(recipe(names, large, fading=True))
     return members, recipe(useful)

@@ -31,6 +31,7 @@ from frauddesk.training.training_set import Fold, TrainingSet
 _LEAST_KEPT, _KEPT_PER_FRAUD = 8_000, 8  # legitimate rows
 _PILOT_ROWS = 8_000
 _PILOT = TreeShape(leaves=8, rounds=40)
+_HALF_LIVES = 3  # of a fading row's weight, over all the history
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Recipe:
     ridge: float = 30
     balanced: bool = False  # a logistic regression in which each class weighs the same
     with_anomalies: bool = False  # the last feature is an anomaly score, with a fixed weight
+    fading: bool = False  # a row weighs less as it ages
     young: bool = False  # also learn from rows that have not matured
     learner: Learner | None = None  # fixed by the settings, in place of `trees`
     balance: Balance = "none"
@@ -152,6 +154,10 @@ class Trainer:
             weight[used] * past.restraint[rows[used]],
             (labels[used] == FRAUD).astype(float),
         )
+        if recipe.fading:
+            older = (age[used] - age[used[-1]]) / max(np.ptp(age[used]), 1)
+            fading = 0.5 ** (_HALF_LIVES * older)
+            weight = weight * fading / fading[fraud > 0].mean()
         if past.settings.amount_weights:
             weight = weight * past.stakes[rows[used]]
         return used, fraud, weight
