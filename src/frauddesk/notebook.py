@@ -15,6 +15,7 @@ _MOST_ROWS = 15
 # The classes keep MathJax from reading the text between two dollar signs as a formula.
 _CARD = """
 {% set pale = "rgba(128,128,128,.14)" %}
+{% set spaced = "text-align:left;padding:.3em .7em" %}
 <div class="tex2jax_ignore mathjax_ignore" style="max-width:60em;line-height:1.45">
 {% for line in lines %}
 <p style="margin:0 0 .4em;{{ 'font-size:1.2em;font-weight:600' if loop.first }}">{{ line }}</p>
@@ -38,10 +39,10 @@ _CARD = """
 {% endfor %}
 {% if rows %}
 <div style="overflow-x:auto"><table style="margin:.6em 0">
-<thead><tr>{% for name in heading %}<th style="text-align:left">{{ name }}</th>{% endfor %}</tr>
+<thead><tr>{% for name in heading %}<th style="{{ spaced }}">{{ name }}</th>{% endfor %}</tr>
 </thead><tbody>
 {% for row in rows %}
-<tr>{% for cell in row %}<td style="text-align:left">{{ cell }}</td>{% endfor %}</tr>
+<tr>{% for cell in row %}<td style="{{ spaced }}">{{ cell }}</td>{% endfor %}</tr>
 {% endfor %}
 </tbody></table></div>
 {% if more %}<p style="margin:0">And {{ "{:,}".format(more) }} more.</p>{% endif %}
@@ -94,7 +95,7 @@ class Page(str):
         # Without a base of its own, a link to a section would load the notebook into the frame.
         page = self.replace("<head>", '<head><base href="about:srcdoc">', 1)
         return (
-            '<iframe title="frauddesk report" sandbox="allow-scripts allow-downloads" '
+            '<iframe title="frauddesk report" sandbox="allow-scripts allow-modals" '
             'style="width:100%;height:720px;border:1px solid #8884;background:#fff" '
             f'srcdoc="{html.escape(page)}"></iframe>'
         )

@@ -155,6 +155,7 @@ def test_flipping_the_test_labels_changes_nothing_before_the_test(payments, tria
     tuning = real.summary["arms"]["lightgbm"]["tuning"]
     assert tuning["tuned_log_loss"] <= tuning["standard_log_loss"]
     assert "Tuning, on rows before" in real.report()
+    assert f"{real.chosen} (chosen)" in real._repr_html_()
 
 
 def test_your_own_classifier_competes_and_its_name_stays_text(payments):

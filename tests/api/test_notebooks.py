@@ -222,7 +222,7 @@ def test_the_bundle_decides_on_own_scores_as_the_backtest_did(priced, scored, tm
 def test_users_text_stays_text_in_a_notebook(price, scored):
     result = price(scored.rename({"mine": MARKUP}), own_score=MARKUP)
     card = result._repr_html_()
-    assert html.escape(result.summary["headline"][0]) in card
+    assert result.summary["headline"][0] in html.unescape(card)
     assert "&lt;img" in card
     assert "<img" not in card
     frame = result.report()._repr_html_()
@@ -231,11 +231,22 @@ def test_users_text_stays_text_in_a_notebook(price, scored):
     assert "<img" not in Card([], table=pl.DataFrame({MARKUP: [MARKUP]})).html()
 
 
+def test_other_results_draw_themselves(priced, scored, chargebacks, settings):
+    health = frauddesk.monitor(priced.bundle, scored[-1500:].with_columns(amount=900.0))
+    assert health.findings[0]["title"] in html.unescape(health._repr_html_())
+    given = settings | {"test_from": None, "guards": False}
+    trained = frauddesk.train(scored, labels=chargebacks, own_score="mine", **given)
+    assert "Your own score in mine" in trained._repr_html_()
+    moves = pl.DataFrame({"at": ["2025-01-01"], "from": ["a"], "to": [MARKUP], "sum": [9.0]})
+    roles = {"time": "at", "sender": "from", "receiver": "to", "amount": "sum"}
+    assert "&lt;img" in frauddesk.trace(moves, account="a", **roles)._repr_html_()
+
+
 def test_the_example_notebook_runs(tmp_path):
     notebook = nbformat.read(NOTEBOOK, as_version=4)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert not any(cell.outputs or cell.execution_count for cell in code)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     drawn = [one.get("data", {}).get("text/html", "") for cell in code for one in cell.outputs]
-    assert any("would have saved" in one and "<iframe" not in one for one in drawn)
+    assert any("Cost with the model" in one and "<iframe" not in one for one in drawn)
     assert "<iframe" in drawn[-1]

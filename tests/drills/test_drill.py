@@ -47,6 +47,7 @@ def test_guards_stop_what_walks_in_without_them(shop):  # noqa: F811
     assert (testing["verdict"], testing["incidents"], testing["attempts"]) == ("met", 1, 300)
     assert 0 < testing["money_through"] < testing["money"] / 10
     assert (office["incidents"], office["hurt_by_guards"]) == (0, 0)
+    assert ">card testing</td>" in guarded._repr_html_()
     assert frauddesk.drill(shop.bundle, **asked).summary == guarded.summary
 
     plain = frauddesk.drill(under(shop.bundle), **asked).scenarios["card testing"]
