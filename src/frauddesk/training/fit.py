@@ -122,6 +122,7 @@ def fit_bundle(
     mixture: Mixture = ()
     fit: ScoredPast | None = None
     supervised = None
+    rivals: dict[str, Ensemble]
     if dataset.outcomes is None or settings.model == "anomaly":
         if settings.balance != "none":
             raise InputError("--balance needs a model of the outcomes. Leave it out.")
