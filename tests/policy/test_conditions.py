@@ -17,6 +17,7 @@ from frauddesk.features import Sum
 from frauddesk.features.live.arrivals import Arrivals
 from frauddesk.models.inputs import Inputs, Layout
 from frauddesk.policy.compile import compile_rules, read_lists
+from frauddesk.policy.conditions import parse
 from frauddesk.policy.lists import KEY_VARIABLE
 from frauddesk.policy.rows import PolicyRows
 from frauddesk.policy.rules import RuleSet
@@ -277,3 +278,10 @@ def test_a_rule_knows_what_it_reads_whatever_its_text_says():
     rules = compiled("amount > 1 AND country = 'v0'", "country = 'v0'")
     read = [[operand.name for operand in rules.operands_of(rule)] for rule in rules.rules]
     assert read == [["amount", "country"], ["country"]]
+
+
+def test_a_value_knows_its_place_in_the_text():
+    """Erasure cuts values out by these places, which older releases of sqlglot don't give."""
+    text = "card = 'abc'"
+    place = parse(text).expression.meta
+    assert text[place["start"] : place["end"] + 1] == "'abc'"
