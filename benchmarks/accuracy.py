@@ -15,7 +15,7 @@ import frauddesk
 from benchmarks import hand_built
 from benchmarks.runs import GRAPHS, RUNS, settings_of
 from benchmarks.tables import interval, print_table
-from frauddesk.api import BacktestResult
+from frauddesk.api.backtest import BacktestResult
 from frauddesk.data.simulator import simulate
 
 SEEDS = range(5)
