@@ -92,6 +92,18 @@ def test_a_declined_attempt_never_reaches_the_issuer(shop):  # noqa: F811
     assert declined(1, 1, 2) == [True, True, False]  # nor does one replay reach the next
 
 
+def test_guards_hear_the_issuers_refusal_of_a_reviewed_attempt(shop):  # noqa: F811
+    (guard,) = (one for one in shop.bundle.policy.rules.rules if one.name.endswith("als per bin"))
+    rules = [guard.setting, RuleSetting(name="look", when="amount >= 0", action="review")]
+    compiled = compile_rules(rules, {}, shop.bundle.vocabulary(), unmeasurable=())
+    policy = shop.bundle.policy.changed(rules=compiled, capacity=10**6)
+    make, stretch = staged(shop, shop.bundle.revised(policy=policy))
+    attempts = NAMED["spread card testing"].plot(make).attempts[:80]
+    done = [one for one in stretch.replay(Plot(attempts)).payments if one.role == "attack"]
+    assert (done[0].action, done[-1].action) == (Action.REVIEW, Action.DECLINE)
+    assert done[-1].by_guard
+
+
 def test_an_attacker_reacts_to_declines(shop):  # noqa: F811
     make, stretch = staged(shop, under(shop.bundle, "count(device, '1d') >= 9"))
     done = stretch.replay(NAMED["attacker who changes device"].plot(make)).payments

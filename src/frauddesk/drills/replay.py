@@ -93,9 +93,11 @@ class Stretch:
                     hear_challenge(engine.bundle, ledger, payment.event, result)
                 guarded = any(is_guards(reason.feature) for reason in answer.reasons)
                 payment.by_guard = payment.stopped and guarded
-                if refusal(answer, declined=payment.refused)[0]:  # as the service hears it
-                    refused = replace(payment.event, declined=True)
-                    engine.state.revise(refused, payment.label_spans, [], was_declined=False)
+                if payment.refused and not payment.stopped:  # as the service hears it
+                    declined, in_review = refusal(answer, declined=True)
+                    refused = replace(payment.event, declined=declined, refused_in_review=in_review)
+                    left = [] if declined else payment.label_spans
+                    engine.state.revise(refused, payment.label_spans, left, was_declined=False)
                 if payment.attacker:
                     arrivals.go_on(payment.attacker, payment.stopped)
                 reasons = [reason.feature for reason in (*answer.reasons, *answer.shadow_hits)]
