@@ -225,3 +225,51 @@ def test_the_desk_measures_abandonment_and_publishes_it(world, sqlite_db):
         assert "Challenged Abandoned" in lead.read("/payments?decision=challenge")
         seq = desk.sql("SELECT max(seq) FROM decisions")[0][0]
         assert "The challenge was failed" in lead.read(f"/payments/{seq}")
+
+
+def test_a_published_challenge_rule_outlives_a_bundle_that_challenged(world, sqlite_db, tmp_path):
+    bundle = steady(world)
+    rules = bundle.policy.rules
+    rules = rules.model_copy(update={"rules": tuple(one for one in rules.rules if one.is_guard)})
+    plain = bundle.revised(policy=bundle.policy.changed(rules=rules, challenging=None))
+    with serving(bundle, sqlite_db) as client:
+        rule = '[[rules]]\nname = "ask"\nwhen = "amount = 55.55"\naction = "challenge"\n'
+        (file := tmp_path / "policy.toml").write_text(frauddesk.show_policy(db=sqlite_db) + rule)
+        frauddesk.publish_policy(file, db=sqlite_db, yes=True)
+        frauddesk.promote(plain, db=sqlite_db)
+        eventually(lambda: client.runtime.model == plain.id)
+        caller = Caller(world, client)
+        assert caller.pay("online", 55.55) == "challenge"
+        assert caller.pay("at a counter", 55.55, channel="in_store") == "approve"
+    paused = frauddesk.pause_guards(db=sqlite_db).difference
+    assert {line[2:14] for line in paused} == {"rule “guard:"}
+
+
+def test_erase_reaches_the_condition_for_a_challenge(world, sqlite_db, tmp_path):
+    with serving(steady(world), sqlite_db, customer="device") as client:
+        text = frauddesk.show_policy(db=sqlite_db).replace(
+            "channel = 'online'", "device != 'kiosk'"
+        )
+        (file := tmp_path / "policy.toml").write_text(text)
+        frauddesk.publish_policy(file, db=sqlite_db, yes=True)
+        eventually(lambda: client.runtime.policy == 2)
+        caller = Caller(world, client)
+        assert caller.pay("before", device="kiosk") == "approve"
+        frauddesk.erase("kiosk", db=sqlite_db)
+        assert "kiosk" not in frauddesk.show_policy(db=sqlite_db)
+        eventually(lambda: "kiosk" not in client.runtime.bundle.policy.challenging.when)
+        assert caller.pay("after", device="kiosk") == "challenge"
+
+
+def test_refit_and_monitor_count_stored_challenges(world, sqlite_db):
+    with serving(steady(world), sqlite_db, world.history, [world.labels]) as client:
+        caller = Caller(world, client)
+        for card, result in enumerate(("passed", "passed", "failed", None)):
+            assert caller.pay(f"p{card}", result=result, card=card) == "challenge"
+    assert sum(frauddesk.monitor("serving", db=sqlite_db).summary["queue"]["asked"]) == 0
+    refitted = frauddesk.train(db=sqlite_db, model="linear", parameters={"l2": 30})
+    assert refitted.bundle.policy.challenging.when == "channel = 'online'"
+    notes = " ".join(refitted.assumptions)
+    assert "challenges not passed have no outcome: 2 transactions" in notes
+    assert "those not passed: 2 challenges" in notes
+    assert "the draw" not in notes

@@ -44,7 +44,7 @@ def carried(written: WrittenPolicy, bundle: Bundle) -> WrittenPolicy:
     earlier, own = written.parts, written_in(bundle).parts
     # A published rule may look in a list that came with the other bundle.
     parts = {part: value if part[0] == "list" else None for part, value in earlier.items()} | own
-    for part in written.published:
+    for part in (*written.published, *_for_challenge_rules(written, bundle)):
         value = earlier.get(part)
         if isinstance(value, RuleSetting):
             value = value.model_copy(update={"when": _renamed(value.when, bundle.reading)})
@@ -151,6 +151,15 @@ def combined(like: RuleSet, picked: Sequence[tuple[RuleSet, Rule]]) -> RuleSet:
         rules.append(rule.model_copy(update={"sql": sql}))
     own = {"rules": tuple(rules), "operands": tuple(operands), "lists": tuple(lists.values())}
     return like.model_copy(update=own | {"features": features})
+
+
+def _for_challenge_rules(written: WrittenPolicy, bundle: Bundle) -> list[Part]:
+    """The settings without which a published rule that challenges would do nothing."""
+    published = (rule for rule in written.rules if ("rule", rule.name) in written.published)
+    asked = any(rule.action == "challenge" and not rule.shadow for rule in published)
+    if bundle.policy.challenging or not asked:
+        return []
+    return [("setting", name) for name in SETTINGS if "challenge" in name]
 
 
 def _as_parts(lists: Iterable[ValueList]) -> dict[Part, Any]:

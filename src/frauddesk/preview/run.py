@@ -169,6 +169,7 @@ def _replay(
 
 def _notes(current: Bundle, proposed: Bundle, summary: Figures) -> list[str]:
     notes, rules = [], proposed.policy.rules
+    read = {name for one in proposed.policy.conditions for name in one.reads("column")}
     if unknown := summary["changed"]["unknown"]:
         notes.append(
             f"The cost leaves out {counted(unknown, 'changed decision')} with no outcome, such as "
@@ -190,7 +191,7 @@ def _notes(current: Bundle, proposed: Bundle, summary: Figures) -> list[str]:
     ]
     notes += [
         f"The column {quoted(name)} has not been stored, so rules that read it can't be tried."
-        for name in sorted(rules.reads("column") & {*current.reading.unstored})
+        for name in sorted(read & {*current.reading.unstored})
     ]
     return notes
 

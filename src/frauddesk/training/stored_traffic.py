@@ -194,11 +194,16 @@ def _to_learn_from(traffic: StoredTraffic, champion: Bundle) -> tuple[Outcomes |
         )
         chance = np.zeros(len(live)) if said.weight is None else 1 / said.weight
         outcomes = after_declines(outcomes, ~live, chance, heard=live)
+    challenged = traffic.challenged
+    stopped = "declines and challenges not passed" if challenged.any() else "declines"
     if outcomes.timed and (hidden := int((said.unknowable & live & ~reported).sum())):
-        notes.append(f"Unknown, as declines have no outcome: {counted(hidden, 'transaction')}.")
-    if said.weight is not None:
-        let = counted(int((said.weight > 1).sum()), "transaction")
+        notes.append(f"Unknown, as {stopped} have no outcome: {counted(hidden, 'transaction')}.")
+    weighted = np.zeros(len(live), bool) if said.weight is None else said.weight > 1
+    if drawn := int((weighted & ~challenged).sum()):
+        let = counted(drawn, "transaction")
         notes.append(f"Weighted to stand for declines: {let} that the draw let through.")
+    if passed := int((weighted & challenged).sum()):
+        notes.append(f"Weighted to stand for those not passed: {counted(passed, 'challenge')}.")
     return outcomes, notes
 
 
