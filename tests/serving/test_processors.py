@@ -226,6 +226,28 @@ def test_each_kind_of_report_gives_the_label_that_a_file_would(shop):
     assert [len(shop.record("ch_e")[part]) for part in ("outcomes", "disputes")] == [1, 1]
 
 
+def test_a_dispute_by_webhook_and_by_file_is_one_and_a_refund_is_none(desk):  # noqa: F811
+    for name in "abcd":
+        desk.pay(f"ch_{name}", amount=0.5)
+    desk.day = 12  # past the reports' date
+    for number in range(6):
+        desk.pay(f"later{number}", amount=0.5)
+    lead, file = desk.person("lead"), b"transaction_id,reason\nch_a,10.4\nch_b,10.4\n"
+    from_stripe(desk.client, dispute("a", status="won"))
+    lead.upload(file)
+    from_stripe(desk.client, dispute("b", status="won"))
+    for id_ in ("ch_a", "ch_b"):
+        assert [one["result"] for one in desk.record(id_)["disputes"]] == ["won"]
+    assert 'name="upload"' not in lead.preview(file).text
+    from_stripe(
+        desk.client,
+        stripe_event("refund.created", charge="ch_c", reason="fraudulent"),
+        dispute("d", status="warning_needs_response"),
+    )
+    april = lead.get("/results?format=json").json()["months"][0]
+    assert (april["fraud"]["count"], april["disputes"]["count"]) == (4, 2)
+
+
 def test_the_users_own_reasons_come_before_a_code():
     own = Labelling(other_reasons=("unrecognized",))
     assert deciding_reason(["4863", "unrecognized"], own) == ("unrecognized", False)

@@ -92,7 +92,8 @@ def notable_payments(
 
     One that we `stopped` never went `through`, nor did one that waits for its review or its
     challenge, or that somebody else refused. `reported_at` is when its fraud was first known, and
-    `charged_back_at` when it was first reported from outside the desk.
+    `charged_back_at` when it was first reported neither at the desk nor by a webhook. A webhook's
+    disputes are stored as such, and its other frauds are refunds, cancellations and inquiries.
     """
     said, own = tables.log.alias(), _PAYMENT.seq.in_(_notable()) & wanted
     joined = payments.join(tables.log, _ENTRY.seq == _PAYMENT.seq).outerjoin(
@@ -114,6 +115,12 @@ def notable_payments(
     later = later.where(own, said.c.kind.concat("").in_([STATUS, OUTCOME, VERDICT]))
     heard = read_frame(connection, later).sort("said")
     heard = heard.with_columns(pl.col("body").str.json_decode(_SAID)).unnest("body")
+    event = tables.processor_events.c
+    hooked = sa.select(event.seq, event.processor.label("source")).distinct()
+    hooked = hooked.join_from(joined, tables.processor_events, event.seq == _PAYMENT.seq)
+    hooked = hooked.where(own, event.status.is_(None), event.challenge.is_(None))
+    by_webhook = read_frame(connection, hooked).with_columns(by_webhook=True)
+    heard = heard.join(by_webhook, on=["seq", "source"], how="left", maintain_order="left")
     statuses = heard.filter(kind=STATUS).unique("seq", keep="last")
     rows = rows.join(
         statuses.select("seq", "status", "declined", "unknowable"), on="seq", how="left"
@@ -140,7 +147,7 @@ def _notable() -> "sa.CompoundSelect[Any]":
 def _first_reports(heard: pl.DataFrame, rows: pl.DataFrame, delay: int | None) -> pl.DataFrame:
     frauds = heard.filter("fraud").join(rows.select("seq", paid="time"), on="seq")
     at = pl.max_horizontal(pl.col("time").fill_null(pl.col("paid") + (delay or 0)), "paid")
-    outside = ~pl.col("source").str.starts_with("desk:")
+    outside = ~pl.col("source").str.starts_with("desk:") & pl.col("by_webhook").is_null()
     return frauds.group_by("seq").agg(
         reported_at=at.min(), charged_back_at=at.filter(outside).min()
     )
@@ -189,19 +196,14 @@ def read_reports(
         _ENTRY.id == _DISPUTE.id,
         _ENTRY.kind.concat("") == TRANSACTION,  # so that it goes by the id
     )
-    query = sa.select(
-        own.scalar_subquery().label("seq"), *_DISPUTE["kind", "reference", "fraud", "opened_at"]
-    )
+    query = sa.select(own.scalar_subquery().label("seq"), *_DISPUTE["kind", "fraud", "opened_at"])
     stored = read_frame(connection, query).join(notable.select("seq", "time"), on="seq")
     at = pl.col("opened_at").fill_null(pl.col("time") + (delay or 0))
-    # A file names no reference, so it may repeat what the processor has sent already.
-    named = pl.col("reference") != ""
-    distinct = stored.filter(named | ~named.any().over("seq", "kind"))
     plain = notable.filter("fraud", pl.col("charged_back_at").is_not_null())
     plain = plain.join(stored.filter("fraud"), on="seq", how="anti")
     return pl.concat(
         [
-            distinct.select("seq", "kind", at=pl.max_horizontal(at, "time")),
+            stored.select("seq", "kind", at=pl.max_horizontal(at, "time")),
             plain.select("seq", kind=pl.lit("dispute"), at="charged_back_at"),
         ]
     )

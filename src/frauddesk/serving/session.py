@@ -217,8 +217,7 @@ class WriteSession:
             result=result,
             result_at=at if result else None,
         )
-        before = {one[:3]: one for one in disputes.about(self.log.connection, [news.id])}
-        was = before.get(news[:3])
+        was = news.among(disputes.about(self.log.connection, [news.id]))
         for new in disputes.record(self.log.connection, [news]):
             # News of a dispute is no second report, which would undo a correction.
             if new.fraud and not (was and was.fraud and was.opened_at == new.opened_at):

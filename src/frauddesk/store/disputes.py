@@ -5,6 +5,7 @@ as well, and its caller adds that to the log. A row is under its transaction's o
 that transaction is known, under the id that it came with.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import Literal, NamedTuple
 
@@ -33,12 +34,23 @@ class Dispute(NamedTuple):
     result: Result | None = None
     result_at: int | None = None
 
+    def among(self, known: Iterable["Dispute"]) -> "Dispute | None":
+        """The one that this is news of. A file gives no reference, so its row may be any of them."""
+        alike = (
+            one
+            for one in known
+            if one.kind == self.kind
+            and (one.reference == self.reference or "" in (one.reference, self.reference))
+        )
+        return max(alike, key=lambda one: one.fraud == self.fraud, default=None)
+
     def with_news(self, news: "Dispute") -> "Dispute":
         """Messages about one dispute come to the same in any order, and any number of times."""
         times = [one.opened_at for one in (self, news) if one.opened_at is not None]
         told = max(self, news, key=lambda one: (one.fraud, one.reason is not None))
         ended = max(news, self, key=lambda one: (one.result is not None, one.result_at or 0))
-        return self._replace(
+        named = news if news.reference and not self.reference else self
+        return named._replace(
             fraud=told.fraud,
             reason=told.reason,
             opened_at=min(times, default=None),
@@ -50,16 +62,24 @@ class Dispute(NamedTuple):
 def changes(connection: sa.Connection, heard: Iterable[Dispute]) -> list[Dispute]:
     """Those that are new or tell something new, as they would be stored."""
     heard = list(heard)
-    before = {one[:3]: one for one in about(connection, {one.id for one in heard})}
-    after = dict(before)
-    for one in heard:
-        after[one[:3]] = after.get(one[:3], one).with_news(one)
-    return [one for key, one in after.items() if one != before.get(key)]
+    before = about(connection, {one.id for one in heard})
+    after: dict[tuple[str, Kind], list[Dispute]] = defaultdict(list)
+    for one in (*before, *heard):
+        own = after[one.id, one.kind]
+        if same := one.among(own):
+            own[own.index(same)] = same.with_news(one)
+        else:
+            own.append(one)
+    stored = set(before)
+    return [one for own in after.values() for one in own if one not in stored]
 
 
 def record(connection: sa.Connection, heard: Iterable[Dispute]) -> list[Dispute]:
     """Store these, and return their `changes`."""
     if changed := changes(connection, heard):
+        for one in (one for one in changed if one.reference):
+            unnamed = _ROW.id == one.id, _ROW.kind == one.kind, _ROW.reference == ""
+            connection.execute(disputes.delete().where(*unnamed))
         insert = upsert(connection, disputes)
         news = {name: insert.excluded[name] for name in Dispute._fields if name not in _KEY}
         statement = insert.on_conflict_do_update(index_elements=_KEY, set_=news)
