@@ -35,7 +35,7 @@ class Dispute(NamedTuple):
     result_at: int | None = None
 
     def among(self, known: Iterable["Dispute"]) -> "Dispute | None":
-        """The one that this is news of. A file gives no reference, so its row may be any of them."""
+        """The one that this is news of. A file gives no reference, so its row may be any."""
         alike = (
             one
             for one in known
