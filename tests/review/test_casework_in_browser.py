@@ -62,6 +62,10 @@ def test_the_case_page_tells_what_is_habit_and_what_became_of_each_payment(site,
     expect(page.locator("#verdict")).to_contain_text("this one is declined")
     expect(page.locator("#verdict")).to_be_in_viewport(ratio=1)
     assert page.locator("#verdict").evaluate("panel => panel.scrollHeight <= panel.clientHeight")
+    page.set_viewport_size({"width": 1280, "height": 720})
+    search = page.get_by_role("searchbox").bounding_box()
+    assert search["width"] > 250
+    assert page.get_by_role("button", name="Sign out").bounding_box()["y"] < search["height"]
     page.set_viewport_size({"width": 375, "height": 667})
     for link in page.get_by_role("navigation", name="Pages").get_by_role("link").all():
         expect(link).to_be_in_viewport(ratio=0.99)
