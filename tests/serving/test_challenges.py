@@ -231,7 +231,9 @@ def test_a_published_challenge_rule_outlives_a_bundle_that_challenged(world, sql
     bundle = steady(world)
     rules = bundle.policy.rules
     rules = rules.model_copy(update={"rules": tuple(one for one in rules.rules if one.is_guard)})
-    plain = bundle.revised(policy=bundle.policy.changed(rules=rules, challenging=None))
+    policy = bundle.policy.changed(rules=rules, challenging=None)
+    plain = bundle.model_copy(update={"policy": policy})
+    assert plain.id != bundle.id
     with serving(bundle, sqlite_db) as client:
         rule = '[[rules]]\nname = "ask"\nwhen = "amount = 55.55"\naction = "challenge"\n'
         (file := tmp_path / "policy.toml").write_text(frauddesk.show_policy(db=sqlite_db) + rule)
