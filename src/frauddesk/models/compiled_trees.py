@@ -36,7 +36,7 @@ class CompiledTrees:
     @classmethod
     def parse(cls, text: str) -> Self:
         """From LightGBM's own text format."""
-        roots, splits, values, covers, bits = [0], [], [], [], []
+        roots, splits, values, covers, bits = [0], [], [], [], list[str]()
         for block in text.partition("\nend of trees")[0].split("\nTree=")[1:]:
             tree = {k: v for k, _, v in (line.partition("=") for line in block.splitlines())}
             own = [float(v) for v in f"{tree['threshold']} {tree['leaf_value']}".split()]

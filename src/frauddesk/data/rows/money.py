@@ -193,7 +193,7 @@ def currency_examples(table: Table, settings: Reading) -> Ints:
         ):
             named.append(_as_codes(values))
     firsts = ((codes.is_first_distinct() & codes.is_not_null()).arg_true() for codes in named)
-    rows = np.unique(np.concatenate([own.head(2 * len(CODES)).to_numpy() for own in firsts]))
+    rows: Ints = np.unique(np.concatenate([own.head(2 * len(CODES)).to_numpy() for own in firsts]))
     return np.flatnonzero(~skipped)[rows]
 
 
