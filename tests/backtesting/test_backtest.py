@@ -33,10 +33,10 @@ def honest(run):
 
 
 def test_one_more_analyst_equals_a_backtest_with_that_capacity(run, honest):
-    fewer, tested, more, _ = honest.summary["staffing"]["teams"]
+    fewer, tested, more, most = honest.summary["staffing"]["teams"]
     larger = run(review_capacity=2).summary
     assert (more["capacity"], more["bar"]) == (2, larger["policy"]["bar"])
-    assert more["bar"] < tested["bar"]
+    assert most["bar"] < tested["bar"] != more["bar"]
     assert more["cost"] == pytest.approx(larger["test"]["cost"]["policy"])
     assert more["saving"]["value"] == pytest.approx(tested["cost"] - more["cost"], rel=1e-5)
     assert fewer["reviews_per_day"] == 0

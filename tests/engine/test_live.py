@@ -74,7 +74,7 @@ def test_columns_may_be_named_like_patterns():
     number = pl.Series("*", random.normal(size=len(rows)))
     rows = rows.hstack([number, pl.Series("^a.*$", random.choice(["x", "y"], len(rows)))])
     rule = {"name": "odd", "when": """"*" > 1 AND "^a.*$" = 'x'""", "action": "decline"}
-    result = frauddesk.backtest(rows, rules=[rule], model="linear", **ROLES)
+    result = frauddesk.backtest(rows, rules=[rule], **ROLES)
     declined = result.scores.filter(decision="decline").row(0, named=True)
     decider = frauddesk.live(result.bundle, history=rows)
     answer = decider.decide(rows.row(declined["row"], named=True))
