@@ -38,7 +38,8 @@ def test_neither_scores_nor_rules_depend_on_spelling():
     file = payments(country=["FR", *["GB"] * 4], shop=["fr", "gb", "gb", "gb", "de"])
     conditions = ["country = 'fr'", "country <> shop", "left(country, 1) = 'F'"]
     rules = [{"name": when, "when": when, "action": "review"} for when in conditions]
-    bundle = frauddesk.train(file, model="linear", rules=rules, keep="country", **ROLES).bundle
+    settings = {"model": "linear", "rules": rules, "keep": "country", "guards": False}
+    bundle = frauddesk.train(file, **settings, **ROLES).bundle
     other = file.with_columns(pl.col("country").replace({"GB": WIDE_GB, "FR": "fR"}))
     clean, messy = (frauddesk.score(bundle, one).scores for one in (file, other))
     assert messy.equals(clean)

@@ -24,6 +24,7 @@ CANNOT_RUN = {
     r"db\.example\.com|FRAUDDESK_CARD_KEY=\.\.\.": "needs an outside database",
     r"pip install|\.venv/bin/": "installs frauddesk; scripts/check-release does that",
     r"scripts/test": "runs these tests",
+    r"-m benchmarks": "needs the public data, and takes minutes",
 }
 # What a reader would fill in, and a search and a wait that are cut short for the small files.
 STAND_INS = {
@@ -31,6 +32,7 @@ STAND_INS = {
     "0x...": BANK,
     'label_delay = "45d"': 'label_delay = "14d"',
     "drill model": "drill --seeds 1 model",
+    "--periods 4": "--periods 2 --test-from 2025-04-05",
     "--trials 20": "--trials 1",
 }
 

@@ -1,5 +1,4 @@
 import json
-from collections import Counter
 
 import numpy as np
 import polars as pl
@@ -8,11 +7,11 @@ import pytest
 import frauddesk
 from frauddesk.data.scoring_data import load_for_scoring
 from frauddesk.data.simulator import ROLES, simulate
-from frauddesk.engine.decide import propose
+from frauddesk.engine.decide import decide
 from frauddesk.errors import InputError
 from frauddesk.policy.actions import DECISIONS
+from frauddesk.policy.capacity import MemoryLedger
 from frauddesk.policy.rows import PolicyRows
-from frauddesk.policy.week import weekday_of
 
 SETTINGS = ROLES | {
     "entity": ["card"],
@@ -105,7 +104,7 @@ def test_score_gives_the_decisions_of_the_backtest(ruled, world):
     assert sorted(scored["reasons"].drop_nulls()) == sorted(ruled.alerts["reasons"])
 
 
-def test_proposals_one_at_a_time_give_the_decisions_of_the_backtest(ruled, world):
+def test_rows_one_at_a_time_give_the_decisions_of_the_backtest(ruled, world):
     bundle = frauddesk.load_bundle(ruled.out / "model")
     batch = load_for_scoring(
         bundle.reading,
@@ -117,19 +116,13 @@ def test_proposals_one_at_a_time_give_the_decisions_of_the_backtest(ruled, world
     )
     transactions, expected = batch.transactions, ruled.scores.sort("time", "id")
     inputs = bundle.inputs(transactions, batch.outcomes)
-    day = transactions.clock.day(transactions.time)
-    used, decisions = Counter(), []
+    ledger, decisions = MemoryLedger(), []
     for row in range(len(inputs) - len(expected), len(inputs)):
         one = np.array([row])
-        wish = propose(bundle, inputs.rows(one), PolicyRows.of(transactions, one)).proposal
-        pools = ("main",) * wish.review.item() + ("reserved",) * wish.explore.item()
-        week = dict(zip(("main", "reserved"), bundle.policy.pools(), strict=True))
-        sizes = {pool: places[weekday_of(day[row])] for pool, places in week.items()}
-        pool = next((p for p in pools if used[day[row], p] < sizes[p]), None)
-        used[day[row], pool] += 1
-        decisions.append("review" if pool else DECISIONS[wish.fallback.item()])
-    assert decisions == expected["decision"].to_list()
-    assert {pool for _, pool in used} == {"main", "reserved", None}
+        decided = decide(bundle, inputs.rows(one), PolicyRows.of(transactions, one), ledger)
+        decisions.append(DECISIONS[decided.decision.item()])
+    np.testing.assert_array_equal(decisions, expected["decision"].to_list())
+    assert {pool for (_, pool), taken in ledger.taken.items() if taken} >= {"main", "reserved"}
 
 
 def test_a_rule_adds_what_a_backtest_without_it_loses(ruled, world):
