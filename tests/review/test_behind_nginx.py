@@ -1,5 +1,6 @@
 """The desk as it is deployed: two replicas on PostgreSQL, behind nginx with TLS, on loopback."""
 
+import itertools
 import os
 import re
 import shutil
@@ -100,7 +101,12 @@ def test_the_desk_works_behind_tls_on_two_replicas(
         submit(page, "Reset password ana")
         password = page.inner_text("#password")
 
+        extra = itertools.cycle([0, 1])
+
         def has_reached_both():
+            # The replicas take turns, so a page with an even number of files would stay with one.
+            for _ in range(next(extra)):
+                page.request.get(address + "health")
             page.reload()
             assert page.inner_text("#password") == password
             lines = (tmp_path / "access.log").read_text()
