@@ -110,10 +110,13 @@ def of_outcomes(feature, same, now, delay):
             return max(ages, default=None)
         case "last_outcome":
             return max(known)[1] if known else None
-        case "fraud_run":
-            if not known or not max(known)[1]:
-                return 0 if known else None
-            return min(((now - at) / SECOND for at, fraud in known if not fraud), default=max(ages))
+        case "fraud_run" | "fraud_run_age":
+            if known and max(known)[1]:
+                good = ((now - at) / SECOND for at, fraud in known if not fraud)
+                return min(good, default=max(ages))
+            if feature.kind == "fraud_run_age":
+                return length(feature.window) / SECOND
+            return 0 if known else None
     raise NotImplementedError(feature.kind)
 
 

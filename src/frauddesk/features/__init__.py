@@ -29,6 +29,7 @@ from frauddesk.features.declaration import Feature
 from frauddesk.features.frauds import (
     FraudRate,
     FraudRun,
+    FraudRunAge,
     KnownFrauds,
     LastOutcome,
     SinceFirstFraud,
@@ -77,7 +78,8 @@ __all__ = [
     "ComponentSize", "Coreness", "Count", "CountShare", "Cycle", "Degree", "Distance",
     "DistanceFromLast", "Distinct", "DistinctShare", "Dormancy", "EdgeColumn", "EdgeFraudHops",
     "EdgeMeasure", "EmailDomain", "Fan", "Feature", "FirstUse", "Flow", "FlowFrauds", "FraudHops",
-    "FraudRate", "FraudRun", "FraudShare", "Frequency", "GoodCount", "Hour", "HourDistance",
+    "FraudRate", "FraudRun", "FraudRunAge", "FraudShare", "Frequency", "GoodCount", "Hour",
+    "HourDistance",
     "IsNew", "KnownFrauds", "LastOutcome", "Maximum", "Mean", "MeanRatio", "Mismatch",
     "NeighbourMean", "Neighbours", "Number", "PageRank", "PassThrough", "RefusalShare", "Refusals",
     "SinceFirstFraud", "SinceFraud", "SinceLast", "SinceTransfer", "SmallRun", "Speed", "Spread",

@@ -49,6 +49,7 @@ AnyFeature = Annotated[
     | frauds.SinceFirstFraud
     | frauds.LastOutcome
     | frauds.FraudRun
+    | frauds.FraudRunAge
     | flows.Degree
     | flows.Fan
     | flows.Flow

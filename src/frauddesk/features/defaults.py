@@ -227,6 +227,7 @@ def _of_an_entity(survey: ColumnSurvey, per: Key) -> Iterator[Feature]:
     yield frauds.SinceFirstFraud(per=per, window="30d")
     yield frauds.LastOutcome(per=per, window="30d")
     yield frauds.FraudRun(per=per, window=LOOK_BACK)
+    yield frauds.FraudRunAge(per=per, window=LOOK_BACK)
 
 
 def _of_the_customer(survey: ColumnSurvey, categories: list[str]) -> Iterator[Feature]:

@@ -155,11 +155,7 @@ class FraudRun(_Outcomes):
         return 0
 
     def compute(self, history: Lookback) -> Values:
-        fraud = history.outcomes.since_latest(True, self.length)
-        good = history.outcomes.since_latest(False, self.length)
-        run = np.where(np.isnan(good), history.outcomes.since_earliest(True, self.length), good)
-        is_broken = np.nan_to_num(fraud, nan=np.inf) > good
-        return np.where(is_broken, 0, run / SECOND)
+        return _run_of_frauds(history, self.length)
 
     @property
     def label(self) -> str:
@@ -173,3 +169,36 @@ class FraudRun(_Outcomes):
 
     def _say_missing(self) -> str:
         return f"no outcome became known {self._scope}"
+
+
+class FraudRunAge(_Outcomes):
+    """The same seconds as `fraud_run`, but the window's length if there is no such run.
+
+    With both, a model can learn that compromises end, yet never rank one below a clean record.
+    """
+
+    kind: Literal["fraud_run_age"] = "fraud_run_age"
+    statistic = "seconds_since_fraud_run_began"
+    direction = -1
+
+    def compute(self, history: Lookback) -> Values:
+        run = _run_of_frauds(history, self.length)
+        return np.where(run > 0, run, self.length / SECOND)
+
+    @property
+    def label(self) -> str:
+        return f"time since a run of frauds began for this {self._entity}"
+
+    def _say(self, value: float) -> str:
+        if value >= self.length / SECOND:
+            return f"there is no run of frauds for this {self._entity}"
+        span = describe_duration(value * SECOND)
+        return f"all outcomes for this {self._entity} have been fraud for {span}"
+
+
+def _run_of_frauds(history: Lookback, window: int) -> Values:
+    fraud = history.outcomes.since_latest(True, window)
+    good = history.outcomes.since_latest(False, window)
+    run = np.where(np.isnan(good), history.outcomes.since_earliest(True, window), good)
+    is_broken = np.nan_to_num(fraud, nan=np.inf) > good
+    return np.where(is_broken, 0, run / SECOND)
