@@ -57,7 +57,7 @@ def store_decisions(db: str) -> int:
         stored = inputs.x[:, : len(bundle.features)].astype("<f4")
         alike = {
             "model": bundle.id, "reasons": "[]", "explored": False, "partial_history": False,
-            "shadow": False, "decided_at": wall_clock(), "let_through_chance": None, "policy": 1,
+            "shadow": False, "decided_at": wall_clock(), "policy": 1,
         }  # fmt: skip
         for start in range(0, len(inputs), _AT_ONCE):
             part = slice(start, start + _AT_ONCE)
@@ -68,7 +68,7 @@ def store_decisions(db: str) -> int:
                 "score": made.score[part].tolist(),
                 "features": [row.tobytes() for row in stored[part]],
             }
-            columns = (own.get(one.name) or repeat(alike[one.name]) for one in decisions.columns)
+            columns = (own.get(one.name) or repeat(alike.get(one.name)) for one in decisions.columns)
             insert_rows(connection, decisions, list(zip(*columns, strict=False)))
     return len(inputs)
 

@@ -47,11 +47,14 @@ class IncidentWatch:
     def __init__(self, database: Database, settings: Serving, write: Write) -> None:
         self._database, self._settings, self._write = database, settings, write
         self._tracker: IncidentTracker | None = None
+        self._finding: tuple[RuleSet, HitFinder] | None = None
         self._stored, self._seq = Progress(), 0
 
     def step(self, rules: RuleSet, now: int | None) -> bool:
         """Returns whether there are more decisions to search. `now` goes by the transactions."""
-        finder, joined = HitFinder(rules), defaultdict[int, set[int]](set)
+        if self._finding is None or self._finding[0] is not rules:
+            self._finding = rules, HitFinder(rules)
+        finder, joined = self._finding[1], defaultdict[int, set[int]](set)
         # Until this step is stored, the tracker is ahead of the database.
         tracker, self._tracker = self._tracker, None
         with self._database.reading() as connection:
