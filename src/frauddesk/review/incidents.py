@@ -66,7 +66,9 @@ class IncidentWatch:
                 tracker = IncidentTracker(stored.next_id, ongoing, (h for hs in recent for h in hs))
                 self._stored, self._seq = stored, stored.seq
             tracker.open = {id_: one for id_, one in tracker.open.items() if id_ in rows}
-            until = min(self._seq + _AT_ONCE, book.head)
+            # Loaded history has no decisions, and an attack must not wait while it is searched.
+            first = incidents.next_decided(connection, self._seq) or book.head
+            until = min(first - 1 + _AT_ONCE, book.head)
             for hits in _hits(book, finder, self._seq, until):
                 for hit in tracker.add(hits):
                     joined[hit.incident or 0].add(hit.seq)

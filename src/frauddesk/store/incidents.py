@@ -59,6 +59,10 @@ def set_progress(connection: sa.Connection, reached: Progress) -> None:
     set_fact(connection, _PROGRESS, f"{reached.seq} {reached.next_id}")
 
 
+def next_decided(connection: sa.Connection, after: int) -> int | None:
+    return connection.scalar(sa.select(sa.func.min(_DECISION.seq)).where(_DECISION.seq > after))
+
+
 def guarded(connection: sa.Connection, after: int, until: int) -> Sequence[Any]:
     """The decisions that a guard may have tripped on: `seq`, `reasons`, and any `incident`."""
     query = (

@@ -15,7 +15,7 @@ from frauddesk.training.training_set import Fold
 
 _SHARE_DOUBT = 0.3  # how far a share is expected to be from an equal one
 _LEAST_SHARE = 0.15  # a member with less isn't worth its time in serving
-_LEAST_GAIN = 0.005  # share of the log loss that a blend of large models must remove
+_LEAST_GAIN = 0.01  # share of the log loss that a blend of large models must remove
 
 
 def blend(
