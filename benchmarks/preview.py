@@ -68,7 +68,9 @@ def store_decisions(db: str) -> int:
                 "score": made.score[part].tolist(),
                 "features": [row.tobytes() for row in stored[part]],
             }
-            columns = (own.get(one.name) or repeat(alike.get(one.name)) for one in decisions.columns)
+            columns = (
+                own.get(one.name) or repeat(alike.get(one.name)) for one in decisions.columns
+            )
             insert_rows(connection, decisions, list(zip(*columns, strict=False)))
     return len(inputs)
 
