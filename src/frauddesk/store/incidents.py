@@ -60,7 +60,9 @@ def set_progress(connection: sa.Connection, reached: Progress) -> None:
 
 
 def next_decided(connection: sa.Connection, after: int) -> int | None:
-    return connection.scalar(sa.select(sa.func.min(_DECISION.seq)).where(_DECISION.seq > after))
+    query = sa.select(sa.func.min(_DECISION.seq)).where(_DECISION.seq > after)
+    first: int | None = connection.scalar(query)
+    return first
 
 
 def guarded(connection: sa.Connection, after: int, until: int) -> Sequence[Any]:
