@@ -33,7 +33,7 @@ def test_each_kind_of_report_draws_and_fits_its_screens(open_report, kind):
 
     unfold(page)
     text = page.inner_text("body")
-    assert page.locator(".chart .plot-container").count() == page.locator(".chart").count() > 0
+    assert page.locator(".chart .plot-container").count() == page.locator(".chart").count() > 1
     assert not re.search(r"\b(None|nan|NaN|null|Infinity)\b(?!\.)", text)
     if summary["score_kind"] == "anomaly":
         assert not re.search("probab|saved", text, re.IGNORECASE)

@@ -119,7 +119,7 @@ def test_the_script_decides_each_row_as_the_engine_does(open_report, name):
     decided = policy_trial(*POLICIES[name])
     data = plain(explorer.explorer_data(Evaluation.of(decided), riskiest=2000))
     listed = np.cumsum(data["periods"][0]["rows"]["arrivals"]) - 1
-    assert len(listed) < len(decided.score)
+    assert 2000 <= len(listed) < len(decided.score)
     page = open_report(summarise(decided) | {"explorer": data})
     assert starts_as_tested(page)
 
