@@ -14,6 +14,7 @@ from serving_kit import card_number, decide, eventually, serving
 import frauddesk
 from frauddesk.api.serve import live
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE, UNKNOWN
+from frauddesk.store import tables
 from frauddesk.store.log import Log
 from frauddesk.store.traffic import read_traffic
 from frauddesk.training.refit import inherited
@@ -169,6 +170,35 @@ def test_a_passed_challenge_lifts_a_remembered_decline(world, sqlite_db):
         assert decider.decide(caller.payment(result, 5)).decision == "challenge"
         assert decider.amend(result, challenge=result)
         assert decider.decide(caller.payment(f"after {result}", 5)).decision == then
+
+
+def test_erase_leaves_what_is_remembered_of_others_at_the_same_time(world, db):
+    def kept():
+        with client.runtime.database.reading() as connection:
+            return [len(connection.execute(table.select()).all()) for table in memory]
+
+    memory = tables.remembered_declines, tables.guarded_customers, tables.failed_challenges
+    bundle = steady(world, confidence=0)
+    rules = bundle.policy.rules
+    (guard,) = (rule for rule in rules.rules if "66.66" in rule.when)
+    guard = guard.model_copy(update={"name": "guard: dear"})
+    others = tuple(rule for rule in rules.rules if "77.77" in rule.when)
+    policy = bundle.policy.changed(rules=rules.model_copy(update={"rules": (guard, *others)}))
+    with serving(bundle.model_copy(update={"policy": policy}), db) as client:
+        caller = Caller(world, client)
+        for day in range(9):
+            for card in (1, 2):
+                caller.pay(f"usual {day} {card}", 5, card=card, hours=24 * (card == 1))
+        for card in (1, 2):
+            own = {"card": card, "device": f"stolen {card}", "hours": 0}
+            assert caller.pay(f"failed {card}", result="failed", **own) == "challenge"
+            assert caller.pay(f"declined {card}", 66.66, **own) == "decline"
+        assert kept() == [2, 2, 4]
+        frauddesk.erase(id="declined 1", db=db)
+        assert kept() == [1, 1, 2]
+        assert caller.pay("again", 5, card=2, device="stolen 2", channel="in_store") == "decline"
+        frauddesk.erase(id="declined 2", db=db)
+        assert kept() == [0, 0, 0]
 
 
 def test_only_after_a_pass_is_a_refusal_the_issuers(world, sqlite_db):

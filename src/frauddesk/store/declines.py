@@ -1,13 +1,19 @@
 """The policy's memory of its declines and of failed challenges, which the replicas share."""
 
 import hashlib
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from functools import lru_cache
 
 import sqlalchemy as sa
 
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.config.durations import DAY
-from frauddesk.store.log import Log, transaction_record
+from frauddesk.data.schema import Schema
+from frauddesk.features.live.arrivals import Arrivals
+from frauddesk.policy.memory import Guarding
+from frauddesk.store import tables
+from frauddesk.store.log import TRANSACTION, Log, transaction_record
 from frauddesk.store.sql import in_parts, select, select_among, upsert
 from frauddesk.store.tables import failed_challenges, guarded_customers, remembered_declines
 
@@ -87,6 +93,55 @@ def lift_cleared(log: Log, bundle: Bundle) -> None:
         for id_, entries in log.about(part).items():
             event = transaction_record(entries).event.spelled_for(bundle.reading)
             guarding.lift(memory, event, bundle.reading.clock, log.cleared[id_])
+
+
+def forget(log: Log, seqs: Sequence[int]) -> None:
+    """Drop what some transactions left here, before they go. Others may have the same times."""
+    connection, entry = log.connection, tables.log.c
+    own = connection.execute(sa.select(entry.id, entry.time).where(entry.seq.in_(seqs))).all()
+    failed, times = failed_challenges.c, {row.time for row in own}
+    paid = failed.payment.in_([_key(row.id) for row in own])
+    connection.execute(failed_challenges.delete().where(failed.time.in_(times), paid))
+    left = set[int]()
+    for table in (remembered_declines, guarded_customers, failed_challenges):
+        among = table.c.time.in_(times)
+        shared = sa.exists().where(
+            entry.kind == TRANSACTION, entry.time == table.c.time, entry.seq.not_in(seqs)
+        )
+        connection.execute(table.delete().where(among, ~shared))
+        left.update(connection.scalars(sa.select(table.c.time).where(among).distinct()))
+    if left:
+        _forget_by_name(log, seqs)
+
+
+def _forget_by_name(log: Log, seqs: Sequence[int]) -> None:
+    """The names are as the model that decided each transaction spelled them."""
+    connection, made, by_model = log.connection, tables.decisions.c, defaultdict(list)
+    for seq, model in connection.execute(sa.select(made.seq, made.model).where(made.seq.in_(seqs))):
+        by_model[model].append(seq)
+    for model, decided in by_model.items():
+        query = sa.select(tables.models.c.bundle).where(tables.models.c.id == model)
+        schema, guarding = _naming_of(connection.execute(query).scalar_one())
+        if guarding is None:
+            continue
+        events = [event.spelled_for(schema) for event in log.transactions(decided).values()]
+        arrivals = Arrivals(events, schema.clock)
+        for column, keys in (
+            (guarded_customers.c.customer, guarding.payer),
+            (remembered_declines.c.device, filter(None, [guarding.usual_device])),
+        ):
+            named = (zip(arrivals.entities(key), arrivals.times, strict=True) for key in keys)
+            rows = [{"own": _key(name), "at": at} for each in named for name, at in each if name]
+            own = column == sa.bindparam("own"), column.table.c.time == sa.bindparam("at")
+            if rows:
+                connection.execute(column.table.delete().where(*own), rows)
+
+
+@lru_cache(2)  # retention asks again for every few transactions
+def _naming_of(stored: str) -> tuple[Schema, Guarding | None]:
+    """A bundle without guards may have served under published ones."""
+    bundle = Bundle.model_validate_json(stored)
+    return bundle.reading, bundle.policy.guarding or Guarding.of(bundle.reading)
 
 
 def _key(name: str) -> int:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from frauddesk.data.events import Event
 from frauddesk.errors import InputError
-from frauddesk.store import audit, cases, entities, incidents, indexing, tables
+from frauddesk.store import audit, cases, declines, entities, incidents, indexing, tables
 from frauddesk.store import desk_tables as desk
 from frauddesk.store.database import Database
 from frauddesk.store.entities import BLOCK, PERSONAL, EntityKeys, label, of_customer
@@ -116,13 +116,7 @@ def remove_transactions(log: Log, seqs: Sequence[int]) -> int:
     connection, entry, touched = log.connection, tables.log.c, set[int]()
     for part in in_parts(seqs):
         ids = connection.scalars(sa.select(entry.id).where(entry.seq.in_(part))).all()
-        times = sa.select(entry.time).where(entry.seq.in_(part))
-        for table in (
-            tables.remembered_declines,
-            tables.guarded_customers,
-            tables.failed_challenges,
-        ):
-            connection.execute(table.delete().where(table.c.time.in_(times)))
+        declines.forget(log, part)
         connection.execute(tables.log.delete().where(entry.id.in_(ids), entry.kind != MODEL))
         for table in (tables.aliases, tables.disputes):
             connection.execute(table.delete().where(table.c.id.in_(ids)))

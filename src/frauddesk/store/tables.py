@@ -80,7 +80,7 @@ review_days = Table(
     Column("taken", Integer, nullable=False),
 )
 
-# See `store.declines`. All three go with the transaction that has their `time`.
+# See `store.declines`. A row of these three goes with the transaction that wrote it.
 remembered_declines = Table(
     "remembered_declines",
     metadata,
