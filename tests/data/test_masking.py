@@ -88,3 +88,59 @@ def test_an_expiry_may_follow_without_a_gap(number, expiry):
 def test_a_message_hides_a_secret_that_shows_what_it_is(text, secret):
     assert secret not in mask_message(text)
     assert mask_message(text)[:4] == text[:4]
+
+
+@pytest.mark.parametrize("gap", [" ", "-", ".", "\u00a0", " - "])
+@pytest.mark.parametrize(
+    "groups",
+    [
+        "41111111 11111111",
+        "555555 555555 4444",
+        "4111 11111111 1111",
+        "41 11 11 11 11 11 11 11",
+        " ".join("4111111111111111"),
+        "378 282 246 310 005",
+        "620000 000000 0000000",
+    ],
+)
+def test_a_card_in_unusual_groups_is_masked(groups, gap):
+    written, digits = groups.replace(" ", gap), groups.replace(" ", "")
+    assert card_digits(written) == digits
+    for before, after in (("", ""), ("card ", ", thanks"), ("in 2024 ", " 12/26")):
+        masked = mask_series(pl.Series([before + written + after])).item()
+        assert masked == mask_card_numbers(before + written + after)
+        own = masked.removeprefix(before).removesuffix(after)
+        assert "".join(filter(str.isdigit, own)) == digits[-4:]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "402-1234567-123456{}",  # an order
+        "2024-01-31-13.45.00.1{}",
+        "41234.5678901234{}",
+        "POINT(-73.4123456789012{} 40.7)",
+        "+49 151 2345 678{}",
+        "4123456{}-1234-4234-a234-12345678901f",
+        "4500-123456-00012{}-01",
+        "4 1 5 2 6 3 7 4 8 5 9 6 0 7 1 8 2 9 3 0 4 1 5 2 6 3 7 4 8 {}",
+    ],
+)
+def test_ordinary_numbers_in_groups_stay_whatever_their_last_digit(form):
+    texts = [form.format(digit) for digit in range(10)]
+    assert mask_series(pl.Series(texts)).to_list() == texts
+
+
+@pytest.mark.parametrize(
+    ("after", "masked"),
+    [
+        ("|12|26|737", "|12|26|***"),
+        (" 12/2026 7373 Jo", " 12/2026 **** Jo"),
+        (";1226;737", ";1226;***"),
+        (", exp 12/26, CVV: 737", ", exp 12/26, CVV: ***"),
+        (" 12/26 250.00", " 12/26 250.00"),
+        (" 12/10/2026", " 12/10/2026"),
+    ],
+)
+def test_a_security_code_beside_its_card_is_masked(after, masked):
+    assert mask_card_numbers("4111111111111111" + after) == "************1111" + masked

@@ -42,6 +42,7 @@ SECRET = {
     "swipe": ["%B************1111^DOE/JO^27121011234567890?"],
     "c7": PINS,
     "Unnamed: 12": OPAQUE,
+    "extra": [f"cvv={code}" for code in CODES],
 }
 HARMLESS = {
     "cvv": ["M", "N", "P"],
@@ -93,6 +94,17 @@ def test_three_digits_that_go_with_the_card_are_its_code_until_the_user_keeps_th
     file = payments(card=[card_number(n) for n in range(69)], x=numbers, y=[*numbers, 500])
     assert [*load(file).excluded] == ["x"]
     assert "x" in load(file, keep="x").schema.columns
+
+
+def test_a_neighbour_gives_away_a_code_under_a_meaningless_header():
+    codes, expiry = [101 + n * 71 for n in range(12)], ["12/26", "01/27"]
+    assert [*load(payments(f1=expiry, f2=codes, f3=codes)).excluded] == ["f2"]
+    assert not load(payments(f1=expiry, store=codes)).excluded
+    assert not load(payments(f1=expiry, f2=[5411, 5812, 4829, 7995, *range(3001, 3009)])).excluded
+    named = payments(custom_name=["cvv", "colour"], custom_value=["737", "red", "662", "blue"])
+    assert [*load(named).excluded] == ["custom_value"]
+    results = payments(custom_name=["cvv", "colour"], custom_value=["M", "red", "N", "blue"])
+    assert not load(results).excluded
 
 
 @pytest.mark.parametrize("setting", ["keep", "store", "entity"])

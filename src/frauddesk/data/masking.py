@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import combinations
 
 import numpy as np
 import polars as pl
@@ -15,8 +16,11 @@ _GROUPED = (
     rf"{_DIGIT}{{4}}{_GAP}{_DIGIT}{{6}}{_GAP}{_DIGIT}{{4,5}}"
     rf"|(?:{_DIGIT}{{4}}{_GAP}){{3}}{_DIGIT}{{1,4}}(?:{_GAP}{_DIGIT}{{1,3}})?"
 )
-# Twelve to nineteen digits, run together or grouped as on a card.
-CARD_SHAPE = rf"{_DIGIT}{{12,19}}|{_GROUPED}"
+_ODD_GAPS = (r"[ \u00a0\u202f]{1,2}", r" ?[\-\u2010-\u2015] ?", r"\.")
+_NEXT_DIGIT = rf"(?:(?:{'|'.join(_ODD_GAPS)})?{_DIGIT})"
+_ANY_GROUPS = rf"[6\uff16]{_NEXT_DIGIT}{{18}}|[2-6\uff12-\uff16]{_NEXT_DIGIT}{{14,15}}"
+# Twelve to nineteen digits, run together or grouped as on a card; or the usual number in any groups.
+CARD_SHAPE = rf"{_DIGIT}{{12,19}}|{_GROUPED}|{_ANY_GROUPS}"
 # What password stores and the issuers of access tokens make, and nothing else does.
 CREDENTIAL = (
     r"\beyJ[\w-]{8,}\.[\w-]{4,}\.[\w-]*"
@@ -44,11 +48,26 @@ _CANDIDATE = re.compile(rf"(?<!{_DIGIT})(?=({_DIGIT}{{12,20}}|{_GROUPED})(?!{_DI
 _DECIMALS = re.compile(
     r"(?<![\w.])(?:[0-9]{1,3}|(?=[0-9.]{1,18}(?![0-9.]))[0-9]+)\.([0-9]{12,20})(?![0-9]|[./-][0-9])"
 )
+_GROUP = re.compile(rf"{_DIGIT}+")
 _LAST_GROUP = re.compile(rf"{_GAP}{_DIGIT}{{1,3}}$")
-# Only the large schemes' numbers are looked for in a longer run, or many references would pass.
-_WITH_EXPIRY = re.compile(
-    r"(3[47]\d{13}|(?:4\d|5[1-5]|2[2-7]|35|6[025])\d{14})"
-    r"(?:(?:0[1-9]|1[0-2])[1-4]\d|[1-4]\d(?:0[1-9]|1[0-2]))"
+# Only the large schemes' numbers are looked for in a longer run or in odd groups, or many
+# references would pass.
+_OF_A_SCHEME = r"3[47]\d{13}|(?:4\d|5[1-5]|2[2-7]|35|6[025])\d{14}"
+_MONTH = r"(?:0[1-9]|1[0-2])"
+_WITH_EXPIRY = re.compile(rf"({_OF_A_SCHEME})(?:{_MONTH}[1-4]\d|[1-4]\d{_MONTH})")
+_IS_OF_A_SCHEME = re.compile(rf"{_OF_A_SCHEME}|62\d{{17}}").fullmatch
+_IS_USUAL = re.compile(rf"{_DIGIT}{{12,19}}|{_GROUPED}").fullmatch
+_MAY_BE_ODD = re.compile(_ANY_GROUPS).search
+_RUNS = [re.compile(rf"(?<!{_DIGIT}){_DIGIT}+(?:(?:{gap}){_DIGIT}+)+") for gap in _ODD_GAPS]
+# A number in odd groups is no part of a word, a decimal number or a UUID.
+_STARTS_APART = re.compile(r"(?<![A-Za-z])(?<!\d\.)").match
+_ENDS_APART = re.compile(r"(?![A-Za-z]|\.\d|-[0-9a-fA-F]{4}-)").match
+_LONGEST_RUN = 27  # digits: a card, with a year before it and its expiry and code after it
+# What follows a card's number when all of the card is written down. The group is its code.
+_EXPIRY = rf"(?:exp[a-z]*\W{{1,3}})?{_MONTH}\W?(?:20)?[1-4]\d[\s|,;:]{{1,3}}"
+_CODE_IS = r"(?:cv[cv]2?|csc|security code)\W{0,3}"
+_CODE_AFTER = re.compile(
+    rf"(?i)[\W_]{{1,3}}(?:{_EXPIRY}|(?:{_EXPIRY})?{_CODE_IS})([0-9]{{3,4}})(?!\w|[.,/-]\d)"
 )
 _DOUBLED = (0, 2, 4, 6, 8, 1, 3, 5, 7, 9)
 
@@ -67,13 +86,18 @@ def is_card_number(text: str) -> bool:
 
 def card_digits(text: str) -> str:
     """A number without the gaps between its groups. Any other text stays as it is."""
-    if (text.isascii() and text.isdigit()) or not re.fullmatch(CARD_SHAPE, text):
+    if text.isascii() and text.isdigit():
         return text
-    return unicodedata.normalize("NFKC", re.sub(SEPARATOR, "", text))
+    return _digits(text) if _IS_USUAL(text) or (0, text) in _in_odd_groups(text) else text
+
+
+def _digits(number: str) -> str:
+    return unicodedata.normalize("NFKC", re.sub(SEPARATOR, "", number))
 
 
 def mask_card_numbers(text: str) -> str:
-    """The text with each full card number in it masked: `************1111`."""
+    """The text with each full card number in it masked, as `************1111`, and any security
+    code that is written with it."""
     if len(text) < 12:
         return text
     masked = text
@@ -81,6 +105,8 @@ def mask_card_numbers(text: str) -> str:
         hidden = [start + digit.start() for digit in re.finditer(_DIGIT, number)][:-4]
         end = hidden[-1] + 1
         masked = masked[:start] + re.sub(_DIGIT, "*", masked[start:end]) + masked[end:]
+        if code := _CODE_AFTER.match(text, start + len(number)):
+            masked = masked[: code.start(1)] + "*" * len(code[1]) + masked[code.end(1) :]
     return masked
 
 
@@ -97,6 +123,26 @@ def _card_numbers(text: str) -> Iterator[tuple[int, str]]:
         shorter = match[1][: joined.end(1)] if joined else _LAST_GROUP.sub("", match[1])
         if number := next(filter(is_card_number, (match[1], shorter)), None):
             yield match.start(), number
+    yield from (found for found in _in_odd_groups(text) if is_card_number(_digits(found[1])))
+
+
+def _in_odd_groups(text: str) -> Iterator[tuple[int, str]]:
+    """The numbers in any groups that start as a large scheme's do, and are as long.
+
+    Dashes and points make one number of a whole run, while spaces may part it from others.
+    """
+    for pattern in _RUNS if _MAY_BE_ODD(text) else ():
+        for run in pattern.finditer(text):
+            groups = [one.span() for one in _GROUP.finditer(text, *run.span())]
+            sizes = [end - start for start, end in groups]
+            is_decimal = run[0].count(".") == 1 and sizes[0] != sizes[1]
+            if is_decimal or sum(sizes) > _LONGEST_RUN:
+                continue
+            pairs = combinations(groups, 2) if pattern is _RUNS[0] else [(groups[0], groups[-1])]
+            for (start, _), (_, end) in pairs:
+                is_apart = _STARTS_APART(text, start) and _ENDS_APART(text, end)
+                if is_apart and _IS_OF_A_SCHEME(_digits(text[start:end])):
+                    yield start, text[start:end]
 
 
 def mask_series(values: pl.Series) -> pl.Series:

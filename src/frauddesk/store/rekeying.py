@@ -31,7 +31,7 @@ from frauddesk.store.sql import fact, in_parts, read_frame, set_fact
 
 log = logging.getLogger(__name__)
 
-_DONE, _LATEST = "hides numbers in keys", "and in any text"
+_DONE, _LATEST = "hides numbers in keys", "and in any groups"
 _MAY_HOLD_CARD = re.compile(CARD_SHAPE).search
 _ENTRIES_AT_ONCE = 2_000
 _REWRITE = tables.log.update().where(tables.log.c.seq == sa.bindparam("own"))

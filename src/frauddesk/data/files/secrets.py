@@ -5,12 +5,13 @@ may hold 737, or the result of checking it. Some values give a secret away under
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from frauddesk.data.masking import CREDENTIAL
+from frauddesk.data.masking import CREDENTIAL, TOLD_SECRET, is_card_number
 from frauddesk.data.names import name_words
 from frauddesk.data.values.text import as_text, sample, without_placeholders
 
@@ -63,6 +64,9 @@ _EMPTY_WORDS = {
     "data", "misc", "info", "unnamed", "param", "udf", "aux", "other", "campo", "feld", "champ",
 }  # fmt: skip
 _OF_PAYMENTS = {"payment", "card", "network", "wallet", "source", "instrument"}
+_HEADINGS = ("name", "key", "label")
+_EXPIRY_WORDS = {"exp", "expiry", "expiration"}
+_EXPIRY = r"^(?:0?[1-9]|1[0-2]) ?[/-] ?(?:20)?[1-4][0-9]$"
 
 _DIGITS = {_CODES: r"^[0-9]{3,4}$", _PINS: r"^(?:[0-9]{4,12}|[0-9A-Fa-f]{16})$"}
 # A result, a flag, a small count, a measurement or a date.
@@ -101,13 +105,13 @@ def secret_in(name: str, values: pl.Series, *, by_card: bool = False) -> Secret 
 
     `by_card` says that each card number in the file has one value of this column.
     """
-    if not (values.dtype == pl.String or values.dtype.is_numeric()) and values.count():
+    if not _is_plain(values) and values.count():
         return None
     words = {*name_words(name)}
     named = _named(name)
     if not named and values.dtype != pl.String and not by_card:
         return None
-    text = without_placeholders(as_text(sample(values)).cast(pl.String)).drop_nulls()
+    text = _distinct(values)
     for what in named:
         if _bears_out(what, words, text):
             return Secret(what)
@@ -129,7 +133,54 @@ def secret_in(name: str, values: pl.Series, *, by_card: bool = False) -> Secret 
             return Secret(_PINS, certain=False)
         if _look_like_tokens(text):
             return Secret(_TOKENS, certain=False)
+        if _share(text, TOLD_SECRET) >= 0.5:
+            return Secret("security codes, PINs or passwords", certain=False)
     return None
+
+
+def secret_beside(name: str, columns: Mapping[str, pl.Series]) -> Secret | None:
+    """The secret that other columns give away, in one whose own name says nothing. A code follows
+    its card's number or expiry, and `field_name` may say what `field_value` is in each row."""
+    if not _says_nothing(name) or not _is_plain(values := columns[name]):
+        return None
+    names = list(columns)
+    before = names[place - 1] if (place := names.index(name)) else None
+    if before and _is_of_a_card(before, columns[before]) and _could_be_codes(_distinct(values)):
+        return Secret(_CODES, certain=False)
+    if "value" not in (words := _parts(name)):
+        return None
+    headings = [[own if word == "value" else word for word in words] for own in _HEADINGS]
+    for labels in (as_text(columns[one]) for one in names if _parts(one) in headings):
+        for label in filter(_named, sample(labels.cast(pl.String))):
+            own = values.filter(labels == label)
+            if own.count() and (secret := secret_in(label, own)):
+                return replace(secret, certain=False)
+    return None
+
+
+def _is_plain(values: pl.Series) -> bool:
+    return values.dtype == pl.String or values.dtype.is_numeric()
+
+
+def _distinct(values: pl.Series) -> pl.Series:
+    return without_placeholders(as_text(sample(values)).cast(pl.String)).drop_nulls()
+
+
+def _is_of_a_card(name: str, values: pl.Series) -> bool:
+    """Whether a column holds cards' numbers or their expiry."""
+    if not _EXPIRY_WORDS.isdisjoint(_parts(name)):
+        return True
+    if values.dtype != pl.String and not values.dtype.is_integer():
+        return False
+    text = _distinct(values.head(1_000))
+    return _share(text, _EXPIRY) >= _MOST or sum(map(is_card_number, text)) > len(text) / 2
+
+
+def _could_be_codes(text: pl.Series) -> bool:
+    """Mostly three digits, of any size. American Express has four, and a spreadsheet drops zeros."""
+    whole = text.filter(text.str.contains(r"^[0-9]{3}$"))
+    is_spread = whole.str.head(1).n_unique() >= 6
+    return is_spread and 2 * len(whole) > len(text) and _share(text, r"^[0-9]{1,4}$") == 1
 
 
 def is_credential(name: str, value: object) -> bool:

@@ -6,7 +6,7 @@ import polars as pl
 
 from frauddesk.config import Settings
 from frauddesk.data.files import Table
-from frauddesk.data.files.secrets import secret_in
+from frauddesk.data.files.secrets import secret_beside, secret_in
 from frauddesk.data.masking import quoted
 from frauddesk.data.rows.roles import ColumnRoles
 from frauddesk.data.values.keys import holds_cards
@@ -27,10 +27,11 @@ def secret_columns(
     names = [name for name in table.frame.columns if name in inputs or name == roles.id]
     columns = {name: table.cells(name).values for name in names}
     cards = next((own for own in columns.values() if _are_cards(own.gather_every(step))), None)
-    found = {}
+    every, found = {name: table.frame[name] for name in table.frame.columns} | columns, {}
     for name, values in columns.items():
         by_card = cards is not None and _one_each(cards[:_MOST_ROWS], values[:_MOST_ROWS])
-        if (secret := secret_in(name, values, by_card=by_card)) is None:
+        secret = secret_in(name, values, by_card=by_card) or secret_beside(name, every)
+        if secret is None:
             continue
         if name not in uses:
             found[name] = secret.reason
