@@ -121,6 +121,35 @@ def test_files_store_their_disputes_and_only_fraud_becomes_a_label(world, sqlite
         assert sorted(labelled) == sorted([(ids[0],), (ids[2],)])
 
 
+def test_an_inquiry_or_a_refund_in_a_file_is_a_fraud_but_no_dispute(world, sqlite_db, tmp_path):
+    history = pl.read_csv(world.history, infer_schema=False).tail(10)
+    ids, bundle = history["transaction_id"], world.bundle()
+    rows = [
+        (ids[0], "RequestForInformation", "10.4"),
+        (ids[0], "InformationSupplied", "10.4"),
+        (ids[1], "Refund", "fraudulent"),
+        (ids[2], "RequestForInformation", "10.4"),
+        (ids[2], "Chargeback", None),
+    ]
+    labels = tmp_path / "disputes.csv"
+    pl.DataFrame(rows, ["transaction_id", "record_type", "reason"], orient="row").write_csv(labels)
+    # As in Stripe's export of payments.
+    statuses = [None] * 7 + ["warning_closed", "prevented", "lost"]
+    history = history.with_columns(dispute_status=pl.Series(statuses))
+    history = history.with_columns(disputed=pl.col("dispute_status").is_not_null())
+    labelling = bundle.reading.labelling.model_copy(update={"label": "disputed", "time": None})
+    reading = bundle.reading.model_copy(update={"labelling": labelling})
+
+    def counted(bundle, *past):
+        with serving(bundle.model_copy(update={"label_delay": 0}), sqlite_db, *past) as client:
+            assert not client.get(f"/v1/decisions/{ids[0]}").json().get("disputes")
+        months = frauddesk.business_results(db=sqlite_db).summary["months"]
+        return [sum(one[what]["count"] for one in months) for what in ("fraud", "disputes")]
+
+    assert counted(bundle, history, [labels]) == [3, 1]
+    assert counted(bundle.revised(reading=reading), history) == [6, 2]
+
+
 def test_a_payment_goes_through_only_if_it_passes_its_challenge(sqlite_desk):
     desk = sqlite_desk
     for number, result in enumerate(["passed", "failed", "abandoned", None, "failed"]):

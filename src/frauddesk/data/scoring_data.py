@@ -13,6 +13,7 @@ from frauddesk.config.reading import Reading
 from frauddesk.data.edges import read_edges
 from frauddesk.data.files import Source, Table, read_table
 from frauddesk.data.joining.log import build_log, rearranged, with_unknowns
+from frauddesk.data.joining.reports import with_dispute_status
 from frauddesk.data.joining.sources import joined_reports, own_reports, read_labels_files
 from frauddesk.data.masking import quoted
 from frauddesk.data.outcomes import LEGITIMATE, OutcomeLog, Outcomes
@@ -40,6 +41,7 @@ class ScoringData:
     outcomes: Outcomes | None  # None if the bundle had no labels
     has_labels: bool  # whether any source of outcomes was given
     counts: dict[str, int]
+    disputed: Table  # the new file's rows that have a dispute's status
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,8 @@ def load_for_scoring(
         )
     else:
         counts["labels files not read, because the model was trained without labels"] = len(labels)
-    return ScoringData(transactions, order < len(new.table), outcomes, has_labels, dict(+counts))
+    is_new, disputed = order < len(new.table), with_dispute_status(new.table)
+    return ScoringData(transactions, is_new, outcomes, has_labels, dict(+counts), disputed)
 
 
 def _settings(schema: Schema) -> Reading:

@@ -15,7 +15,7 @@ from frauddesk.config.durations import DAY
 from frauddesk.results.calendar import Calendar
 from frauddesk.store import tables
 from frauddesk.store.desk_tables import NOT_APPROVED, alerts, fraud_links, payments
-from frauddesk.store.disputes import without_transaction
+from frauddesk.store.disputes import COUNTED, without_transaction
 from frauddesk.store.indexing import standing_outcome
 from frauddesk.store.log import OUTCOME, STATUS, TRANSACTION, VERDICT
 from frauddesk.store.sql import read_frame
@@ -92,8 +92,9 @@ def notable_payments(
 
     One that we `stopped` never went `through`, nor did one that waits for its review or its
     challenge, or that somebody else refused. `reported_at` is when its fraud was first known, and
-    `charged_back_at` when it was first reported neither at the desk nor by a webhook. A webhook's
-    disputes are stored as such, and its other frauds are refunds, cancellations and inquiries.
+    `charged_back_at` when it was first reported from outside, by a source that did not say what the
+    report was. A webhook and some files store their disputes as such, and their other frauds are
+    refunds, cancellations and inquiries.
     """
     said, own = tables.log.alias(), _PAYMENT.seq.in_(_notable()) & wanted
     joined = payments.join(tables.log, _ENTRY.seq == _PAYMENT.seq).outerjoin(
@@ -119,8 +120,15 @@ def notable_payments(
     hooked = sa.select(event.seq, event.processor.label("source")).distinct()
     hooked = hooked.join_from(joined, tables.processor_events, event.seq == _PAYMENT.seq)
     hooked = hooked.where(own, event.status.is_(None), event.challenge.is_(None))
-    by_webhook = read_frame(connection, hooked).with_columns(by_webhook=True)
-    heard = heard.join(by_webhook, on=["seq", "source"], how="left", maintain_order="left")
+    filed = sa.select(_PAYMENT.seq, _DISPUTE.source).where(own, ~COUNTED)
+    filed = filed.join_from(joined, tables.disputes, _DISPUTE.id == _ENTRY.id)
+    with_kinds = pl.concat([read_frame(connection, one) for one in (hooked, filed)]).unique()
+    heard = heard.join(
+        with_kinds.with_columns(has_kinds=True),
+        on=["seq", "source"],
+        how="left",
+        maintain_order="left",
+    )
     statuses = heard.filter(kind=STATUS).unique("seq", keep="last")
     rows = rows.join(
         statuses.select("seq", "status", "declined", "unknowable"), on="seq", how="left"
@@ -147,7 +155,7 @@ def _notable() -> "sa.CompoundSelect[Any]":
 def _first_reports(heard: pl.DataFrame, rows: pl.DataFrame, delay: int | None) -> pl.DataFrame:
     frauds = heard.filter("fraud").join(rows.select("seq", paid="time"), on="seq")
     at = pl.max_horizontal(pl.col("time").fill_null(pl.col("paid") + (delay or 0)), "paid")
-    outside = ~pl.col("source").str.starts_with("desk:") & pl.col("by_webhook").is_null()
+    outside = ~pl.col("source").str.starts_with("desk:") & pl.col("has_kinds").is_null()
     return frauds.group_by("seq").agg(
         reported_at=at.min(), charged_back_at=at.filter(outside).min()
     )
@@ -197,7 +205,8 @@ def read_reports(
         _ENTRY.kind.concat("") == TRANSACTION,  # so that it goes by the id
     )
     query = sa.select(own.scalar_subquery().label("seq"), *_DISPUTE["kind", "fraud", "opened_at"])
-    stored = read_frame(connection, query).join(notable.select("seq", "time"), on="seq")
+    stored = read_frame(connection, query.where(COUNTED))
+    stored = stored.join(notable.select("seq", "time"), on="seq")
     at = pl.col("opened_at").fill_null(pl.col("time") + (delay or 0))
     plain = notable.filter("fraud", pl.col("charged_back_at").is_not_null())
     plain = plain.join(stored.filter("fraud"), on="seq", how="anti")
@@ -227,5 +236,5 @@ def money_since(
 
 def count_waiting(connection: sa.Connection) -> int:
     """The disputes and warnings whose payment is not known."""
-    query = sa.select(sa.func.count()).select_from(tables.disputes).where(without_transaction())
-    return connection.execute(query).scalar_one()
+    query = sa.select(sa.func.count()).select_from(tables.disputes)
+    return connection.execute(query.where(COUNTED, without_transaction())).scalar_one()

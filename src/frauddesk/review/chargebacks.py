@@ -152,7 +152,7 @@ def as_of_now(log: Log, disputed: Sequence[Dispute], now: int | None) -> Iterato
 def record_disputes(session: LogSession, disputed: Sequence[Dispute]) -> int:
     """Returns how many were new. Those about fraud are among the file's outcomes too."""
     heard = as_of_now(session.log, disputed, session.now)
-    return len(disputes.record(session.log.connection, heard))
+    return len(disputes.counted(disputes.record(session.log.connection, heard)))
 
 
 def list_waiting(connection: sa.Connection, start: int, most: int) -> Sequence[Any]:

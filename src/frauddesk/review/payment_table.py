@@ -13,6 +13,7 @@ from frauddesk.policy.rules import SHADOW
 from frauddesk.store import tables
 from frauddesk.store.cards import STAND_IN_HASH
 from frauddesk.store.desk_tables import alerts, payments
+from frauddesk.store.disputes import COUNTED
 from frauddesk.store.log import OUTCOME, STATUS, VERDICT, Log
 from frauddesk.store.sql import read_frame
 from frauddesk.store.traffic import decode_values
@@ -125,7 +126,7 @@ def _disputes(connection: sa.Connection, own: sa.ColumnElement[bool]) -> pl.Data
     """As `warning; dispute 10.4 lost`."""
     dispute = tables.disputes.c
     query = sa.select(_ENTRY.seq, *dispute["kind", "reason", "result"])
-    query = query.join(tables.disputes, dispute.id == _ENTRY.id).where(own)
+    query = query.join(tables.disputes, dispute.id == _ENTRY.id).where(own, COUNTED)
     found = read_frame(connection, query.order_by(*dispute["opened_at", "kind", "reference"]))
     told = pl.concat_str("kind", "reason", "result", separator=" ", ignore_nulls=True)
     return found.group_by("seq").agg(disputes=told.str.join("; "))

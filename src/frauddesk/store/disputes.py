@@ -3,6 +3,9 @@
 They are kept beside the log because no feature reads them. One that reports a fraud is an outcome
 as well, and its caller adds that to the log. A row is under its transaction's own id or, until
 that transaction is known, under the id that it came with.
+
+A file's inquiries and refunds for fraud are here too, as `other`, only so that their outcomes are
+not taken for disputes.
 """
 
 from collections import defaultdict
@@ -11,6 +14,7 @@ from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
+from frauddesk.data.joining.reports import OTHER
 from frauddesk.store.sql import in_parts, upsert
 from frauddesk.store.tables import disputes, log
 
@@ -18,6 +22,7 @@ Kind = Literal["dispute", "warning"]
 Result = Literal["won", "lost"]
 
 _ROW = disputes.c
+COUNTED = _ROW.kind != OTHER
 _KEY = ("id", "kind", "reference")
 
 
@@ -25,7 +30,7 @@ class Dispute(NamedTuple):
     """A chargeback or an early fraud warning. Its texts are as they may be stored."""
 
     id: str
-    kind: Kind
+    kind: Kind | Literal["other"]
     reference: str  # the processor's own id for it, or empty
     fraud: bool
     reason: str | None
@@ -62,8 +67,8 @@ class Dispute(NamedTuple):
 def changes(connection: sa.Connection, heard: Iterable[Dispute]) -> list[Dispute]:
     """Those that are new or tell something new, as they would be stored."""
     heard = list(heard)
-    before = about(connection, {one.id for one in heard})
-    after: dict[tuple[str, Kind], list[Dispute]] = defaultdict(list)
+    before = _stored(connection, {one.id for one in heard})
+    after: dict[tuple[str, str], list[Dispute]] = defaultdict(list)
     for one in (*before, *heard):
         own = after[one.id, one.kind]
         if same := one.among(own):
@@ -88,6 +93,15 @@ def record(connection: sa.Connection, heard: Iterable[Dispute]) -> list[Dispute]
 
 
 def about(connection: sa.Connection, ids: Collection[str]) -> list[Dispute]:
+    return counted(_stored(connection, ids))
+
+
+def counted(rows: Iterable[Dispute]) -> list[Dispute]:
+    """Those that are disputes or warnings."""
+    return [one for one in rows if one.kind != OTHER]
+
+
+def _stored(connection: sa.Connection, ids: Collection[str]) -> list[Dispute]:
     query = sa.select(*_ROW[*Dispute._fields]).order_by(_ROW.opened_at, *_ROW[*_KEY])
     return [
         Dispute(*row)
@@ -98,7 +112,7 @@ def about(connection: sa.Connection, ids: Collection[str]) -> list[Dispute]:
 
 def move(connection: sa.Connection, alias: str, id_: str) -> None:
     """Put those that waited under an alias with their transaction's own."""
-    if waiting := about(connection, [alias]):
+    if waiting := _stored(connection, [alias]):
         connection.execute(disputes.delete().where(_ROW.id == alias))
         record(connection, (one._replace(id=id_) for one in waiting))
 

@@ -1,7 +1,7 @@
 """The files of past transactions and outcomes that live scoring starts from."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ import polars as pl
 
 from frauddesk.config.reading import Reading
 from frauddesk.data.events.present import why_untrue
-from frauddesk.data.files import Source
+from frauddesk.data.files import Source, Table
 from frauddesk.data.joining.matching import id_column
 from frauddesk.data.joining.reports import DISPUTES, read_disputes
 from frauddesk.data.joining.sources import joined_reports, read_labels_files
@@ -34,7 +34,7 @@ class LoadedHistory:
     transactions: Transactions | None
     outcomes: Outcomes | None
     unmatched: pl.DataFrame  # the `REPORTS` about transactions that may yet come
-    disputes: pl.DataFrame  # the labels files' `DISPUTES`, each with its `source`
+    disputes: pl.DataFrame  # the files' `DISPUTES`, each with its `source`
 
     def reports(self) -> pl.DataFrame:
         """The `REPORTS` that say more than silence would, by `position` in place of `id`."""
@@ -57,6 +57,7 @@ def read_history(
 ) -> LoadedHistory:
     """Given the moments on which the model was `trained`, it refuses a date that can't be true."""
     transactions = outcomes = None
+    disputes = [pl.DataFrame(schema=DISPUTES).with_columns(source=pl.lit(""))]
     if labels and schema.id is None:
         raise InputError("--labels are joined on the transaction id, and this bundle has none.")
     if history is not None:
@@ -64,6 +65,7 @@ def read_history(
             batch = load_for_scoring(schema, history, None, labels, delay=delay, needed=needed)
             transactions, outcomes = batch.transactions, batch.outcomes
             _reject_untrue(transactions, schema, trained)
+            disputes += _own_disputes(batch.disputed, schema)
     known = pl.Series(dtype=pl.String)
     if transactions is not None and transactions.id is not None:
         known = transactions.id
@@ -72,7 +74,6 @@ def read_history(
         encoding=schema.encoding, labels_sheet=labelling.sheet, label_time=labelling.time
     )
     unmatched = [pl.DataFrame(schema=REPORTS)]
-    disputes = [pl.DataFrame(schema=DISPUTES).with_columns(source=pl.lit(""))]
     for file in filter(len, read_labels_files(labels, settings)):
         column = id_column(file, schema.id or "", labelling.ids, known)
         ids = as_text(file.cells(column).values).drop_nulls().unique(maintain_order=True)
@@ -86,6 +87,17 @@ def read_history(
         disputed = read_disputes(file, column, on_column, schema.time_format)
         disputes.append(disputed.with_columns(source=pl.lit(file.name)))
     return LoadedHistory(transactions, outcomes, pl.concat(unmatched), pl.concat(disputes))
+
+
+def _own_disputes(table: Table, schema: Schema) -> Iterator[pl.DataFrame]:
+    """Those in an export of payments that has its own label, as Stripe's does."""
+    labelling, form = schema.labelling, schema.time_format
+    if len(table) and schema.id and labelling and labelling.label and table.find(labelling.label):
+        labelling = labelling.model_copy(update={"date_order": labelling.date_order or form.order})
+        found = read_disputes(
+            table, table.require(schema.id, "for --id"), labelling, form, own=True
+        )
+        yield found.with_columns(source=pl.lit(table.name))
 
 
 def _reject_untrue(transactions: Transactions, schema: Schema, trained: Collection[int]) -> None:

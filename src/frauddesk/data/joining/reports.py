@@ -33,12 +33,18 @@ _STATUS = {"status", "state", "outcome", "result", "resolution", "action", "note
 
 _LABEL_WORDS = {"fraud", "fraudulent", "chargeback", "label", "class", "outcome", "disputed"}
 _STATUS_WORDS = {"status", "state", "result", "outcome", "type"}
+_STAGE_WORDS = {*_STATUS_WORDS, "stage", "kind"}
 _WON = ["won", "dispute won", "chargebackreversed", "chargeback reversed"]
 _WARNING = r"fraud ?warning|notification ?of ?fraud|^(efw|tc40|nof)$"
-# Stripe's statuses for an inquiry start with "warning".
-_INQUIRY = r"request ?for ?information|inquiry|retrieval|^rfi$|^warning (needs|under|closed)"
+# Stripe's statuses for an inquiry start with "warning". Adyen has a row for the answer to one.
+_NO_CHARGEBACK = (
+    r"request ?for ?information|information ?supplied|inquiry|retrieval|^rfi$"
+    r"|^warning (needs|under|closed)|^prevented$"
+)
+_CHARGEBACK = r"^(notification ?of ?)?charge ?back$"
 _LONGEST_REASON = 200
 
+OTHER = "other"
 DISPUTES = pl.Schema(
     {"id": pl.String, "kind": pl.String, "fraud": pl.Boolean, "reason": pl.String}
     | {"opened_at": pl.Int64}
@@ -153,21 +159,42 @@ def read_reports(
     return Reports(table.name, found[kept], label[kept], known_at[kept], order, columns)
 
 
+def with_dispute_status(table: Table) -> Table:
+    """The rows in a table of transactions that say how their dispute stands, if any do."""
+    filled = [is_filled(table.cells(name).values) for name in _stage_columns(table, own=True)]
+    return table.where(np.any([np.zeros(len(table), bool), *filled], axis=0))
+
+
+def _stage_columns(table: Table, *, own: bool) -> list[str]:
+    """Among transactions, a plain status is the payment's."""
+    return [
+        name
+        for name in table.frame.columns
+        if (words := set(name_words(name))) & _STAGE_WORDS
+        and (not own or words & {"dispute", "chargeback"})
+    ]
+
+
 def read_disputes(
-    table: Table, id_column: str, labelling: Labelling, events: TimeFormat
+    table: Table, id_column: str, labelling: Labelling, events: TimeFormat, *, own: bool = False
 ) -> pl.DataFrame:
-    """The `DISPUTES` in a labels file that `read_reports` has accepted: its early fraud warnings,
-    and its disputes of any reason. A row that says neither is only an outcome."""
-    columns = outcome_columns(table, labelling, own=False)
+    """The `DISPUTES` in a table that `read_reports` has accepted: its early fraud warnings, its
+    disputes of any reason, and as `other` the frauds that it says are neither, such as inquiries
+    and refunds. A row that does not say what it is stays only an outcome."""
+    columns = outcome_columns(table, labelling, own=own)
+    if own and not labelling.times_own_label:
+        columns = replace(columns, time=())
     told = [*columns.codes, *columns.reasons]
     verdict = parse_reasons(table, told, labelling)
-    about = {name for name in table.frame.columns if _STATUS_WORDS & set(name_words(name))}
-    words = [as_words(table.cells(name).values) for name in about.union(columns.kinds)]
+    about = {*_stage_columns(table, own=own), *columns.kinds}
+    words = [as_words(table.cells(name).values) for name in about]
 
     def says(pattern: str) -> pl.Expr:
         return pl.any_horizontal(False, *(one.str.contains(pattern) for one in words)).is_in([True])
 
     kinds = (parse_kinds(table, name, labelling).fill_null(True) for name in columns.kinds)
+    counts = pl.all_horizontal(~says(_NO_CHARGEBACK), *kinds)
+    kind = pl.when(says(_WARNING)).then(pl.lit("warning")).otherwise(pl.lit("dispute"))
     rows = pl.DataFrame(
         {
             "id": as_text(table.cells(id_column).values),
@@ -177,14 +204,18 @@ def read_disputes(
         }
     ).with_columns(
         pl.col("opened_at").replace(UNDATED, None),
-        kind=pl.when(says(_WARNING)).then(pl.lit("warning")).otherwise(pl.lit("dispute")),
+        kind=pl.when(counts).then(kind).otherwise(pl.lit(OTHER)),
         reason=pl.coalesce(
             pl.lit(None, pl.String), *(as_text(table.cells(n).values) for n in told)
         ),
-        counts=pl.all_horizontal("claims", ~says(_INQUIRY), *kinds),
+        named=says(_CHARGEBACK) | own,
     )
-    stated = pl.col("reason").is_not_null() | (pl.col("kind") == "warning")
-    rows = rows.filter("counts", stated, pl.col("id").is_not_null())
+    is_other = pl.col("kind") == OTHER
+    stated = pl.col("reason").is_not_null() | (pl.col("kind") == "warning") | pl.col("named")
+    # One that follows an inquiry must not be taken for more of the same.
+    stated |= is_other.any().over("id")
+    wanted = pl.when(is_other).then("fraud").otherwise(stated)
+    rows = rows.filter("claims", wanted, pl.col("id").is_not_null())
     reason = mask_series(rows["reason"]).str.replace_all("\0", "", literal=True)
     return rows.with_columns(reason.str.head(_LONGEST_REASON)).select(DISPUTES.names())
 

@@ -99,7 +99,7 @@ def _preview(visit: PageRequest, name: str, content: bytes, chosen: list[Choice]
             file = read_file(path, runtime.bundle.reading, chosen, log, runtime.cards)
             matches = list(chargebacks.match(log, by_transaction(file.reports), runtime.now))
             heard = chargebacks.as_of_now(log, file.disputes, runtime.now)
-            new_disputes = len(disputes.changes(connection, heard))
+            new_disputes = len(disputes.counted(disputes.changes(connection, heard)))
     except InputError as error:
         if not (error.doubt and (asked := questions(error.doubt))):
             return show(visit, str(error))
