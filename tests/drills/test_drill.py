@@ -118,6 +118,7 @@ def test_the_command_says_what_the_data_has_no_columns_for(shop, tmp_path):  # n
     arguments = ["drill", tmp_path / "bundle", "--history", file, "--seeds", 1, "--out", tmp_path]
     done = CliRunner().invoke(app, list(map(str, arguments)))
     assert done.exit_code == 0, done.output
+    assert "9 of the 13 scenarios could not be tried." in done.output
     assert "Office: the data has no column for an IP address." in done.output
     summary = json.loads((tmp_path / "drill.json").read_text())
     tried = [one["name"] for one in summary["scenarios"] if not one["lacks"]]

@@ -29,9 +29,12 @@ def headline(summary: Summary) -> str:
     missed, judged = verdicts.count("missed"), verdicts.count("missed") + verdicts.count("met")
     if not judged:
         return "No scenario with a target could be tried."
-    if missed:
-        return f"{missed} of {counted(judged, 'scenario')} with a target missed it."
-    return f"Every scenario with a target met it: {judged} of {judged}."
+    count, did = (missed, "missed") if missed else (judged, "met")
+    result = f"{count} of {counted(judged, 'scenario')} with a target {did} it."
+    # A pass on the few that ran must not read as a pass on all.
+    if untried := verdicts.count("unseen") + verdicts.count("untried"):
+        return f"{untried} of the {len(verdicts)} scenarios could not be tried. {result}"
+    return result
 
 
 def advice(summary: Summary) -> list[str]:
