@@ -133,6 +133,7 @@ def test_logic_on_missing_values_is_that_of_another_sql_engine(condition):
         ("contry = 'GB'", "Did you mean country"),
         ("items_n > 1", r'Did you mean "items \(n\)"'),
         ("card_amont_sum_1d > 1", "Did you mean card_amount_sum_1d"),
+        ("loyaltyMembershipNumber_amount_sum_1d > 1", "Did you mean card_amount_sum_1d"),
         ('country = "Narnia"', "single quotes"),
         ("is_fraud = 1", "is the outcome"),
         ("refunded = 1", "gives the label away"),

@@ -130,11 +130,13 @@ def test_the_change_is_priced_on_matured_outcomes_alone(judged, sqlite_db, tmp_p
     assert {one["id"]: one["outcome"] for one in summary["samples"]}["declined"] == "unknown"
     said = " ".join(done.output.split())
     assert "disputed already (provisional)" in said
+    assert "preview a period" not in said
     assert "raise the decline rate from 0% to 13%" in said
     assert len(frauddesk.policy_history(db=sqlite_db)) == 2
 
     recent = frauddesk.check_policy(file, db=sqlite_db, days=2).summary
     assert (recent["rows"], recent["cost"]["change"]["value"]) == (4, None)
+    assert recent["notes"][0].startswith("Outcomes take 14 days to mature.")
 
 
 def test_a_rule_in_shadow_changes_nothing_and_has_a_worth(judged, sqlite_db, tmp_path):

@@ -103,3 +103,11 @@ def test_a_link_still_fills_in_its_rule_after_signing_in(sqlite_desk):
     page = person.get(person.sign_in("lead", next=wanted).headers["location"])
     assert field(page, "name") == "café &amp; bar"
     assert ">amount * 2 &gt; 5</textarea>" in page.text
+
+
+def test_an_idle_guard_is_not_marked_like_a_rule_to_remove(sqlite_desk):
+    lead = sqlite_desk.person("lead")
+    sqlite_desk.pay("one")
+    for name, mark in [("idle", "No hits"), ("guard: idle", "No attack")]:
+        page = lead.post("/policy/preview", **RULE | {"name": name})
+        assert mark in page.text.rpartition(f"<b>{name}</b>")[2].partition("</tr>")[0]

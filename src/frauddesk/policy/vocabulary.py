@@ -228,7 +228,8 @@ class Vocabulary:
         if name in TIME_PARTS:
             return "but the times in this data are numbers, and have no calendar."
         amount = ["amount", schema.amount] if schema.amount else []
-        if close := closest(name, [*schema.columns, *amount, *self.names()]):
+        known = [*schema.columns, *amount, *self.names()]
+        if close := closest(name, known) or _of_another_entity(name, known):
             written = close if close.isidentifier() else f'"{close}"'
             return f"which is no column or feature. Did you mean {written}?"
         return (
@@ -262,6 +263,13 @@ def closest(name: str, names: Iterable[str]) -> str | None:
     by_fold = {folded(other): other for other in names}
     close = difflib.get_close_matches(folded(name), by_fold, n=1, cutoff=0.7)
     return by_fold[close[0]] if close else None
+
+
+def _of_another_entity(name: str, names: Iterable[str]) -> str | None:
+    """An example's `card_count_1h`, where the data calls its cards something else."""
+    _, _, measure = name.partition("_")
+    alike = (other for other in names if "_" in measure and other.endswith(f"_{measure}"))
+    return next(alike, None)
 
 
 def numbers(values: Sequence[str]) -> list[float]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from frauddesk.bundle.bundle import Bundle
-from frauddesk.config.durations import DAY
+from frauddesk.config.durations import DAY, describe_duration
 from frauddesk.data.masking import CARD_SHAPE, card_digits, quoted
 from frauddesk.errors import InputError
 from frauddesk.metrics.figures import Figures, plain
@@ -22,7 +22,7 @@ STEEP_RISE = 0.05  # in the decline rate, over which publishing asks first
 _OUTCOMES = {
     "frauds": "fraud",
     "good": "good",
-    "disputed": "young and disputed already (provisional)",
+    "disputed": "disputed already (provisional)",
     "young": "too young to tell",
     "unknown": "unknown",
 }
@@ -170,14 +170,21 @@ def _replay(
 def _notes(current: Bundle, proposed: Bundle, summary: Figures) -> list[str]:
     notes, rules = [], proposed.policy.rules
     read = {name for one in proposed.policy.conditions for name in one.reads("column")}
-    if unknown := summary["changed"]["unknown"]:
+    changed, delay = summary["changed"], current.label_delay
+    unpriced = summary["cost"]["change"]["value"] is None
+    if delay and unpriced and changed["young"] + changed["disputed"]:
+        notes.append(
+            f"Outcomes take {describe_duration(delay)} to mature. To price the change on matured "
+            "ones, preview a period well over that."
+        )
+    if unknown := changed["unknown"]:
         notes.append(
             f"The cost leaves out {counted(unknown, 'changed decision')} with no outcome, such as "
             "what was declined."
         )
     if proposed.policy.challenging and not current.policy.challenging:
         notes.append("Callers will get the answer challenge. Publish only once they all handle it.")
-    if any("challenge" in (one["from"], one["to"]) for one in summary["changed"]["each"]):
+    if any("challenge" in (one["from"], one["to"]) for one in changed["each"]):
         notes.append(
             "Challenges are priced at the assumed rates. Those that were passed stand for those "
             "that were not."
