@@ -56,4 +56,5 @@ def test_help_imports_no_heavy_library():
     )
     done = subprocess.run([sys.executable, "-c", code, "--help"], capture_output=True, check=True)
     assert b"backtest" in done.stdout
+    assert b"Commands" not in done.stdout  # the panel of those that were filed under no task
     assert HEAVY.intersection(json.loads(done.stderr)) == set()

@@ -48,6 +48,12 @@ def test_rings_writes_accounts_as_text_and_no_card_number(file, tmp_path):
     assert not any(card_number(1) in text for text in (said, *written))
 
 
+def test_a_table_that_is_cut_says_so(file, tmp_path):
+    lines = [f"2025-03-01,thief,mule {n},100" for n in range(12)]
+    (tmp_path / file).write_text("\n".join(["date,from,to,amount", *lines]))
+    assert "leaves out 2 smaller ends" in run("trace", file, *ROLES, "--account", "thief")
+
+
 def test_wrong_input_leaves_the_input_and_earlier_output(file, tmp_path):
     assert "still held" in run("trace", file, *ROLES, "--account", "007")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}

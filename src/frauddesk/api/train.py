@@ -164,4 +164,5 @@ def _timing(dataset: Dataset) -> list[str]:
     if dataset.timeline.delay is None:
         return ["No label timing was given, so every outcome is taken to be known at once."]
     source = ", as the report times suggest" if dataset.timeline.delay_estimated else ""
-    return [f"Silence means legitimate after {describe_duration(dataset.timeline.delay)}{source}."]
+    delay = describe_duration(dataset.timeline.delay)
+    return [f"No report within {delay} means legitimate{source}."]

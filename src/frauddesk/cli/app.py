@@ -20,7 +20,7 @@ WRONG_INPUT = 2
 
 _PANELS = {
     "Test a model": ("demo", "init", "backtest", "compare", "train", "score", "drill"),
-    "Run it live": ("serve", "policy", "results", "keys", "users", "export", "erase"),
+    "Run it live": ("serve", "policy", "results", "keys", "users", "export", "erase", "purge"),
     "Keep it fresh": ("monitor", "challenger", "promote", "rollback"),
     "Investigate": ("graph", "chain"),
 }

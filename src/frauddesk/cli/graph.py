@@ -91,6 +91,7 @@ def trace(
     config = config or _config_for(file)
     with working():
         from frauddesk.report.network import ends_table
+        from frauddesk.wording import counted
 
         result = frauddesk.trace(
             file,
@@ -108,7 +109,9 @@ def trace(
             config=config,
             **given(flags),
         )
-    _show(repr(result), ends_table(result, _SHOWN), result.notes, result.written)
+    rest = len(result.ends) - _SHOWN
+    cut = [f"The table leaves out {counted(rest, 'smaller end')}. The files have all."] * (rest > 0)
+    _show(repr(result), ends_table(result, _SHOWN), (*cut, *result.notes), result.written)
 
 
 def _config_for(file: str | None) -> Path | None:

@@ -119,7 +119,8 @@ def _weakness(part: Figures, whole: Figures, kind: str, currency: str | None) ->
     if part["calibration"] and part["frauds"] - part["caught"] >= _FEWEST_FRAUDS:
         mean, rate = part["calibration"]["mean_probability"], part["fraud_rate"]
         if mean < min(rate["low"], rate["value"] / _FAR_OFF):
-            return f"it {catches}, having expected only {number(mean * part['rows'])}"
+            expected = number(mean * part["rows"])
+            return f"it {catches}, and had put their number at only {expected}"
     return None
 
 

@@ -35,9 +35,11 @@ def rings_headline(found: Rings) -> str:
     strong = found.rings.filter(pl.col("score") >= STRONG)
     patterns = strong["pattern"].value_counts().sort("pattern").rows()
     listed = f" ({', '.join(counted(n, name) for name, n in patterns)})" if patterns else ""
+    weaker = len(found.rings) - len(strong)
+    rest = f", and {counted(weaker, 'weaker one')}" if weaker else ""
     return (
         f"Found {counted(len(strong), 'ring')} with odds of over {10**STRONG} to 1 against chance"
-        f"{listed}, and {counted(len(found.rings) - len(strong), 'weaker one')}."
+        f"{listed}{rest}."
     )
 
 

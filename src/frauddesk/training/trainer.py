@@ -73,8 +73,7 @@ def describe(mixture: Mixture) -> str:
     name = first.describe()
     if others:
         name = "Blend of " + "; ".join(f"{r.describe()} ({share:.0%})" for share, r in mixture)
-    notes = ["with young rows"] * first.young
-    return ", ".join([name, *notes, *filter(None, [BALANCE_WORDS.get(first.balance)])])
+    return ", ".join([name, *filter(None, [BALANCE_WORDS.get(first.balance)])])
 
 
 class Sampler:
