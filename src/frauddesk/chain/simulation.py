@@ -193,11 +193,12 @@ def _run(
     fork, notes = settings.fork or world.fork, _nonce_notes(tx, world)
     if tx.gas and (cap := _gas_cap(world, fork)) and tx.gas > cap:
         notes.append(f"Its gas limit is over Ethereum's cap of {cap:,}, so no block can hold it.")
-    trace, ran_under = _trace(tx, _gas(tx, world, fork, settings.max_gas), world, settings, node)
     name = tx.id or f"call-{hashlib.sha256(repr(_identity(tx)).encode()).hexdigest()[:24]}"
+    gas = _gas(tx, world, fork, settings.max_gas)
+    trace, screening, ran_under = _trace(tx, name, gas, world, settings, node)
     pinned = world.source.block if isinstance(world.source, NodeSource) else None
     return Simulation(
-        _screened(trace, name),
+        screening,
         json.dumps(trace),
         error=trace.get("error"),
         gas_used=read_number(trace["gasUsed"]),
@@ -211,32 +212,38 @@ def _run(
 
 
 def _trace(
-    tx: PendingTransaction, gas: int, world: ChainState, settings: Simulating, node: Node | None
-) -> tuple[Frame, Fork | None]:
+    tx: PendingTransaction,
+    name: str,
+    gas: int,
+    world: ChainState,
+    settings: Simulating,
+    node: Node | None,
+) -> tuple[Frame, Screening, Fork | None]:
     """The node's own run where it offers one, since only the node surely knows its rules."""
     from frauddesk.chain.evm.machine import execute
 
     fork = settings.fork or world.fork
 
-    def locally() -> Frame:
+    def locally() -> tuple[Frame, Screening, Fork]:
         if settings.fork is None and world.is_after_last_fork:
             raise UnmodelledError(f"Its block follows the rules of a fork after {fork.title()}")
-        return execute(tx, gas, world, fork, settings.max_depth)
+        own = execute(tx, gas, world, fork, settings.max_depth)
+        return own, _screened(own, name), fork
 
     trace = None
     if node and settings.fork is None and isinstance(world.source, NodeSource):
         trace = trace_on_node(node, tx, gas, world.source, world.header)
     if trace is None:
-        return locally(), fork
+        return locally()
     # Only a local run sees storage, which clears a contract that had settled its books.
-    if FindingKind.REENTRANCY in (screening := _screened(trace)).kinds:
+    if FindingKind.REENTRANCY in (screening := _screened(trace, name)).kinds:
         with suppress(InputError):
-            if _outline(_screened(own := locally())) == _outline(screening):
-                return own, fork
-    return trace, None
+            if _outline((local := locally())[1]) == _outline(screening):
+                return local
+    return trace, screening, None
 
 
-def _screened(trace: Frame, name: str | None = None) -> Screening:
+def _screened(trace: Frame, name: str) -> Screening:
     return screen_transaction(read_transactions(trace, "The simulation", name)[0])
 
 

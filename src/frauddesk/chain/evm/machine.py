@@ -1,5 +1,6 @@
 """Runs one transaction under a fork's rules, and gives its call tree."""
 
+from functools import partial
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
@@ -177,15 +178,16 @@ def _state(world: ChainState, fork: Fork, tracer: CallTracer, fee_cap: int) -> A
     )
 
 
+def _raising(error: type[InputError], message: str) -> Opcode:
+    def refuse(computation: Any) -> None:
+        raise error(message)
+
+    return refuse
+
+
 def _wary(computation_class: Any, world: ChainState) -> Any:
     """A class that stops at what a later fork or another chain may give a meaning."""
-
-    def stop(cause: str) -> Opcode:
-        def refuse(computation: Any) -> None:
-            raise UnmodelledError(cause)
-
-        return refuse
-
+    stop = partial(_raising, UnmodelledError)
     unknown = {*range(256)} - computation_class.opcodes.keys() - {_INVALID}
     stops = {code: stop(f"It runs the opcode {code:#04x}") for code in unknown}
     if world.header.l1_block_number is not None:
@@ -211,10 +213,7 @@ def _refusals(world: ChainState, fork: Fork) -> dict[int, Opcode]:
     """In place of each opcode that reads something unknown. A guess could hide an attack."""
 
     def refusal(problem: str) -> Opcode:
-        def refuse(computation: Any) -> None:
-            raise InputError(f"The transaction reads {problem}")
-
-        return refuse
+        return _raising(InputError, f"The transaction reads {problem}")
 
     fields = _HEADER_OPCODES | {_RANDOMNESS: "mix_hash" if _since(fork, "paris") else "difficulty"}
     opcodes = {
