@@ -367,6 +367,38 @@ def test_commands_add_pause_and_resume_guards_that_a_fit_left_out(shop, tmp_path
     assert last_of_an_attack() == "decline"
 
 
+def test_a_refit_learns_again_the_published_guards_that_nobody_edited(shop, tmp_path, sqlite_db):  # noqa: F811
+    def in_force():
+        rules = frauddesk.policy_history(db=sqlite_db)[0].written.rules
+        return {rule.name: rule for rule in rules}
+
+    few = shop.history[-3_000:]
+    bundle = frauddesk.train(few, model="none", guards=False, **UNLABELLED).bundle
+    raised, edited = "guard: new cards per device", "guard: burst per device"
+    with serving(bundle, sqlite_db, few):
+        frauddesk.add_guards(db=sqlite_db, yes=True)
+    frauddesk.pause_guards(raised, db=sqlite_db)
+    added, file = in_force(), tmp_path / "policy.toml"
+    own = added[edited].when + " AND amount > 0"
+    file.write_text(frauddesk.show_policy(db=sqlite_db).replace(added[edited].when, own))
+    frauddesk.publish_policy(file, db=sqlite_db, yes=True)
+    tills = [
+        shop.payment(d * DAY + n * 600, device=f"till{d}") for d in range(8) for n in range(12)
+    ]
+    with serving(bundle, sqlite_db) as client:
+        for payment in tills:
+            decide(client, unanswered(payment))
+    frauddesk.promote(frauddesk.train(db=sqlite_db).bundle, db=sqlite_db)
+    now = in_force()
+    assert "> 18 + " in now[raised].when != added[raised].when
+    assert now[raised].shadow
+    assert now[edited].when == own
+    frauddesk.revert_policy(2, db=sqlite_db, yes=True)
+    assert (in_force()[raised].when, in_force()[raised].shadow) == (now[raised].when, False)
+    frauddesk.revert_policy(1, db=sqlite_db, yes=True)
+    assert not in_force()
+
+
 def test_what_a_guard_declined_raises_no_limit_at_a_refit(shop, tmp_path, sqlite_db):  # noqa: F811
     with serving(load_bundle(shop.bundle), sqlite_db, shop.folder / "history.csv") as client:
         for day, n in product(range(10), range(12)):

@@ -168,7 +168,9 @@ def _with_rules(
     def drafted(book: Log) -> Draft:
         now = policies.latest(book)
         written = now.written.model_copy(update={"rules": changed(book, now.written.rules)})
-        return policies.draft(book, written.text(now.number), author=by)
+        return policies.draft(
+            book, written.text(now.number), author=by, adds_guards=changed is with_guards
+        )
 
     return _publish(db, drafted, by, note, yes)
 

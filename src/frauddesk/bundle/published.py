@@ -1,7 +1,8 @@
 """A model under a policy that the team has published.
 
 What came with the bundle gives way to the next bundle's. What the team has changed, added or
-removed stays so under every model. What was learnt, such as the review threshold, is the model's.
+removed stays so under every model. What was learnt, such as the review threshold or a guard's
+limit, is the model's.
 """
 
 import hashlib
@@ -23,7 +24,7 @@ from frauddesk.policy.compile import compile_rules
 from frauddesk.policy.lists import ValueList
 from frauddesk.policy.memory import Guarding
 from frauddesk.policy.policy import LetThrough, Policy, reserved_of
-from frauddesk.policy.rules import Operand, Rule, RuleSet
+from frauddesk.policy.rules import GUARD, Operand, Rule, RuleSet
 from frauddesk.policy.written import LET_THROUGH, SETTINGS, Part, WrittenPolicy, in_use, lists_read
 
 # Text, in which nothing counts; an operand; a list.
@@ -47,16 +48,45 @@ def carried(written: WrittenPolicy, bundle: Bundle) -> WrittenPolicy:
     for part in (*written.published, *_for_challenge_rules(written, bundle)):
         value = earlier.get(part)
         if isinstance(value, RuleSetting):
-            value = value.model_copy(update={"when": _renamed(value.when, bundle.reading)})
+            when = _renamed(value.when, bundle.reading)
+            fresh = own.get(part) if ("limit", value.name) in written.published else None
+            # One that only watches may have had too little traffic to learn a limit from.
+            if fresh and (value.shadow or not fresh.shadow):
+                when = fresh.when
+            value = value.model_copy(update={"when": when})
         elif part == ("setting", CONDITION) and value:
             value = _renamed(value, bundle.reading)
         parts[part] = value
         if part[0] == "list" and value is None:
             parts[part] = own.get(part)
+    if bundle.policy.challenging and not parts.get(("setting", "challenge")):
+        parts = _without_challenges(parts)
     rules = [rule for rule in parts.values() if isinstance(rule, RuleSetting)]
     read = {name for rule in rules for name in lists_read(rule)}
     kept = {part: value for part, value in parts.items() if part[0] != "list" or part[1] in read}
     return WrittenPolicy.of(kept, written.published)
+
+
+def published_in(
+    written: WrittenPolicy, earlier: WrittenPolicy, bundle: Bundle, learnt: Collection[str] = ()
+) -> set[Part]:
+    """The parts of an edit of the `earlier` policy that are the team's, and not the bundle's.
+    The guards that are named in `learnt` have conditions that frauddesk has just written."""
+    own, changed = written_in(bundle), written.changes_from(earlier)
+    if bundle.policy.challenging and not written.settings.get("challenge"):
+        rules = tuple(map(_unchallenging, own.rules))
+        own = own.model_copy(update={"rules": rules})
+    published = written.changes_from(own) | ({*earlier.published} - changed)
+    published |= {part for part in changed if part[0] == "setting"}
+    unedited = {(rule.name, rule.when) for rule in own.rules}
+    unedited |= {(r.name, r.when) for r in earlier.rules if ("limit", r.name) in earlier.published}
+    limits: set[Part] = {
+        ("limit", rule.name)
+        for rule in written.rules
+        if rule.name.startswith(GUARD) and ("rule", rule.name) in published
+        if rule.name in learnt or (rule.name, rule.when) in unedited
+    }
+    return {part for part in published if part[0] != "limit"} | limits
 
 
 def under(bundle: Bundle, written: WrittenPolicy) -> Bundle:
@@ -93,6 +123,9 @@ class Published:
     parts: Collection[Part]
 
     def touches(self, rule: Rule) -> bool:
+        """A guard that nobody has edited is a refit's to learn again, whoever published it."""
+        if ("limit", rule.name) in self.parts:
+            return False
         own = {("rule", rule.name), *(("list", name) for name in lists_read(rule.setting))}
         return not own.isdisjoint(self.parts)
 
@@ -160,6 +193,26 @@ def _for_challenge_rules(written: WrittenPolicy, bundle: Bundle) -> list[Part]:
     if bundle.policy.challenging or not asked:
         return []
     return [("setting", name) for name in SETTINGS if "challenge" in name]
+
+
+def _without_challenges(parts: dict[Part, Any]) -> dict[Part, Any]:
+    """A bundle's own terms for challenges give way to a policy that has turned them off."""
+    given = {name: one for (kind, name), one in parts.items() if kind == "setting"}
+    settings = in_use({name: one for name, one in given.items() if one is not None})
+    return {
+        part: _unchallenging(value) if isinstance(value, RuleSetting) else value
+        for part, value in parts.items()
+        if part[0] != "setting" or part[1] in settings
+    }
+
+
+def _unchallenging(rule: RuleSetting) -> RuleSetting:
+    """What a rule comes to where nothing can be challenged."""
+    if rule.action != "challenge":
+        return rule
+    if rule.when_full == "decline":
+        return rule.model_copy(update={"action": "decline", "when_full": "model"})
+    return rule.model_copy(update={"shadow": True, "policy": "new"})
 
 
 def _as_parts(lists: Iterable[ValueList]) -> dict[Part, Any]:

@@ -34,7 +34,8 @@ _BASE_LINE = re.compile(rf"^(\s*{BASED_ON}\s*=\s*)\d+", re.MULTILINE)
 _RULE_LINE = re.compile(r"^[ \t]*\[\[\s*rules\s*\]\]", re.MULTILINE)
 _VALUES_SHOWN = 20
 
-Part = tuple[Literal["setting", "rule", "list"], str]
+# A "limit" has no value. It marks a published guard whose condition is still as it was learnt.
+Part = tuple[Literal["setting", "rule", "list", "limit"], str]
 
 
 class PolicyError(InputError):

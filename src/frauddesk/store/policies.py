@@ -10,6 +10,7 @@ from frauddesk.bundle.bundle import Bundle
 from frauddesk.bundle.published import (
     cannot_follow,
     carried,
+    published_in,
     under,
     with_cards_hidden,
     written_in,
@@ -150,11 +151,18 @@ def version_for(log: Log, model: str) -> Version:
 
 
 def draft(
-    log: Log, text: str, *, author: str = "", source: str = "", folder: Path | None = None
+    log: Log,
+    text: str,
+    *,
+    author: str = "",
+    source: str = "",
+    folder: Path | None = None,
+    adds_guards: bool = False,
 ) -> Draft:
     """Check a policy's TOML. It only reads, and may take a moment.
 
-    `source` names the file in errors, and `folder` is where its lists' files are.
+    `source` names the file in errors, and `folder` is where its lists' files are. With
+    `adds_guards`, its new rules are frauddesk's own, and later models learn their limits again.
     """
     trained, now, page = models.serving(log), latest(log), PolicyText(text, source, folder)
     written, based_on = page.read(now.written.settings)
@@ -171,8 +179,8 @@ def draft(
         changed = written.changes_from(now.written)
         if (lack := cannot_follow(trained, written)) and ("setting", lack[0]) in changed:
             raise page.error(f"{lack[0]} {lack[1]}.", ("setting", lack[0]))
-        published = written.changes_from(written_in(trained)) | ({*now.written.published} - changed)
-        published |= {part for part in changed if part[0] == "setting"}
+        learnt = [name for kind, name in changed if kind == "rule"] if adds_guards else []
+        published = published_in(written, now.written, trained, learnt)
         return _drafted(log, trained, WrittenPolicy.of(written.parts, published), now)
     except RuleError as error:
         raise page.blame(error, written) from None
@@ -192,10 +200,18 @@ def draft_of_version(log: Log, number: int | None = None) -> Draft:
             raise InputError("Nothing that was published is in force, so there is nothing to undo.")
         number = version.number - 1
     then = now.written if number == now.number else read(log.connection, number).written
-    # A refit takes over published costs and capacity, so the bundle's may be the ones to undo.
+    # A refit takes over published costs, capacity and guards, so the bundle's may be the ones to
+    # undo.
     taken_over = then.changes_from(written_in(trained)) & {*now.written.published}
     published = {*then.published, *(part for part in taken_over if part[0] == "setting")}
-    written = carried(WrittenPolicy.of(then.parts, published), trained)
+    for kind, name in taken_over - published:
+        if kind == "rule" and ("limit", name) in now.written.published:
+            published |= {("rule", name), ("limit", name)}
+    parts, learnt = then.parts, {*now.written.published} & published
+    for rule in now.written.rules:  # a limit that has been learnt again is not what is undone
+        if ("limit", rule.name) in learnt and (old := parts.get(("rule", rule.name))):
+            parts["rule", rule.name] = old.model_copy(update={"when": rule.when})
+    written = carried(WrittenPolicy.of(parts, published), trained)
     return replace(_drafted(log, trained, written, now), restores=number)
 
 

@@ -70,8 +70,12 @@ class PolicyEraser:
                 new = self._condition(RuleSetting(name=name, when=value, action="challenge"))
             parts[kind, name] = new
             if new != value:
-                published.add((kind, name))
-        named = {part for part in published if part[0] == "rule" and self.mention.search(part[1])}
+                published = published - {("limit", name)} | {(kind, name)}
+        named = {
+            part
+            for part in published
+            if part[0] in ("rule", "limit") and self.mention.search(part[1])
+        }
         return WrittenPolicy.of(parts, published - named)
 
     def _condition(self, rule: RuleSetting) -> str:

@@ -160,7 +160,8 @@ def _draft(visit: PageRequest, change: str | None = None) -> policies.Draft:
         used = {name for rule in rules for name in lists_read(rule)}
         lists = {name: values for name, values in latest.written.lists.items() if name in used}
         written = latest.written.model_copy(update={"rules": rules, "lists": lists})
-        return policies.draft(log, written.text(latest.number), author=visit.name)
+        text = written.text(latest.number)
+        return policies.draft(log, text, author=visit.name, adds_guards=change == "guards")
 
 
 def _changed_rules(
