@@ -14,7 +14,10 @@ from serving_kit import card_number, decide, eventually, serving
 import frauddesk
 from frauddesk.api.serve import live
 from frauddesk.data.outcomes import FRAUD, LEGITIMATE, UNKNOWN
-from frauddesk.store import tables
+from frauddesk.policy.actions import DECISIONS
+from frauddesk.preview.run import replay_both
+from frauddesk.serving.challenger import catch_up
+from frauddesk.store import models, tables
 from frauddesk.store.log import Log
 from frauddesk.store.traffic import read_traffic
 from frauddesk.training.refit import inherited
@@ -275,6 +278,51 @@ def test_a_published_challenge_rule_outlives_a_bundle_that_challenged(world, sql
         assert caller.pay("at a counter", 55.55, channel="in_store") == "approve"
     paused = frauddesk.pause_guards(db=sqlite_db).difference
     assert {line[2:14] for line in paused} == {"rule “guard:"}
+
+
+def test_a_bundle_that_challenges_can_be_promoted_while_challenges_are_off(
+    world, sqlite_db, tmp_path
+):
+    def publish(text):
+        (file := tmp_path / "policy.toml").write_text(text)
+        return frauddesk.publish_policy(file, db=sqlite_db, yes=True).difference
+
+    def with_rules(rules):
+        own = bundle.policy.rules.model_copy(update={"rules": tuple(rules)})
+        return bundle.model_copy(update={"policy": bundle.policy.changed(rules=own)})
+
+    bundle, strict = steady(world), {"action": "challenge", "when_full": "decline"}
+    rules = bundle.policy.rules.rules
+    with serving(with_rules(one for one in rules if one.is_guard), sqlite_db) as client:
+        publish(frauddesk.show_policy(db=sqlite_db).replace("challenge = true", ""))
+        softer = with_rules(one.model_copy(update=strict) if one.is_guard else one for one in rules)
+        frauddesk.promote(softer, db=sqlite_db)
+        text = frauddesk.show_policy(db=sqlite_db)
+        assert not publish(text)
+        assert publish(text.replace("review_cost = 5", "review_cost = 6")) == (
+            "- review_cost = 5.0",
+            "+ review_cost = 6.0",
+        )
+        eventually(lambda: client.runtime.bundle.policy.costs.review_cost == 6)
+        caller = Caller(world, client)
+        assert caller.pay("asked") == "approve"
+        assert [caller.pay(f"burst {n}", 5, hours=0) for n in range(30)][-1] == "decline"
+    published = frauddesk.policy_history(db=sqlite_db)[0].written.published
+    assert not [name for kind, name in published if kind == "rule"]
+
+
+def test_previews_and_the_challenger_replay_a_passed_challenge(world, sqlite_db):
+    with serving(bundle := steady(world, confidence=0), sqlite_db) as client:
+        frauddesk.start_challenger(bundle.model_copy(update={"typical": {}}), db=sqlite_db)
+        caller = Caller(world, client)
+        made = [caller.pay("declined", 66.66), caller.pay("unanswered", 5)]
+        made += [caller.pay("proved", 5, "passed"), caller.pay("free", 5)]
+        assert made == ["decline", "challenge", "challenge", "approve"]
+        catch_up(database := client.runtime.database)
+        with database.reading() as connection:
+            replayed, _ = replay_both(Log(connection), bundle, bundle, 30, {})
+            shadowed = models.decisions(connection).sort("seq")["shadowed"].to_list()
+    assert ([DECISIONS[one] for one in replayed.decision], shadowed) == (made, made)
 
 
 def test_erase_reaches_the_condition_for_a_challenge(world, sqlite_db, tmp_path):

@@ -19,7 +19,7 @@ _GROUPED = (
 _ODD_GAPS = (r"[ \u00a0\u202f]{1,2}", r" ?[\-\u2010-\u2015] ?", r"\.")
 _NEXT_DIGIT = rf"(?:(?:{'|'.join(_ODD_GAPS)})?{_DIGIT})"
 _ANY_GROUPS = rf"[6\uff16]{_NEXT_DIGIT}{{18}}|[2-6\uff12-\uff16]{_NEXT_DIGIT}{{14,15}}"
-# Twelve to nineteen digits, run together or grouped as on a card; or the usual number in any groups.
+# Twelve to nineteen digits, run together or grouped as on a card; or a card's in any groups.
 CARD_SHAPE = rf"{_DIGIT}{{12,19}}|{_GROUPED}|{_ANY_GROUPS}"
 # What password stores and the issuers of access tokens make, and nothing else does.
 CREDENTIAL = (

@@ -3,13 +3,13 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Self
 
 import numpy as np
 
-from frauddesk.arrays import Ints, Matrix
+from frauddesk.arrays import Bools, Ints, Matrix
 from frauddesk.bundle.bundle import Bundle
 from frauddesk.data.events import Event, EventReader
 from frauddesk.data.events.event import LabelSpan
@@ -92,16 +92,20 @@ class LiveEngine:
         ledger: CapacityLedger,
         listed: Mapping[int, list[Reason]] | None = None,
         patience: float = math.inf,
+        passed: Bools | None = None,
     ) -> list[Answer]:
         """Score the transactions, and give out review places in order of arrival.
 
         A row that is `listed` gets what its reasons ask for, whatever the rules say. If the
         model's reasons would take over `patience` seconds, they are left to `with_reasons`.
+        A replay knows which rows `passed` a challenge.
         """
         bundle, arrivals, listed = self.bundle, observed.arrivals, listed or {}
         inputs = _Few(observed.features, bundle.all_layout)
         overruled = overruling(listed)
         rows = PolicyRows.live(arrivals, bundle.reading, observed.keyed)
+        if passed is not None:
+            rows = replace(rows, passed=passed)
         self.leaps.now = observed.now
         made = decide(bundle, inputs, rows, ledger, overruled=overruled, leaps=self.leaps)
         decisions, probability = made.decision.tolist(), made.probability

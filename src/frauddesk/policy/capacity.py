@@ -198,7 +198,7 @@ def allocate(
         can = proposal.challengeable is not None and proposal.challengeable.item(row)
         if action := recall.overrules(row, may_challenge=can and decision.item(row) != DECLINE):
             decision[row] = action
-            recall.stopped(row)
+            recall.stopped(row, challenged=action is Action.CHALLENGE)
             continue
         pool: Pool
         places = main[weekday_of(day)] - (0 if proposal.held is None else proposal.held.item(row))
@@ -219,7 +219,7 @@ def allocate(
             if limit.covers(row) and decision[row] == DECLINE:
                 ledger.tally(day, "declines", 1)
             if decision[row] in (DECLINE, CHALLENGE):
-                recall.stopped(row)
+                recall.stopped(row, challenged=decision.item(row) == CHALLENGE)
             continue
         decision[row], explored[row] = REVIEW, pool == "reserved"
         if leaps:

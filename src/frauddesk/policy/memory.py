@@ -97,6 +97,7 @@ class Marks:
     device: Names  # the customer on the device, where a decline may be remembered or recalled
     confident: Bools  # a decline of this row would be remembered
     allowed: Bools  # a rule or a list approves it, which lifts what was remembered
+    passed: Bools | None = None  # so does a challenge of it: see `PolicyRows`
 
     @property
     def any(self) -> Bools:
@@ -164,7 +165,7 @@ class Guarding(BaseModel, frozen=True):
             # Our own declines make a device look known, but not for longer than they are kept.
             recent = (attempts > 1) & (days <= self.days + ESTABLISHED)
             _name(device, rows, self.usual_device, confident | recent)
-        return Marks(customer, device, confident, ruling == MUST_APPROVE)
+        return Marks(customer, device, confident, ruling == MUST_APPROVE, rows.passed)
 
     def lift(self, memory: MemoryOfDeclines, event: Event, clock: Clock, at: int | None) -> None:
         """This transaction is legitimate, as is known `at` some time or else already."""
@@ -210,13 +211,15 @@ class Recall:
             return Action.CHALLENGE if may_challenge and not guarded else Action.DECLINE
         return None
 
-    def stopped(self, row: int) -> None:
+    def stopped(self, row: int, *, challenged: bool) -> None:
         """Note a decline or a challenge. One that the memory itself made renews nothing."""
         marks, time = self._marks, self._time.item(row)
-        if not marks or not self._guarding or self.remembered[row]:
+        if not marks or not self._guarding or not (device := marks.device[row]):
             return
-        if marks.confident[row] and marks.device[row]:
-            self._remember(marks.device[row], range(time, time + self._guarding.days * DAY + 1))
+        if challenged and marks.passed is not None and marks.passed[row]:
+            self._remember(device, range(time, time))
+        elif marks.confident[row] and not self.remembered[row]:
+            self._remember(device, range(time, time + self._guarding.days * DAY + 1))
 
     def _remember(self, device: str, during: range) -> None:
         self._during[device] = during

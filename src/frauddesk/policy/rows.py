@@ -6,7 +6,7 @@ from typing import Self
 
 import polars as pl
 
-from frauddesk.arrays import Floats, Ints
+from frauddesk.arrays import Bools, Floats, Ints
 from frauddesk.data.events.event import Value
 from frauddesk.data.schema import Schema
 from frauddesk.data.transactions import Transactions
@@ -27,6 +27,7 @@ class PolicyRows:
     entities: Callable[[Key, Ints], Sequence[str | None]] = lambda _, some: [None] * len(some)
     # Its payer's recent challenges that were not passed. Only a caller can tell, so no file has it.
     failures: Ints | None = None
+    passed: Bools | None = None  # in a replay of stored traffic: it passed a challenge
 
     @classmethod
     def of(cls, transactions: Transactions, rows: Ints | slice = slice(None)) -> Self:

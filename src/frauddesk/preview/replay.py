@@ -52,7 +52,7 @@ class Replay:
             listed[traffic.hit_by(feature)] = given
         rows, scores = PolicyRows.of(traffic.transactions, traffic.rows), traffic.scores
         if policy.challenging:
-            rows = replace(rows, failures=traffic.failures)
+            rows = replace(rows, failures=traffic.failures, passed=traffic.passed)
         if cards:
             rows = replace(rows, column=lambda name: _with_cards(traffic, name, cards))
         rules, hits = policy.rules, np.zeros((len(rows), len(policy.rules.rules)), bool, order="F")

@@ -45,6 +45,7 @@ class RecentTraffic:
     label: Labels  # as known now
     matured: Bools
     stopped: Bools  # as by a decline, so that silence about it means nothing
+    passed: Bools  # a challenge
     stands_for: Floats  # itself and, if it passed a challenge, some that did not
 
     @property
@@ -122,6 +123,7 @@ def read_recent(
         label=label[rows],
         matured=rows < outcomes.count_matured(as_of + 1),
         stopped=outcomes.log.unknowable[rows],
+        passed=traffic.decisions["challenge"].eq_missing("passed").to_numpy()[rows],
         stands_for=np.where(traffic.challenged, 1.0 if weight is None else weight, 1.0)[rows],
     )
 

@@ -81,7 +81,9 @@ def _follow(database: Database, book: Log, challenge: Challenger, head: int) -> 
             listed = {
                 row: why for row, s in enumerate(seqs) if (why := _ruled(served[s], borrowed))
             }
-            decided = cache.scorer.decide(observed, places, listed, patience=0)  # needs no reasons
+            passed = np.array([served[seq].challenge == "passed" for seq in seqs])
+            # It needs no reasons.
+            decided = cache.scorer.decide(observed, places, listed, patience=0, passed=passed)
             made = zip(observed.arrivals.days, decided, strict=True)
             answers = dict(zip(seqs, made, strict=True))
         reached = entries[-1].seq if entries else head

@@ -177,7 +177,7 @@ def _is_of_a_card(name: str, values: pl.Series) -> bool:
 
 
 def _could_be_codes(text: pl.Series) -> bool:
-    """Mostly three digits, of any size. American Express has four, and a spreadsheet drops zeros."""
+    """Mostly three digits, of any size. Some cards have four, and a spreadsheet drops zeros."""
     whole = text.filter(text.str.contains(r"^[0-9]{3}$"))
     is_spread = whole.str.head(1).n_unique() >= 6
     return is_spread and 2 * len(whole) > len(text) and _share(text, r"^[0-9]{1,4}$") == 1
