@@ -161,6 +161,8 @@ def expected(feature, row, rows, delay):
     match feature.kind:
         case "count" | "good_count":
             return len(past)
+        case "settled_count":
+            return len(past) - len(within(feature.short, past))
         case "refusals":
             return sum(other["refused"] for other in past)
         case "refusal_share":

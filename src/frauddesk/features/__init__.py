@@ -13,6 +13,7 @@ from frauddesk.features.activity import (
     GoodCount,
     HourDistance,
     IsNew,
+    SettledCount,
     SinceLast,
 )
 from frauddesk.features.amounts import (
@@ -82,6 +83,6 @@ __all__ = [
     "HourDistance",
     "IsNew", "KnownFrauds", "LastOutcome", "Maximum", "Mean", "MeanRatio", "Mismatch",
     "NeighbourMean", "Neighbours", "Number", "PageRank", "PassThrough", "RefusalShare", "Refusals",
-    "SinceFirstFraud", "SinceFraud", "SinceLast", "SinceTransfer", "SmallRun", "Speed", "Spread",
-    "Sum", "Weekday", "ZScore", "compute", "plan_features",
+    "SettledCount", "SinceFirstFraud", "SinceFraud", "SinceLast", "SinceTransfer", "SmallRun",
+    "Speed", "Spread", "Sum", "Weekday", "ZScore", "compute", "plan_features",
 ]  # fmt: skip

@@ -59,6 +59,28 @@ class GoodCount(_Activity, Habit):
         return f"{words.counted(value, 'good transaction')} {self._scope}"
 
 
+class SettledCount(_Activity, Habit):
+    """Good transactions in the window, apart from the `short` one, so that a burst adds none."""
+
+    kind: Literal["settled_count"] = "settled_count"
+    past: Past = "good"
+    short: Window
+    statistic = "settled_count_{short}_to"
+    direction = -1
+
+    def compute(self, history: Lookback) -> Values:
+        good = history.among(self.past)
+        return good.count(self.length) - good.count(min(window_length(self.short), self.length))
+
+    @property
+    def label(self) -> str:
+        return f"good transactions {self._scope}, apart from those {words.within(self.short)}"
+
+    def _say(self, value: float) -> str:
+        good = words.counted(value, "good transaction")
+        return f"{good} {self._scope}, apart from any {words.within(self.short)}"
+
+
 class CountShare(_Activity):
     """The share of the window's transactions that fall in the `short` one."""
 

@@ -23,6 +23,7 @@ AnyFeature = Annotated[
     | activity.Count
     | activity.GoodCount
     | activity.CountShare
+    | activity.SettledCount
     | activity.SinceLast
     | activity.IsNew
     | activity.HourDistance

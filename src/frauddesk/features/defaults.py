@@ -248,6 +248,8 @@ def _of_the_customer(survey: ColumnSurvey, categories: list[str]) -> Iterator[Fe
             yield activity.Count(per=per + of, window="1d")
             yield activity.Count(per=per + of, window=LOOK_BACK)
             yield activity.GoodCount(per=per + of, window=LOOK_BACK)
+            # A lapsed habit is a risk, which a shorter time since its last use may not lower.
+            yield activity.SettledCount(per=per + of, short="1d", window="7d")
             yield activity.CountShare(per=per + of, short="1d", window=LOOK_BACK)
             yield activity.SinceLast(per=per + of, window=LOOK_BACK)
     for of in choices[:_MOST_HABITS]:

@@ -15,7 +15,8 @@ from frauddesk.features.source import Key
 # These have a value whenever the transaction has their key.
 _ALWAYS_DEFINED = (
     activity.Count | activity.GoodCount | activity.IsNew | activity.FirstUse | activity.Distinct
-    | frauds.KnownFrauds | frauds.FraudRate | refusals.Refusals | refusals.RefusalShare
+    | activity.SettledCount | frauds.KnownFrauds | frauds.FraudRate | refusals.Refusals
+    | refusals.RefusalShare
 )  # fmt: skip
 _THIS_AMOUNT = rows.Amount | rows.Cents | amounts.AmountRatio | amounts.ZScore
 _USUAL_AMOUNTS = amounts.Mean | amounts.Spread | amounts.Maximum | amounts.MeanRatio
