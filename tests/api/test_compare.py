@@ -1,5 +1,6 @@
 import json
 import tomllib
+from copy import deepcopy
 from datetime import datetime
 
 import numpy as np
@@ -15,6 +16,7 @@ from frauddesk.cli import app
 from frauddesk.comparison.history import HISTORY_NAME
 from frauddesk.data.simulator import simulate
 from frauddesk.errors import InputError
+from frauddesk.report.comparison import render_comparison
 
 TEST_FROM = datetime(2025, 3, 25)
 ROLES = {
@@ -93,6 +95,15 @@ def test_every_arm_is_judged_in_money_against_the_default_and_today(standard):
     report = (standard.out / "report.html").read_text()
     assert f"{standard.summary['chosen']} (chosen)" in standard._repr_html_()
     assert all(f'<th scope="row">{name}' in report for name in [*arms, "Today's policy"])
+
+
+def test_the_page_has_a_column_for_challenges_only_where_they_are_on(standard):
+    assert "Challenges a day" not in render_comparison(standard.summary)
+    summary = deepcopy(standard.summary)
+    for arm in summary["arms"].values():
+        arm["folds"]["challenges_per_day"] = arm["test"]["challenges_per_day"] = 87.5
+    page = render_comparison(summary)
+    assert (page.count("Challenges a day"), page.count("87.5")) == (2, 2 * len(summary["arms"]))
 
 
 def test_folds_learn_only_from_matured_rows_before_the_test_period(standard, payments):

@@ -29,6 +29,7 @@ _SETTINGS = {
     "time": "time",
     "id": "transaction_id",
     "amount": "amount",
+    "currency": "USD",
     "entity": ["card", "merchant", "device"],
     "labels": ["chargebacks.csv"],
     "label_time": "reported_at",
