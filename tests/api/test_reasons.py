@@ -81,6 +81,21 @@ def test_the_amount_does_not_repeat_that_a_device_is_new(said):
     ]
 
 
+@pytest.mark.parametrize(
+    ("channel", "text"),
+    [
+        (["in_store", "online"], "no device, as is usual where channel is in_store"),
+        (["in_store", "online", "online"], "device is missing"),
+    ],
+)
+def test_a_key_that_one_channel_never_has_is_not_called_missing(channel, text):
+    file = payments(device=[None, "d1", None, "d2"], channel=channel).drop("fraud")
+    bundle = frauddesk.train(file, **ROLES | {"entity": ["card", "device"]}).bundle
+    bundle = bundle.model_copy(update={"features": {one.name: one for one in (USES, PAYMENTS)}})
+    (group,), _ = reasons.groups(bundle, np.float32([NAN, 3]), np.array([1.0, 0]))
+    assert group.reason.text == text
+
+
 def test_nothing_is_said_of_a_device_that_is_not_there(said):
     assert said((USES, NAN, 1), (SINCE, NAN, 2), (PAYMENTS, 3, 0)) == [("device is missing", 3)]
     assert said((SINCE, NAN, 2), (PAYMENTS, 3, 0)) == [

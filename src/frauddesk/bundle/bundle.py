@@ -91,6 +91,8 @@ class Bundle(BaseModel, frozen=True):
     policy: Policy
     record: FitRecord
     required: tuple[str, ...] = ()  # columns without which a live transaction is refused
+    # For a key's column, the other column and its value under which the key is never given.
+    absent_where: dict[str, tuple[str, str]] = {}
     lineage: Lineage | None = None
     reference: Reference | None = None  # to monitor
 

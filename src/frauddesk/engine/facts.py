@@ -71,7 +71,10 @@ class Facts:
         if isinstance(feature, HistoryFeature):
             has = {column: self._topics.has(column, self._missing) for column in feature.key}
             if absent := [column for column in has if has[column] is False]:
-                return f"{words.spoken(absent[0])} is missing"
+                key = words.spoken(absent[0])
+                if where := self._bundle.absent_where.get(absent[0]):
+                    return f"no {key}, as is usual where {words.spoken(where[0])} is {where[1]}"
+                return f"{key} is missing"
             if unsure := [words.noun((column,)) for column in has if has[column] is None]:
                 lack = "no known fraud" if feature.reads_outcomes else "too little history"
                 return f"{' or '.join(unsure)} is missing, or has {lack}"

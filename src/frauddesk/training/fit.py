@@ -28,6 +28,7 @@ from frauddesk.training.own_score import fit_own_score, with_scores_checked
 from frauddesk.training.prepare import PreparedData, prepare
 from frauddesk.training.recipes import FeatureSets
 from frauddesk.training.record import (
+    absent_where,
     always_given,
     anomaly_record,
     let_through_of,
@@ -185,9 +186,10 @@ def fit_bundle(
         lineage=lineage.model_copy(update={"unreadable": prepared.unreadable}),
     )
     required = always_given(bundle, dataset.transactions, inputs, past.cutoff)
+    absent = absent_where(bundle, dataset.transactions, past.cutoff)
     if record.own_score and record.own_score not in required:  # early rows seldom have one
         required += (record.own_score,)
-    bundle = bundle.model_copy(update={"required": required})
+    bundle = bundle.model_copy(update={"required": required, "absent_where": absent})
     bundle = with_reference(bundle, prepared, past, fit)
     anomalies = None if settings.own_score else detectors.latest
     return FitResult(

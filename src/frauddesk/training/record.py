@@ -13,6 +13,7 @@ from frauddesk.data.dataset import Dataset
 from frauddesk.data.masking import mask_card_numbers
 from frauddesk.data.names import folded
 from frauddesk.data.outcomes import FRAUD, UNKNOWN
+from frauddesk.data.rows.roles import key_columns
 from frauddesk.data.transactions import Transactions
 from frauddesk.engine.reasons import quick_importance
 from frauddesk.models.inputs import Inputs
@@ -31,6 +32,7 @@ _REMEMBERED = {
 
 _LEAST_SHARE = 0.05  # of the importance of all features
 _RECENT = 5_000
+_FEWEST_ABSENT, _NEARLY_ALL = 30, 0.9
 
 
 def supervised_record(past: TrainingSet, fit: SupervisedFit) -> FitRecord:
@@ -152,3 +154,24 @@ def always_given(
         if important and not transactions.columns.get_column(column).head(rows).has_nulls():
             found.append(column)
     return tuple(dict.fromkeys(found))
+
+
+def absent_where(
+    bundle: Bundle, transactions: Transactions, cutoff: int
+) -> dict[str, tuple[str, str]]:
+    """For each key that one kind of transaction goes without, as a payment in a store does without
+    a device, the category and its value. To call that key missing would suggest a fault."""
+    schema, end = bundle.reading, transactions.count_before(cutoff)
+    recent, keys = transactions.columns[max(end - _RECENT, 0) : end], key_columns(schema.entities)
+    closed = {*keys, *schema.unstored, *(bundle.lineage.left_out if bundle.lineage else ())}
+    categories = [n for n, one in schema.columns.items() if one.kind == "category"]
+    found: dict[str, tuple[str, str]] = {}
+    for key in sorted(keys & {*recent.columns}):
+        if (absent := recent[key].is_null()).sum() < _FEWEST_ABSENT:
+            continue
+        for name in (name for name in categories if name not in closed and name in recent):
+            if (value := recent[name].filter(absent).mode().sort()[0]) is not None:
+                own = recent[name].eq_missing(value)
+                if (own & absent).sum() >= _NEARLY_ALL * (own | absent).sum() and not own.all():
+                    found.setdefault(key, (name, mask_card_numbers(value)))
+    return found
