@@ -119,8 +119,9 @@ def notable_payments(
     event = tables.processor_events.c
     hooked = sa.select(event.seq, event.processor.label("source")).distinct()
     hooked = hooked.join_from(joined, tables.processor_events, event.seq == _PAYMENT.seq)
-    hooked = hooked.where(own, event.status.is_(None), event.challenge.is_(None))
-    filed = sa.select(_PAYMENT.seq, _DISPUTE.source).where(own, ~COUNTED)
+    frauds = _PAYMENT.seq.in_(_held_or_fraud()[1]) & wanted
+    hooked = hooked.where(frauds, event.status.is_(None), event.challenge.is_(None))
+    filed = sa.select(_PAYMENT.seq, _DISPUTE.source).where(frauds, ~COUNTED)
     filed = filed.join_from(joined, tables.disputes, _DISPUTE.id == _ENTRY.id)
     with_kinds = pl.concat([read_frame(connection, one) for one in (hooked, filed)]).unique()
     heard = heard.join(
@@ -133,18 +134,30 @@ def notable_payments(
     rows = rows.join(
         statuses.select("seq", "status", "declined", "unknowable"), on="seq", how="left"
     ).join(_first_reports(heard, rows, delay), on="seq", how="left")
-    return _with_fates(rows.sort("seq"), calendar)
+    rows = rows.sort("seq")
+    return _with_fates(rows).with_columns(
+        sale=pl.col("amount").fill_null(0) >= 0,
+        decided_by=pl.col("decided_by").fill_null("model"),
+        day=pl.Series(calendar.clock.day(rows["time"].to_numpy())),
+        age=((calendar.now - pl.col("time")) / DAY).clip(lower_bound=0),
+    )
+
+
+def _held_or_fraud() -> "list[sa.Select[Any]]":
+    payment = payments.alias().c
+    return [
+        sa.select(payment.seq).where(NOT_APPROVED),
+        sa.select(payment.seq).where(payment.fraud.is_not(None), payment.fraud | payment.former),
+    ]
 
 
 def _notable() -> "sa.CompoundSelect[Any]":
-    said, own = tables.log.alias().c, tables.log.alias().c
-    payment, made = payments.alias().c, tables.decisions.alias().c
+    said, own, made = tables.log.alias().c, tables.log.alias().c, tables.decisions.alias().c
     refused = sa.select(said.id).where(
         said.kind == STATUS, ~said.body.contains('"status":"approved"')
     )
     return sa.union(
-        sa.select(payment.seq).where(NOT_APPROVED),
-        sa.select(payment.seq).where(payment.fraud.is_not(None), payment.fraud | payment.former),
+        *_held_or_fraud(),
         sa.select(made.seq).where(made.let_through_chance.is_not(None)),
         sa.select(made.seq).where(made.challenge.is_not(None), made.challenge != "passed"),
         sa.select(own.seq).where(own.id.in_(refused)),
@@ -161,7 +174,7 @@ def _first_reports(heard: pl.DataFrame, rows: pl.DataFrame, delay: int | None) -
     )
 
 
-def _with_fates(rows: pl.DataFrame, calendar: Calendar) -> pl.DataFrame:
+def _with_fates(rows: pl.DataFrame) -> pl.DataFrame:
     status, decision, action = pl.col("status"), pl.col("decision"), pl.col("action")
     acted = (~pl.col("shadow")).fill_null(False)
     held = _any(decision == "decline", pl.col("stopped"), action == "decline")
@@ -182,10 +195,6 @@ def _with_fates(rows: pl.DataFrame, calendar: Calendar) -> pl.DataFrame:
         through=through,
         judged=judged,
         through_or_judged=through | judged,
-        sale=pl.col("amount").fill_null(0) >= 0,
-        decided_by=pl.col("decided_by").fill_null("model"),
-        day=pl.Series(calendar.clock.day(rows["time"].to_numpy())),
-        age=((calendar.now - pl.col("time")) / DAY).clip(lower_bound=0),
     )
 
 
@@ -218,19 +227,36 @@ def read_reports(
     )
 
 
-def money_since(
-    connection: sa.Connection, calendar: Calendar, delay: int | None, since: int
-) -> dict[str, Any]:
+def money_since(connection: sa.Connection, calendar: Calendar, since: int) -> dict[str, Any]:
     """What was stopped and the fraud that was not, of all decided since a wall-clock time."""
-    rows = notable_payments(connection, calendar, delay, _MADE.decided_at >= since)
+    said = tables.log.alias().c
+    status = sa.select(said.body).where(said.id == _ENTRY.id, said.kind.concat("") == STATUS)
+    each = sa.select(
+        *_PAYMENT["amount", "decision"],
+        standing_outcome(calendar.known_by).label("fraud"),
+        *_MADE["shadow", "challenge"],
+        *alerts.c["action", "stopped", "verdict"],
+        status.order_by(said.seq.desc()).limit(1).scalar_subquery().label("said"),
+    ).select_from(
+        payments.join(tables.decisions, _MADE.seq == _PAYMENT.seq)
+        .join(tables.log, _ENTRY.seq == _PAYMENT.seq)
+        .outerjoin(alerts, alerts.c.seq == _PAYMENT.seq)
+    )
+    wanted = _PAYMENT.seq.in_(sa.union_all(*_held_or_fraud())), _MADE.decided_at >= since
+    amount, *alike = each.where(*wanted).subquery().c
+    # The database adds up those that fared alike, so only a few rows come.
+    sums = sa.func.count().label("payments"), sa.func.sum(amount).filter(amount > 0).label("sum")
+    rows = read_frame(connection, sa.select(*alike, *sums).group_by(*alike))
+    told = pl.col("said").str.json_decode(_SAID).struct.field("status", "declined", "unknowable")
+    rows = _with_fates(rows.with_columns(told))
     stopped = rows.filter("stopped", pl.col("fraud").ne_missing(False))
     missed = rows.filter("through", "fraud")
     return {
-        "stopped": len(stopped),
-        "stopped_on_review": len(stopped.filter(decision="review")),
-        "money_stopped": stopped.filter("sale")["amount"].sum(),
-        "missed": len(missed),
-        "money_missed": missed.filter("sale")["amount"].sum(),
+        "stopped": stopped["payments"].sum(),
+        "stopped_on_review": stopped.filter(decision="review")["payments"].sum(),
+        "money_stopped": stopped["sum"].sum(),
+        "missed": missed["payments"].sum(),
+        "money_missed": missed["sum"].sum(),
     }
 
 

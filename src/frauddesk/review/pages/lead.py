@@ -44,7 +44,7 @@ def overview(visit: PageRequest) -> Response:
             "load": todays_load(visit.runtime, connection),
             "ages": dict(zip([*_AGES, "Over a day"], ages, strict=True)),
             "results": results(connection, since),
-            "money": money_since(connection, calendar, bundle.label_delay, since),
+            "money": money_since(connection, calendar, since),
             "analysts": by_analyst(connection, since),
             "on_chain": on_chain(connection, since),
             "undelivered": deliveries.failing(connection),
