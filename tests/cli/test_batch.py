@@ -95,7 +95,7 @@ def test_a_test_period_without_fraud_suggests_a_start_that_has_some():
 def test_the_demo_writes_an_example_and_spares_other_files(folder):
     (folder / "transactions.csv").write_text("mine")
     assert "would be overwritten" in run("demo", "--out", ".", status=2)
-    assert "would have saved" in run("demo")
+    assert re.search(r"would have saved [\d,]+ USD", run("demo"))
     written = {path.name for path in (folder / "frauddesk-demo").iterdir()}
     assert written >= {
         "transactions.csv",
@@ -104,6 +104,12 @@ def test_the_demo_writes_an_example_and_spares_other_files(folder):
         "report.html",
         "model",
     }
+
+
+def test_a_preview_imports_no_library_for_fitting():
+    loaded = "{'sklearn', 'lightgbm', 'pandas'} & set(sys.modules)"
+    code = f"import sys, frauddesk.api.policy_check, frauddesk.preview.worker; print({loaded})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
 def test_help_imports_no_numerical_library():

@@ -5,7 +5,6 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import BaseModel
 from scipy.special import logit
-from sklearn.linear_model import LogisticRegression
 
 from frauddesk.arrays import Floats
 from frauddesk.models.inputs import Inputs
@@ -36,6 +35,8 @@ class OwnScore(BaseModel, frozen=True):
 
     def aligned(self, inputs: Inputs, fraud: Floats, weight: Floats) -> Self:
         """With the line that suits these scored rows. It undoes class weights and any scale."""
+        from sklearn.linear_model import LogisticRegression
+
         values = self._read(inputs)
         centre, spread = values.mean(), values.std() or 1.0
         standard = ((values - centre) / spread)[:, None]

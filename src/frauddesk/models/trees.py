@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import lightgbm
 import numpy as np
 from pydantic import BaseModel
 
 from frauddesk.arrays import Floats
 from frauddesk.models.compiled_trees import CompiledTrees
 from frauddesk.models.inputs import Examples, Inputs
+
+# It and scikit-learn take seconds to load, and most commands fit nothing.
+if TYPE_CHECKING:
+    import lightgbm
 
 # LightGBM's own defaults collapse on rare fraud: a leaf with a few frauds gets a huge value.
 PARAMETERS: dict[str, Any] = {
@@ -104,7 +107,9 @@ def usefulness(examples: Examples, shape: TreeShape, seed: int) -> Floats:
     return shares
 
 
-def _grown(examples: Examples, shape: TreeShape, seed: int) -> lightgbm.Booster:
+def _grown(examples: Examples, shape: TreeShape, seed: int) -> "lightgbm.Booster":
+    import lightgbm
+
     names = examples.inputs.layout.names
     parameters = shape.parameters(names) | constraints(examples) | {"seed": seed}
     booster = lightgbm.Booster(parameters, as_dataset(examples, parameters))
@@ -119,7 +124,9 @@ def constraints(examples: Examples) -> dict[str, Any]:
     return {"monotone_constraints": signs} if any(signs) else {}
 
 
-def as_dataset(examples: Examples, parameters: dict[str, Any] | None = None) -> lightgbm.Dataset:
+def as_dataset(examples: Examples, parameters: dict[str, Any] | None = None) -> "lightgbm.Dataset":
+    import lightgbm
+
     categories = [column for column, levels in enumerate(examples.inputs.layout.levels) if levels]
     return lightgbm.Dataset(
         examples.inputs.x,
@@ -153,7 +160,9 @@ class RandomForest(BaseModel, frozen=True):
         return contributions
 
     @cached_property
-    def _booster(self) -> lightgbm.Booster:
+    def _booster(self) -> "lightgbm.Booster":
+        import lightgbm
+
         return lightgbm.Booster(model_str=self.text)
 
 
@@ -161,6 +170,8 @@ def fit_forest(
     examples: Examples, leaves: int, trees: int, share: float, seed: int
 ) -> RandomForest:
     """`share` is that of the features which each split may choose from."""
+    import lightgbm
+
     own = {"num_leaves": leaves, "feature_fraction_bynode": share, "seed": seed}
     own |= constraints(examples)
     booster = lightgbm.train(PARAMETERS | _FOREST | own, as_dataset(examples), trees)

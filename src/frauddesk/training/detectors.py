@@ -5,6 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+# The detectors import these only to fit. Threads must not be the first to, for they import each
+# other, and a limit on threads reaches only the libraries that are loaded.
+import sklearn.neural_network
+import sklearn.svm
+import sklearn.tree  # noqa: F401
+
 from frauddesk.arrays import Floats, Ints
 from frauddesk.config.durations import DAY
 from frauddesk.data.outcomes import FRAUD

@@ -9,9 +9,6 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from pydantic import Field
 from scipy.special import digamma
-from sklearn.neural_network import MLPRegressor
-from sklearn.svm import OneClassSVM
-from sklearn.tree import ExtraTreeRegressor
 
 from frauddesk.arrays import Floats, Ints, Matrix, compiled
 from frauddesk.models.anomaly.detector import FEWEST_MEMBERS, Detector, EncodedRows
@@ -96,6 +93,8 @@ class Svm(Detector, frozen=True):
 
     @classmethod
     def fit(cls, rows: EncodedRows, random: Generator) -> Self:
+        from sklearn.svm import OneClassSVM
+
         gamma = 1 / max(float(rows.values.var(axis=0, dtype=np.float64).sum()), 1)
         centres, members = rows.clusters.centres.array.T, rows.clusters.members.array
         svm = OneClassSVM(gamma=gamma, nu=NU).fit(centres, sample_weight=members / members.mean())
@@ -135,6 +134,8 @@ class Autoencoder(Detector, frozen=True):
 
     @classmethod
     def fit(cls, rows: EncodedRows, random: Generator) -> Self:
+        from sklearn.neural_network import MLPRegressor
+
         features = rows.values.shape[1]
         network = MLPRegressor(
             hidden_layer_sizes=(WIDE, min(NARROW, max(features // 2, 1)), WIDE),
@@ -198,6 +199,8 @@ class IsolationForest(Detector, frozen=True):
 
 
 def _grow(rows: Matrix, random: Generator) -> tuple[Ints, Floats, Floats]:
+    from sklearn.tree import ExtraTreeRegressor
+
     # These are the trees of scikit-learn's IsolationForest. That class resets the process's
     # warning filters as it fits, which is not safe beside other threads.
     sample = random.choice(rows, min(LEAVES, len(rows)), replace=False)
