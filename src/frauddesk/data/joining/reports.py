@@ -161,8 +161,10 @@ def read_reports(
 
 def with_dispute_status(table: Table) -> Table:
     """The rows in a table of transactions that say how their dispute stands, if any do."""
-    filled = [is_filled(table.cells(name).values) for name in _stage_columns(table, own=True)]
-    return table.where(np.any([np.zeros(len(table), bool), *filled], axis=0))
+    filled = np.zeros(len(table), bool)
+    for name in _stage_columns(table, own=True):
+        filled |= is_filled(table.cells(name).values).to_numpy()
+    return table.where(filled)
 
 
 def _stage_columns(table: Table, *, own: bool) -> list[str]:
