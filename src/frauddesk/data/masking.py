@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import accumulate, combinations
 
 import numpy as np
 import polars as pl
@@ -56,6 +56,7 @@ _OF_A_SCHEME = r"3[47]\d{13}|(?:4\d|5[1-5]|2[2-7]|35|6[025])\d{14}"
 _MONTH = r"(?:0[1-9]|1[0-2])"
 _WITH_EXPIRY = re.compile(rf"({_OF_A_SCHEME})(?:{_MONTH}[1-4]\d|[1-4]\d{_MONTH})")
 _IS_OF_A_SCHEME = re.compile(rf"{_OF_A_SCHEME}|62\d{{17}}").fullmatch
+_LENGTHS = (15, 16, 19)
 _IS_USUAL = re.compile(rf"{_DIGIT}{{12,19}}|{_GROUPED}").fullmatch
 _MAY_BE_ODD = re.compile(_ANY_GROUPS).search
 _RUNS = [re.compile(rf"(?<!{_DIGIT}){_DIGIT}+(?:(?:{gap}){_DIGIT}+)+") for gap in _ODD_GAPS]
@@ -138,8 +139,13 @@ def _in_odd_groups(text: str) -> Iterator[tuple[int, str]]:
             is_decimal = run[0].count(".") == 1 and sizes[0] != sizes[1]
             if is_decimal or sum(sizes) > _LONGEST_RUN:
                 continue
-            pairs = combinations(groups, 2) if pattern is _RUNS[0] else [(groups[0], groups[-1])]
-            for (start, _), (_, end) in pairs:
+            before, places = [0, *accumulate(sizes)], range(len(groups))
+            for first, last in (
+                combinations(places, 2) if pattern is _RUNS[0] else [(0, places[-1])]
+            ):
+                if before[last + 1] - before[first] not in _LENGTHS:
+                    continue
+                start, end = groups[first][0], groups[last][1]
                 is_apart = _STARTS_APART(text, start) and _ENDS_APART(text, end)
                 if is_apart and _IS_OF_A_SCHEME(_digits(text[start:end])):
                     yield start, text[start:end]
