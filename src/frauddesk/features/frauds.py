@@ -9,6 +9,7 @@ from frauddesk.config.durations import SECOND, describe_duration
 from frauddesk.features import words
 from frauddesk.features.declaration import HistoryFeature, Values
 from frauddesk.features.lookback import Lookback
+from frauddesk.features.source import remembered
 
 
 class _Outcomes(HistoryFeature):
@@ -196,9 +197,10 @@ class FraudRunAge(_Outcomes):
         return f"all outcomes for this {self._entity} have been fraud for {span}"
 
 
+@remembered
 def _run_of_frauds(history: Lookback, window: int) -> Values:
     fraud = history.outcomes.since_latest(True, window)
     good = history.outcomes.since_latest(False, window)
     run = np.where(np.isnan(good), history.outcomes.since_earliest(True, window), good)
-    is_broken = np.nan_to_num(fraud, nan=np.inf) > good
+    is_broken = np.fmin(fraud, np.inf) > good
     return np.where(is_broken, 0, run / SECOND)

@@ -35,6 +35,8 @@ class Asking(Protocol):
 def ruling_of(rules: Sequence[Asking], hits: Bools) -> Labels:
     """Each row's ruling. `hits` has a row per transaction and a column per rule."""
     ruling = np.full(len(hits), NO_RULE, np.int8)
+    if not hits.any():
+        return ruling
     challenge = np.zeros(len(hits), np.int8)
     for rule, hit in zip(rules, hits.T, strict=True):
         if rule.action == "challenge":

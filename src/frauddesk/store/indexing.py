@@ -102,8 +102,8 @@ def follow_payments(database: Database, delay: int | None) -> None:
 
 def add_decisions(connection: sa.Connection, seqs: Sequence[int]) -> None:
     """For transactions that were loaded as history, whose decisions add nothing to the log."""
-    made = sa.select(_MADE.decision).where(_MADE.seq == payments.c.seq).scalar_subquery()
     for part in in_parts(seqs):
+        made = sa.select(_MADE.decision).where(_MADE.seq == payments.c.seq).scalar_subquery()
         connection.execute(payments.update().where(payments.c.seq.in_(part)).values(decision=made))
         _add_hits(connection, _MADE.seq.in_(part))
 

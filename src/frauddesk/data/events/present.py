@@ -76,9 +76,13 @@ class TrafficClock:
         return copy
 
     def add(self, times: Iterable[int]) -> None:
-        for time in times:
-            self._arrivals.append(time)
-            self._join(TrafficRun(time, time, 1))
+        arrived = list(times)
+        self._arrivals.extend(arrived)
+        if arrived and max(arrived) - min(arrived) <= LONGEST_PAUSE:
+            self._join(TrafficRun(min(arrived), max(arrived), len(arrived)))
+        else:
+            for time in arrived:
+                self._join(TrafficRun(time, time, 1))
 
     @property
     def now(self) -> int | None:
@@ -101,6 +105,8 @@ class TrafficClock:
         return stretch.end
 
     def _current(self) -> int:
+        if len(self._stretches) == 1:
+            return 0
         places = range(bisect_left(self._stretches, self.median, key=_END), len(self._stretches))
         return max(reversed(places), key=lambda place: self._stretches[place].rows)
 
