@@ -6,18 +6,16 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from alembic.util import CommandError
 from filelock import FileLock, Timeout
 
 from frauddesk.errors import InputError
 from frauddesk.extras import require
+
+if TYPE_CHECKING:
+    from alembic.config import Config
 
 log = logging.getLogger(__name__)
 
@@ -102,12 +100,18 @@ class Database:
 
     def is_outdated(self) -> bool:
         """Whether an older frauddesk was the last to migrate it."""
+        from alembic.migration import MigrationContext
+        from alembic.script import ScriptDirectory
+
         _, *older = ScriptDirectory.from_config(_migrations()).walk_revisions()
         with self.reading() as connection:
             stored = MigrationContext.configure(connection).get_current_revision()
         return stored in {script.revision for script in older}
 
     def migrate(self) -> None:
+        from alembic import command
+        from alembic.util import CommandError
+
         config = _migrations()
         with self.blamed(), self.writing() as connection:
             config.attributes["connection"] = connection
@@ -146,7 +150,10 @@ def wall_clock() -> int:
     return time.time_ns() // 1_000
 
 
-def _migrations() -> Config:
+def _migrations() -> "Config":
+    # Alembic is slow to import, and a backtest opens no database.
+    from alembic.config import Config
+
     config = Config()
     config.set_main_option("script_location", "frauddesk.store:migrations")
     config.set_main_option("path_separator", "os")
