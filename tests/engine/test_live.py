@@ -79,3 +79,15 @@ def test_columns_may_be_named_like_patterns():
     decider = frauddesk.live(result.bundle, history=rows)
     answer = decider.decide(rows.row(declined["row"], named=True))
     assert (answer.decision, answer.score) == ("decline", pytest.approx(declined["score"]))
+
+
+@pytest.mark.parametrize("spread", [DAY, 4 * DAY, 60 * DAY])
+def test_now_is_the_same_however_arrivals_share_their_turns(spread):
+    random = np.random.default_rng(0)
+    together, singly = TrafficClock(), TrafficClock()
+    for start in random.integers(0, 200 * DAY, 60):
+        times = (start + random.integers(0, spread, 5)).tolist()
+        together.add(times)
+        for time in times:
+            singly.add([time])
+        assert (together.now, together.settled) == (singly.now, singly.settled)
