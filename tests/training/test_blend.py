@@ -4,7 +4,7 @@ import pytest
 from scipy.special import expit
 
 import frauddesk
-from frauddesk.features import Number
+from frauddesk.features import Number, Sum
 from frauddesk.training.blend import learn_shares
 
 
@@ -58,6 +58,19 @@ def test_trees_drop_idle_features_but_never_your_own():
     record = train(2_000, model="trees", features=[Number(column=mine)]).record
     assert mine in record.features
     assert all("LightGBM" in candidate.name for candidate in record.candidates)
+
+
+def test_the_logistic_member_reads_no_fingerprint_but_your_own():
+    random = np.random.default_rng(0)
+    amount = random.lognormal(3, 1, 2_000).round(2)
+    fraud = random.random(2_000) < expit(2 * np.log(amount) - 10)
+    rows = pl.DataFrame({"amount": amount, "card": random.choice(list("abcdefgh"), 2_000)})
+    rows = rows.with_columns(time=pl.int_range(pl.len()) * 3_600, fraud=fraud)
+    roles = {"time": "time", "label": "fraud", "amount": "amount", "entity": ["card"]}
+    bundle = frauddesk.train(rows, features=[Sum(per="card", window="3d")], **roles).bundle
+    (read,) = [set(m.names) for _, m in bundle.scorer.model.members if m.kind == "linear"]
+    assert {"card_amount_sum_1d", "card_amount_sum_3d", "card_count_7d"} <= read
+    assert not {"amount_cents", "card_amount_sum_7d", "card_amount_max_30d"} & read
 
 
 def test_plentiful_fraud_gets_larger_trees():

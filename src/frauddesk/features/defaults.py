@@ -167,6 +167,12 @@ def raw_ids(survey: ColumnSurvey) -> list[Feature]:
     ]
 
 
+def is_fingerprint(feature: Feature) -> bool:
+    """Whether it tells one entity or payment from another, more than it says what is going on."""
+    levels = amounts.Sum | amounts.Mean | amounts.Spread | amounts.Maximum
+    return isinstance(feature, rows.Cents) or (isinstance(feature, levels) and feature.length > DAY)
+
+
 def _of_the_row(
     survey: ColumnSurvey, categories: list[str], emails: list[str]
 ) -> Iterator[Feature]:

@@ -18,6 +18,7 @@ from frauddesk.data.dataset import Dataset
 from frauddesk.errors import InputError
 from frauddesk.features import Amount, Feature, Number
 from frauddesk.features.declaration import HistoryFeature
+from frauddesk.features.defaults import is_fingerprint
 from frauddesk.models.calibration import Calibrator
 from frauddesk.models.inputs import Inputs
 from frauddesk.models.scorer import AnomalyScorer, Ensemble, Scorer
@@ -233,6 +234,7 @@ def _feature_sets(
         offered=tuple(name for name in names if name not in raw_ids),
         of_the_row=tuple(name for name in names if not isinstance(features[name], HistoryFeature)),
         requested=frozenset(requested),
+        fingerprints=frozenset(name for name in names if is_fingerprint(features[name])),
     )
 
 

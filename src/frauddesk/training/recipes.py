@@ -23,6 +23,12 @@ class FeatureSets:
     offered: tuple[str, ...]  # all but the raw ids
     of_the_row: tuple[str, ...]  # those that need no history, with the raw ids
     requested: frozenset[str]  # the user's own, which are never dropped
+    fingerprints: frozenset[str]  # by which a model could learn a few victims by heart
+
+    def general(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        """Without the fingerprints, unless there is nothing else."""
+        left_out = self.fingerprints - self.requested
+        return tuple(name for name in names if name not in left_out) or names
 
 
 def default_recipes(trainer: Trainer, features: FeatureSets) -> tuple[list[Recipe], Recipe]:
@@ -41,13 +47,14 @@ def default_recipes(trainer: Trainer, features: FeatureSets) -> tuple[list[Recip
 
     useful = leading(_USEFUL)
     if past.fraud_is_scarce:
+        randomised = TreeShape(leaves=8, rounds=200, learning_rate=0.07, randomised=True)
         members = [
             recipe(useful, TreeShape(leaves=2, rounds=200, learning_rate=0.12)),
             recipe(useful, TreeShape(max(past.frauds // 64, 8), rounds=150, learning_rate=0.06)),
-            recipe(useful, TreeShape(leaves=8, rounds=200, learning_rate=0.07, randomised=True)),
+            recipe(features.general(useful), randomised),
         ]
         if past.settings.model == "auto":
-            members.append(recipe(features.offered, balanced=True))
+            members.append(recipe(features.general(features.offered), balanced=True))
         return members, recipe(useful)
 
     large = TreeShape(
