@@ -43,8 +43,8 @@ def train(rows, **settings):
 
 def test_the_record_shows_each_member_and_the_one_model_that_was_kept():
     record = train(2_000).record
-    assert [candidate.name.split(",")[0] for candidate in record.candidates[:4]] == [
-        *["LightGBM"] * 3,
+    assert [candidate.name.split(",")[0] for candidate in record.candidates[:5]] == [
+        *["LightGBM"] * 4,
         "Balanced logistic regression",
     ]
     assert [one.name for one in record.candidates if one.chosen] == [record.model]

@@ -45,14 +45,19 @@ def default_recipes(trainer: Trainer, features: FeatureSets) -> tuple[list[Recip
         }
         return tuple(name for name in features.offered if name in kept | features.requested)
 
-    useful = leading(_USEFUL)
+    useful, strongest = leading(_USEFUL), leading(_STRONGEST)
+    # Where the file's own columns say most of it, features of the history distract the trees.
+    plain = {*features.of_the_row, *features.requested}
     if past.fraud_is_scarce:
+        trees = TreeShape(max(past.frauds // 32, 15), rounds=150, learning_rate=0.06, ridge=3)
         randomised = TreeShape(leaves=8, rounds=200, learning_rate=0.07, randomised=True)
         members = [
             recipe(useful, TreeShape(leaves=2, rounds=200, learning_rate=0.12)),
-            recipe(useful, TreeShape(max(past.frauds // 64, 8), rounds=150, learning_rate=0.06)),
+            recipe(strongest, trees),
             recipe(features.general(useful), randomised),
         ]
+        if own := tuple(name for name in features.offered if name in plain):
+            members.append(recipe(own, trees, fading=True))
         if past.settings.model == "auto":
             members.append(recipe(features.general(features.offered), balanced=True))
         return members, recipe(useful)
@@ -65,11 +70,9 @@ def default_recipes(trainer: Trainer, features: FeatureSets) -> tuple[list[Recip
         least_feature_share=0.4,
     )
     members = [
-        recipe(leading(_STRONGEST), TreeShape(leaves=15, rounds=240, ridge=30)),
+        recipe(strongest, TreeShape(leaves=15, rounds=240, ridge=30)),
         recipe(useful, large, fading=True),
     ]
-    # Where the file's own columns say most of it, features of the history distract the trees.
-    plain = {*features.of_the_row, *features.requested}
     if features.of_the_row and plain != set(features.offered):
         names = tuple(name for name in past.inputs.layout.names if name in plain)
         members.append(recipe(names, large, fading=True))
