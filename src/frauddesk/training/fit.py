@@ -16,7 +16,7 @@ from frauddesk.bundle.secrets import schema_to_save
 from frauddesk.config import Settings
 from frauddesk.data.dataset import Dataset
 from frauddesk.errors import InputError
-from frauddesk.features import Amount, Feature, Number
+from frauddesk.features import Amount, Feature, GoodCount, Number, SettledCount
 from frauddesk.features.declaration import HistoryFeature
 from frauddesk.features.defaults import is_fingerprint
 from frauddesk.models.calibration import Calibrator
@@ -106,8 +106,9 @@ def fit_bundle(
     past = past.with_challenges(prepared.challenging if settings.challenge else None)
     past = past.under(prepared.ruling())
     # Detectors must work where there are no labels. An id says nothing about what is usual, and
-    # an entity's spending level only that it is a large or a small one. Their score has no
-    # direction, so a model that may read it gets refusals only as features of its own.
+    # an entity's spending level only that it is a large or a small one. Good counts repeat the
+    # plain ones. Their score has no direction, so a model that may read it gets refusals only as
+    # features of its own.
     learns = dataset.outcomes is not None and settings.model != "anomaly"
     watched = [
         name
@@ -117,6 +118,7 @@ def fit_bundle(
         and not feature.reads_outcomes
         and not (learns and feature.group == "refusals")
         and (feature.group != "amounts" or name in requested)
+        and (not isinstance(feature, GoodCount | SettledCount) or name in requested)
     ]
     detectors = earlier.trainer.detectors if earlier else RollingDetectors(past, watched)
     if dataset.outcomes is None and settings.model not in ("auto", "anomaly"):
