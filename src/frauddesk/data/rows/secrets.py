@@ -27,7 +27,7 @@ def secret_columns(
     names = [name for name in table.frame.columns if name in inputs or name == roles.id]
     columns = {name: table.cells(name).values for name in names}
     cards = next((own for own in columns.values() if _are_cards(own.gather_every(step))), None)
-    every, found = {name: table.frame[name] for name in table.frame.columns} | columns, {}
+    every, found = {name: table.cells(name).values for name in table.frame.columns}, {}
     for name, values in columns.items():
         by_card = cards is not None and _one_each(cards[:_MOST_ROWS], values[:_MOST_ROWS])
         secret = secret_in(name, values, by_card=by_card) or secret_beside(name, every)
