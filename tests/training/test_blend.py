@@ -52,12 +52,15 @@ def test_the_record_shows_each_member_and_the_one_model_that_was_kept():
 
 
 def test_trees_drop_idle_features_but_never_your_own():
-    dropped = train(2_000, model="trees").record.dropped_features
-    mine = next(name for name in dropped if name.startswith("x"))
-    assert not {"x0", "x1"} & set(dropped)
-    record = train(2_000, model="trees", features=[Number(column=mine)]).record
-    assert mine in record.features
-    assert all("LightGBM" in candidate.name for candidate in record.candidates)
+    def read_by_each(bundle):
+        return [set(model.names) for _, model in bundle.scorer.model.members]
+
+    fewest = min(read_by_each(train(2_000, model="trees")), key=len)
+    mine = next(f"x{column}" for column in range(40) if f"x{column}" not in fewest)
+    assert {"x0", "x1"} <= fewest
+    bundle = train(2_000, model="trees", features=[Number(column=mine)])
+    assert all(mine in names for names in read_by_each(bundle))
+    assert all("LightGBM" in candidate.name for candidate in bundle.record.candidates)
 
 
 def test_the_logistic_member_reads_no_fingerprint_but_your_own():
