@@ -35,7 +35,6 @@ _LIVE_TURNS = 8  # after which a late transaction gets one, however busy the ser
 _FOR_A_RECALL = 0.01  # seconds between looks at a past that is being read
 PATIENCE = 10.0  # seconds for which a request waits
 _FOR_REASONS = 0.002  # seconds of a turn; see `service.reasons` for those that take longer
-_FOR_A_GROUP = 0.002  # seconds, at most, that a job waits for others to share its turn
 _TICK = 0.25  # seconds between looks at the keys, the model and a database that has failed
 
 
@@ -56,7 +55,6 @@ class Writer:
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._late: deque[tuple[_Job, int]] = deque()  # each with its transaction's time
         self._passed_over = 0  # turns since the last late one
-        self._callers, self._awaited_until = 0, 0.0  # see `_gather`
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
 
     @property
@@ -99,17 +97,12 @@ class Writer:
             jobs: list[_Job] = []
             patience = _FOR_A_RECALL if self._late else _TICK
             self._top_up(jobs, 0 if self._late_is_ready else patience)
-            self._gather(jobs)
-            began = time.monotonic()
             if failure := self._attempt(jobs):
                 jobs += [job for job, _ in self._late]
                 self._late.clear()
                 for job in jobs:
                     job.result = failure()
             if jobs:
-                ended = time.monotonic()
-                self._callers = min(len(jobs) + self._jobs.qsize(), _MOST_AT_ONCE)
-                self._awaited_until = ended + min(ended - began, _FOR_A_GROUP)
                 with suppress(RuntimeError):  # the server has stopped waiting
                     jobs[0].future.get_loop().call_soon_threadsafe(_settle, jobs)
 
@@ -121,19 +114,10 @@ class Writer:
         """Add the jobs that are waiting, with some `patience` for the first."""
         with suppress(queue.Empty):
             while len(jobs) < _MOST_AT_ONCE and not self._stopping:
-                if (job := self._jobs.get(timeout=patience)) is None:
+                if (job := self._jobs.get(timeout=0 if jobs else patience)) is None:
                     self._stopping = True
                 elif not job.future.done():
                     jobs.append(job)
-                    patience = 0
-
-    def _gather(self, jobs: list[_Job]) -> None:
-        """A turn costs much the same whatever it holds. So just after one, wait for as many jobs
-        as there were callers, but no longer than it took. A lone caller never waits."""
-        while jobs and len(jobs) < self._callers and not self._stopping:
-            if (left := self._awaited_until - time.monotonic()) <= 0:
-                return
-            self._top_up(jobs, left)
 
     def _attempt(self, jobs: list[_Job]) -> Callable[[], Exception] | None:
         try:
@@ -161,7 +145,8 @@ class Writer:
 
     def _do(self, jobs: list[_Job]) -> None:
         with self._runtime.session() as session:
-            self._top_up(jobs)  # with those that came while another writer had the lock
+            # A turn costs much the same whatever it holds, so it takes all that came meanwhile.
+            self._top_up(jobs)
             for _, run in groupby(jobs, key=lambda job: type(job.work) is DecisionRequest):
                 group = list(run)
                 asks = [job.work for job in group if isinstance(job.work, DecisionRequest)]
